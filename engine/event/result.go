@@ -1,0 +1,114 @@
+package event
+
+import "time"
+
+// Verdict is how a run ended.
+type Verdict string
+
+// The verdicts.
+const (
+	// Passed means that every validate step ran to its end and passed, and the sandbox held.
+	Passed Verdict = "passed"
+	// Failed means that a validate step failed or timed out.
+	Failed Verdict = "failed"
+	// Error means that the sandbox could not be provided, broke, or could not be removed.
+	Error Verdict = "error"
+	// Cancelled means that the run was interrupted.
+	Cancelled Verdict = "cancelled"
+)
+
+// Status is how an operation ended.
+type Status string
+
+// The statuses.
+const (
+	StatusPassed    Status = "passed"
+	StatusFailed    Status = "failed"
+	StatusSkipped   Status = "skipped"
+	StatusCancelled Status = "cancelled"
+)
+
+// Operation identifies one operation of a plan.
+type Operation struct {
+	// ID is Kind and Name, as in "step:api".
+	ID string
+	// Stage is "provision", "validate" or "teardown".
+	Stage string
+	// Kind is "workspace", "pull", "build", "network", "volume", "create", "start",
+	// "process", "ready", "step", "artifacts" or "remove".
+	Kind string
+	Name string
+	// Cause says why the operation is run.
+	Cause string
+	// After holds the ids of the operations that it waits for.
+	After []string
+	// File and Line tell where the spec asks for it, relative to the repository.
+	File string
+	Line int
+}
+
+// Outcome is an operation and how it ended.
+type Outcome struct {
+	Operation
+	Status Status
+	// Started is zero if the operation never ran.
+	Started  time.Time
+	Duration time.Duration
+	Attempts int
+	// ExitCode is nil unless a command is known to have ended by itself.
+	ExitCode *int
+	// Reason says why it did not pass, as in "exit status 1".
+	Reason string
+	// Log is the path of its whole output, or empty if it had none.
+	Log string
+}
+
+// Failure is one reason that a run did not pass.
+type Failure struct {
+	// Operation is the id of the operation that failed, or empty if the fault was not in one.
+	Operation string
+	Message   string
+	Evidence  []Evidence
+	// Fix says what to do next; it may hold several lines of commands.
+	Fix string
+}
+
+// Evidence is a short titled text, such as the last lines of a log.
+type Evidence struct {
+	Title string
+	Text  string
+}
+
+// Service is a service's container or a host process, as it was before teardown.
+type Service struct {
+	Name     string
+	Restarts int
+	// Addresses holds the CUEBOX_ADDR_* variables that lead to it, as NAME=host:port.
+	Addresses []string
+	// Log is the path of its whole output.
+	Log string
+}
+
+// Result is everything that is known of a finished run.
+type Result struct {
+	Profile string
+	// Dir is the absolute path of the repository.
+	Dir       string
+	SandboxID string
+	Runner    string
+	Digest    string
+	Verdict   Verdict
+	Started   time.Time
+	Duration  time.Duration
+	// Outcomes holds every operation, in the plan's order.
+	Outcomes []Outcome
+	// Failures holds the first cause first.
+	Failures []Failure
+	Services []Service
+	Warnings []string
+	// Logs and Artifacts are folders. Artifacts is empty if there are none.
+	Logs      string
+	Artifacts string
+	// KeptUntil is when the sandbox expires, if it was left running.
+	KeptUntil time.Time
+}

@@ -1,0 +1,33 @@
+package plan
+
+import "github.com/cuebox/cuebox/runners"
+
+// Request is what the caller asks for beyond the profile.
+type Request struct {
+	// Runner, if set, is the only runner that may be taken.
+	Runner string
+	// Keep leaves the sandbox running, whatever the profile's cleanup says.
+	Keep bool
+	// ProvisionOnly leaves out the validate steps, and implies Keep.
+	ProvisionOnly bool
+}
+
+// Facts is what was observed before planning.
+type Facts struct {
+	// Runners holds the candidates that were tried, in order, up to the first that fits.
+	Runners []RunnerFacts
+	// CallerVariables holds the names of the caller's environment variables.
+	CallerVariables []string
+	// Reflinks tells whether the workspace can be cloned rather than copied.
+	Reflinks bool
+}
+
+// RunnerFacts is what is known of one runner.
+type RunnerFacts struct {
+	Name string
+	// Unavailable is nil if the runner answered.
+	Unavailable *runners.UnavailableError
+	Host        runners.HostInfo
+	// Engine is nil for a runner without containers.
+	Engine *runners.EngineInfo
+}

@@ -1,0 +1,156 @@
+package runners
+
+import (
+	"context"
+	"io"
+	"time"
+)
+
+// Containers is a container engine. It is safe for concurrent use, and keeps
+// the number of changing calls in flight to what the engine handles well.
+//
+// Containers, networks and volumes are addressed by name or by id.
+type Containers interface {
+	Images
+	Resources
+	Lifecycle
+	Access
+	// Info describes the engine as it was when it was opened.
+	Info() EngineInfo
+	Close() error
+}
+
+// Images finds, fetches and builds images. Short names mean what they mean on Docker.
+type Images interface {
+	// InspectImage returns ErrNotFound unless the engine has the image.
+	InspectImage(ctx context.Context, ref string) (Image, error)
+	// PullImage uses the user's registry credentials and never prompts.
+	PullImage(ctx context.Context, ref, platform string, progress func(Progress)) error
+	// BuildImage returns the id of the image that this call built, and tagged.
+	// buildContext is a tar stream, or nil if build names a remote one.
+	BuildImage(ctx context.Context, build Build, buildContext io.Reader, log io.Writer) (string, error)
+}
+
+// Resources creates, lists and removes what a sandbox owns.
+//
+// A create returns ErrConflict if the name is taken. Once sent it runs to its
+// end whatever happens to ctx, because an engine finishes it either way.
+type Resources interface {
+	// CreateNetwork may also return ErrNoSubnet, or ErrConflict for a subnet that is taken.
+	CreateNetwork(ctx context.Context, network Network) error
+	CreateVolume(ctx context.Context, volume Volume) error
+	// CreateContainer returns the container's id. It never pulls.
+	CreateContainer(ctx context.Context, container Container) (string, error)
+	// List returns the resources of one kind, stopped containers included, that
+	// carry label ("key" or "key=value"); all of them if label is empty.
+	List(ctx context.Context, kind Kind, label string) ([]Resource, error)
+	// Remove succeeds if the resource is already gone. A container is killed and
+	// its anonymous volumes go with it; an image loses the tag in Name, and its
+	// layers stay in the build cache.
+	Remove(ctx context.Context, resource Resource) error
+}
+
+// Lifecycle starts, stops and observes containers.
+type Lifecycle interface {
+	// Start returns ErrConflict if a host port is taken.
+	Start(ctx context.Context, container string) error
+	// Stop sends the stop signal, and kills after grace. A stopped container is no error.
+	Stop(ctx context.Context, container string, grace time.Duration) error
+	// Wait returns the exit status once a started container is not running.
+	// A restart policy may start it again afterwards.
+	Wait(ctx context.Context, container string) (int, error)
+	Inspect(ctx context.Context, container string) (State, error)
+}
+
+// Access reaches into containers.
+type Access interface {
+	// Exec returns a command's exit status only if it is known to have started and
+	// ended; a program that is missing or not executable gives 127 or 126. When ctx
+	// ends, the command and its descendants are killed before Exec returns ctx's error.
+	Exec(ctx context.Context, container string, exec Exec) (int, error)
+	// Logs writes all output so far and, with follow, goes on until the container stops.
+	Logs(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) error
+	// CopyTo unpacks a tar stream into dir, keeping its owners. The container need not be running.
+	CopyTo(ctx context.Context, container, dir string, archive io.Reader) error
+	// CopyFrom writes path as a tar stream whose entries begin with path's last element.
+	CopyFrom(ctx context.Context, container, path string, archive io.Writer) error
+}
+
+// EngineInfo is what a plan needs to know of an engine.
+type EngineInfo struct {
+	// Name is "docker" or "podman".
+	Name    string
+	Version string
+	// Endpoint is the address that opens this same engine again.
+	Endpoint string
+	// Env holds, as NAME=value, what points the docker, podman and compose programs at this engine.
+	Env []string
+	// PublishHost is where published ports answer, seen from the Host: 127.0.0.1 unless the engine is elsewhere.
+	PublishHost string
+	// Distant is set where the engine is known not to see the Host's files.
+	Distant  bool
+	Rootless bool
+	SELinux  bool
+	// Enforces tells which resource limits hold; an engine may accept and ignore the others.
+	Enforces Enforcement
+}
+
+// Enforcement tells which resource limits hold.
+type Enforcement struct {
+	Memory, CPUs, Pids bool
+}
+
+// Kind is a kind of [Resource].
+type Kind string
+
+// The kinds of resource.
+const (
+	KindContainer Kind = "container"
+	KindNetwork   Kind = "network"
+	KindVolume    Kind = "volume"
+	KindImage     Kind = "image"
+)
+
+// Resource is something that exists in an engine. An image is listed once for each of its tags.
+type Resource struct {
+	Kind    Kind
+	ID      string
+	Name    string
+	Labels  map[string]string
+	Created time.Time
+	// Ports holds the published ports of a running container.
+	Ports []Port
+	// Subnets holds a network's address ranges in CIDR form.
+	Subnets []string
+	// Size is an image's size in bytes.
+	Size int64
+}
+
+// State is a container at one moment.
+type State struct {
+	ID      string
+	Running bool
+	// Restarting is set between an exit and the restart that the policy grants.
+	Restarting bool
+	ExitCode   int
+	OOMKilled  bool
+	Restarts   int
+	StartedAt  time.Time
+	// PID is the main process as the engine's machine numbers it.
+	PID int
+	// Ports holds the published ports, with the host ports that the engine picked.
+	Ports []Port
+	// Addresses maps a network's name to the container's address in it.
+	Addresses map[string]string
+}
+
+// Exec is a command to run in a running container.
+type Exec struct {
+	Args []string
+	// Env is added to the container's own, as NAME=value.
+	Env        []string
+	Dir        string
+	User       string
+	Privileged bool
+	Streams
+}

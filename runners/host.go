@@ -1,0 +1,84 @@
+package runners
+
+import (
+	"context"
+	"net"
+	"os"
+)
+
+// Host is a machine that runs a sandbox's processes. It is safe for concurrent use.
+type Host interface {
+	// Info describes the host as it was when it was opened.
+	Info() HostInfo
+	// Start starts a process. ctx bounds only the start: the process lives until
+	// it exits, is killed, or its sandbox is cleared, even if the caller dies.
+	// A program that is missing or not executable exits with 127 or 126, as in a shell.
+	Start(ctx context.Context, cmd Command) (Process, error)
+
+	// Push makes the sandbox's folder on the host equal to the local folder dir
+	// and returns its path there. A host that can use dir in place returns dir.
+	// If paths are given (slash-separated, relative to dir) only they are brought up to date.
+	Push(ctx context.Context, sandbox, dir string, paths ...string) (string, error)
+	// Pull brings what changed in the pushed folder back into dir.
+	Pull(ctx context.Context, sandbox, dir string) error
+	// ReadFile reads a small file, such as one under /proc.
+	ReadFile(ctx context.Context, path string) ([]byte, error)
+
+	// Dial connects to a "tcp" or "unix" address as a process on the host would.
+	Dial(ctx context.Context, network, address string) (net.Conn, error)
+	// Lock takes a lock that is shared by all users of the host, without waiting.
+	// It returns ErrConflict if the lock is held.
+	Lock(ctx context.Context, name string) (Lock, error)
+
+	// Clear kills every process of the sandbox, whichever program started it, and
+	// removes what Start and Push left on the host. It is idempotent.
+	Clear(ctx context.Context, sandbox string) error
+	// Close releases the connection to the host, and leaves its sandboxes alone.
+	Close() error
+}
+
+// HostInfo is what a plan needs to know of a host.
+type HostInfo struct {
+	// OS is spelt as in GOOS.
+	OS string
+	// Remote is set where the host does not share this machine's files and network.
+	Remote bool
+	// Env holds, as NAME=value, what every process on the host should get: PATH,
+	// HOME, USER, LANG, TERM, the temp-folder variables, and their Windows kin.
+	Env []string
+	// UID and GID identify the user that processes run as; -1 on Windows.
+	UID, GID int
+	// Sh, Bash and PowerShell are the paths of those shells, or empty.
+	Sh, Bash, PowerShell string
+}
+
+// Command is a process to start on a [Host].
+type Command struct {
+	// Sandbox names the owner of the process, for [Host.Clear].
+	Sandbox string
+	// Args holds the program and its arguments. The program is looked up in the
+	// PATH of Env or, if it has a separator, relative to Dir.
+	Args []string
+	Dir  string
+	// Env is the whole environment, as NAME=value. It never shows on a command line.
+	Env []string
+	Streams
+}
+
+// Process is a started [Command].
+type Process interface {
+	// Wait returns the exit status, 128+n for signal n, once the process has ended
+	// and its output is written. It does not wait for children left in the
+	// background. An error means that the status is unknown.
+	Wait() (int, error)
+	// Kill ends the process and all its descendants, those in new sessions too.
+	Kill(ctx context.Context) error
+}
+
+// Lock is a held [Host.Lock]. It is released by Close, or when its holder dies.
+type Lock interface {
+	// File returns a descriptor that keeps the lock held, after the holder's death,
+	// for as long as a child that inherited it lives. It is nil where there is none.
+	File() *os.File
+	Close() error
+}

@@ -1,0 +1,41 @@
+package runners
+
+// Image is an image that an engine has.
+type Image struct {
+	ID string
+	// Digests holds the registry digests that the image is known by, as name@sha256:….
+	Digests []string
+	// Platform is os/architecture[/variant].
+	Platform string
+	// Health is the image's own HEALTHCHECK, if any.
+	Health *Health
+	// Exposed holds the ports of EXPOSE, as in "5432/tcp".
+	Exposed []string
+	Labels  map[string]string
+}
+
+// Progress tells how far a pull has come. Total is zero while it is unknown.
+type Progress struct {
+	Status      string
+	Done, Total int64
+}
+
+// Build describes how to build an image from a context.
+type Build struct {
+	Tag string `json:"tag"`
+	// Remote is a Git or tarball URL that the engine fetches as the context.
+	Remote string `json:"remote,omitempty"`
+	// Dockerfile is a slash-separated path inside the context.
+	Dockerfile string            `json:"dockerfile"`
+	Target     string            `json:"target,omitempty"`
+	Platform   string            `json:"platform,omitempty"`
+	Args       map[string]string `json:"args,omitempty"`
+	Labels     map[string]string `json:"labels,omitempty"`
+	CacheFrom  []string          `json:"cache_from,omitempty"`
+	ExtraHosts []string          `json:"extra_hosts,omitempty"`
+	Network    string            `json:"network,omitempty"`
+	ShmSize    int64             `json:"shm_size,omitempty"`
+	Ulimits    []Ulimit          `json:"ulimits,omitempty"`
+	NoCache    bool              `json:"no_cache,omitempty"`
+	Pull       bool              `json:"pull,omitempty"`
+}

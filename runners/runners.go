@@ -1,0 +1,51 @@
+// Package runners defines where a sandbox lives: a [Host] that runs processes
+// and, optionally, a [Containers] engine that is reached through that host.
+//
+// The package knows nothing of specs or plans. Its subpackages implement the
+// two interfaces, and runnertest proves an implementation against them.
+package runners
+
+import (
+	"errors"
+	"io"
+)
+
+// Errors that callers branch on. Implementations wrap them.
+var (
+	// ErrNotFound means that the named image, container, network or volume does not exist.
+	ErrNotFound = errors.New("not found")
+	// ErrConflict means that a name, port, subnet or lock is held by someone else.
+	ErrConflict = errors.New("already in use")
+	// ErrNoSubnet means that the engine has no address range left for a new network.
+	ErrNoSubnet = errors.New("no free subnet")
+	// ErrNotRunning means that a command was sent to a container that is not running.
+	ErrNotRunning = errors.New("container is not running")
+)
+
+// UnavailableError says why a host or an engine cannot be used, and how to mend it.
+type UnavailableError struct {
+	Reason string
+	Fix    string
+}
+
+func (e *UnavailableError) Error() string { return e.Reason }
+
+// Streams connects a command to its caller. A nil reader is empty and a nil writer discards.
+type Streams struct {
+	Stdin  io.Reader
+	Stdout io.Writer
+	Stderr io.Writer
+	// Terminal, if set, gives the command a terminal, whose output all goes to Stdout.
+	Terminal *Terminal
+}
+
+// Terminal describes the terminal that a command runs in.
+type Terminal struct {
+	Size    WindowSize
+	Resized <-chan WindowSize
+}
+
+// WindowSize is a terminal's size in characters.
+type WindowSize struct {
+	Rows, Columns uint16
+}

@@ -1,0 +1,188 @@
+package spec
+
+import (
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+)
+
+// Profile is one way to run a repository's checks, with extends, settings and
+// defaults applied and every name in it known to exist.
+//
+// Paths are slash-separated and relative to Root. Lists of named things are
+// sorted by name, except steps, which keep their written order.
+type Profile struct {
+	Name string
+	// Root is the absolute path of the repository.
+	Root string
+	Pos  Position
+	// Files holds every file that the profile was read from: spec, Compose and env files.
+	Files []string
+	// Warnings holds what is odd but need not stop a run.
+	Warnings []Problem
+
+	// Runners is the order of preference; empty if the spec leaves it open.
+	Runners   []string
+	Workspace Workspace
+	Env       map[string]string
+	// PassEnv holds names, or patterns with *, of the caller's variables that steps get.
+	PassEnv     []string
+	Secrets     []Secret
+	Provision   Provision
+	Validate    Stage
+	Teardown    Teardown
+	Constraints Constraints
+	Watch       Watch
+}
+
+// Workspace says how the sandbox gets its view of the repository.
+type Workspace struct {
+	// Strategy is "copy_on_write", "git_worktree" or "none".
+	Strategy string
+	Exclude  []string
+	Ref      string
+	Cache    []string
+}
+
+// Secret says where a secret comes from: one of Env and File. A profile never
+// holds the value; where Compose interpolates one it holds [SecretSymbol].
+type Secret struct {
+	Name string
+	Env  string
+	File string
+	Pos  Position
+}
+
+// Provision is what is started before the checks run.
+type Provision struct {
+	// Compose is nil in a profile without services.
+	Compose   *Compose
+	Processes []Process
+	Ready     []Probe
+	Stage
+}
+
+// Compose is a loaded Compose project.
+type Compose struct {
+	// Project is merged, interpolated and narrowed to the enabled services, with
+	// absolute paths and env files resolved. Its name is [ProjectSymbol].
+	Project *types.Project
+	// Files and EnvFiles are those that a compose program needs to read the same project.
+	Files    []string
+	EnvFiles []string
+	Profiles []string
+	// Up names the services to start, with what they depend on; empty means all.
+	Up []string
+	// Ports is "declared" or "ephemeral".
+	Ports string
+	// Variables holds each variable that interpolation asked for.
+	Variables []Variable
+	// Positions maps "services.NAME", "networks.NAME" and the like, and the keys
+	// directly under them ("services.NAME.ports"), to where they are written.
+	Positions map[string]Position
+}
+
+// Variable is a value that Compose interpolation asked for.
+type Variable struct {
+	Name  string
+	Value string
+	// Source is "spec", "secret", "sandbox", "caller", "unset" or an env file's path.
+	Source string
+}
+
+// Process is a long-running process on the host.
+type Process struct {
+	Name string
+	Pos  Position
+	Run  Run
+	// Port is zero if any free port will do.
+	Port    int
+	Needs   []string
+	Env     map[string]string
+	Dir     string
+	Sources []string
+}
+
+// Run is a script for a shell, or a program with its arguments. Both are empty
+// only for a fresh step that runs its service's own command.
+type Run struct {
+	Script string
+	// Shell is "sh", "bash" or "powershell"; it bears only on Script.
+	Shell string
+	Args  []string
+}
+
+// Probe tells when a service or process is ready. Exactly one of HTTP, TCP, Run,
+// Log and Job is set.
+type Probe struct {
+	// Name is a service or a process. A probe of a localhost address may bear
+	// any name; it is made once everything else is ready.
+	Name string
+	Pos  Position
+	HTTP string
+	TCP  string
+	Run  *Run
+	// Service is where Run runs, if not in Name.
+	Service string
+	// Log is a regular expression that a line of output must match.
+	Log string
+	// Job means that the service or process is ready when it has exited with 0.
+	Job bool
+	// Timeout is zero if the spec names none.
+	Timeout time.Duration
+}
+
+// Stage is a list of steps.
+type Stage struct {
+	Steps    []Step
+	Parallel bool
+}
+
+// Step is one command.
+type Step struct {
+	Name string
+	Pos  Position
+	Run  Run
+	// Service, with or without Fresh, or Image says where it runs; else on the host.
+	Service string
+	Fresh   bool
+	Image   string
+	// Needs is nil if it is not written, and empty for `needs: []`.
+	Needs   []string
+	Env     map[string]string
+	Dir     string
+	Timeout time.Duration
+	Retries int
+	Sources []string
+}
+
+// Teardown is how a sandbox ends.
+type Teardown struct {
+	Stage
+	// Cleanup is "always", "on_success" or "never".
+	Cleanup   string
+	Artifacts []string
+	Grace     time.Duration
+}
+
+// Constraints bounds a run.
+type Constraints struct {
+	Timeout time.Duration
+	TTL     time.Duration
+	MaxTTL  time.Duration
+}
+
+// Watch tunes watch mode.
+type Watch struct {
+	Paths  []string
+	Ignore []string
+	Reset  []string
+	Live   []string
+}
+
+// ProjectSymbol is the name under which every Compose project is loaded. It
+// stands for the sandbox's own project name wherever it shows in the project.
+const ProjectSymbol = "cuebox-project-name"
+
+// SecretSymbol returns the text that stands for a secret's value until a sandbox runs.
+func SecretSymbol(name string) string { return "${CUEBOX_SECRET_" + name + "}" }
