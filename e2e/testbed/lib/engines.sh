@@ -1,0 +1,135 @@
+# Four engines side by side. They share the machine's network, so that tests reach their published
+# ports, and each has its own storage, socket, default bridge and subnets.
+
+readonly engines=(docker podman4 podman5 rootless)
+readonly rootless_user=cuebox-rootless
+
+# An engine's default bridge gets 10.N.0.0/24, and its other networks come from 10.N+1.0.0/16.
+declare -rA subnet_octet=([docker]=200 [podman4]=202 [podman5]=204 [rootless]=206)
+
+socket() { echo "$live/$1/api.sock"; }
+
+engine_answers() {
+	curl --silent --fail --max-time 20 --output /dev/null --unix-socket "$(socket "$1")" http://localhost/_ping
+}
+
+# cli ENGINE ARGUMENT... runs the engine's own client.
+cli() {
+	local name=$1
+	shift
+	if [[ $name == docker ]]; then
+		DOCKER_CONFIG=$live/docker/client timeout 600 /usr/bin/docker --host "unix://$(socket docker)" "$@"
+	else
+		timeout 600 /usr/bin/podman --url "unix://$(socket "$name")" "$@"
+	fi
+}
+
+# on_each_engine FUNCTION ARGUMENT... calls `FUNCTION ENGINE ARGUMENT...` for all engines at once.
+on_each_engine() {
+	local name pid pids=()
+	for name in "${engines[@]}"; do
+		"$1" "$name" "${@:2}" &
+		pids+=($!)
+	done
+	for pid in "${pids[@]}"; do wait "$pid"; done
+}
+
+start_engines() {
+	local name
+	start_docker
+	start_podman podman4 root /usr
+	start_podman podman5 root "$cache/podman5"
+	# Without this folder rootless Podman 4 mounts over all of /var/lib, and loses its own networks.
+	mkdir -p /var/lib/cni
+	start_podman rootless "$rootless_user" /usr
+	for name in "${engines[@]}"; do await "$name" engine_answers; done
+}
+
+# One at a time: both Podmans create the same firewall chains with their first container.
+warm_engines() {
+	local name
+	for name in "${engines[@]}"; do cli "$name" run --rm --publish 127.0.0.1::80 busybox true; done
+}
+
+start_docker() {
+	local dir=$live/docker octet=${subnet_octet[docker]}
+	mkdir "$dir"
+	cat >"$dir/daemon.json" <<-END
+		{
+		  "hosts": ["unix://$(socket docker)"],
+		  "data-root": "$dir/storage",
+		  "bip": "10.$octet.0.1/24",
+		  "default-address-pools": [{"base": "10.$((octet + 1)).0.0/16", "size": 24}],
+		  "registry-mirrors": ["http://${registry_addr[open]}"]
+		}
+	END
+	# For an image that its mirror lacks Docker turns to Docker Hub. The proxy makes that fail at once.
+	spawn docker HTTPS_PROXY="http://${registry_addr[open]}" \
+		unshare --mount "$here/lib/isolate.sh" root dockerd --config-file "$dir/daemon.json"
+}
+
+# start_podman NAME USER INSTALL_PREFIX
+start_podman() {
+	local name=$1 user=$2 from=$3 dir=$live/$1
+	mkdir -p "$dir/networks" "$dir/.config/containers"
+	containers_conf "$name" "$from" >"$dir/containers.conf"
+	registries_conf >"$dir/.config/containers/registries.conf"
+	default_network "$name" >"$dir/networks/$name.json"
+	chown -R "$user:" "$dir"
+	spawn "$name" HOME="$dir" PATH="$from/bin:$system_path" CONTAINERS_CONF="$dir/containers.conf" \
+		unshare --mount "$here/lib/isolate.sh" "$user" \
+		"$from/bin/podman" --root "$dir/storage" --storage-driver overlay \
+		system service --time 0 "unix://$(socket "$name")"
+}
+
+# crun refuses hybrid cgroups, and Podman's default ulimits exceed the hard limits of most CI machines.
+containers_conf() {
+	local name=$1 from=$2
+	cat <<-END
+		[containers]
+		default_ulimits = ["nofile=16384:16384", "nproc=8192:8192"]
+		log_driver = "k8s-file"
+		init_path = "/usr/bin/catatonit"
+
+		[engine]
+		runtime = "runc"
+		cgroup_manager = "cgroupfs"
+		events_logger = "file"
+		conmon_path = ["$from/bin/conmon"]
+		conmon_env_vars = ["$marker", "PATH=$from/bin:$system_path"]
+		helper_binaries_dir = ["$from/lib/podman", "$from/libexec/podman", "$from/bin", "/usr/bin"]
+
+		[network]
+		network_backend = "netavark"
+		firewall_driver = "iptables"
+		network_config_dir = "$live/$name/networks"
+		default_network = "$name"
+		default_subnet_pools = [{base = "10.$((subnet_octet[$name] + 1)).0.0/16", size = 24}]
+	END
+}
+
+registries_conf() {
+	cat <<-END
+		unqualified-search-registries = ["docker.io"]
+		registry = [
+		  {prefix = "docker.io", location = "${registry_addr[open]}", insecure = true},
+		  {location = "${registry_addr[open]}", insecure = true},
+		  {location = "${registry_addr[auth]}", insecure = true},
+		]
+	END
+}
+
+# Firewall chains are named after the network, so the default networks cannot all be "podman".
+default_network() {
+	local name=$1 octet=${subnet_octet[$1]}
+	cat <<-END
+		{
+		  "name": "$name",
+		  "id": "$(sha256sum <<<"$name" | cut -d' ' -f1)",
+		  "driver": "bridge",
+		  "network_interface": "tb-$name",
+		  "subnets": [{"subnet": "10.$octet.0.0/24", "gateway": "10.$octet.0.1"}],
+		  "ipam_options": {"driver": "host-local"}
+		}
+	END
+}
