@@ -1,0 +1,13 @@
+// An application behind nginx, with PostgreSQL, Redis and a migration job.
+profiles: e2e: {
+	extends: "compose-e2e"
+
+	provision: {
+		compose: ports: "ephemeral"
+		ready: proxy: http: "http://proxy:80/health"
+	}
+	validate: steps: api: {
+		image: "python:3.11-slim"
+		run:   "python -B -m unittest discover --verbose --start-directory tests"
+	}
+}
