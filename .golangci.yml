@@ -1,0 +1,70 @@
+version: "2"
+
+run:
+  timeout: 10m
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - gocheckcompilerdirectives
+    - gochecknoinits
+    - gocritic
+    - godox
+    - intrange
+    - misspell
+    - modernize
+    - nilnesserr
+    - nolintlint
+    - reassign
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+
+  settings:
+    # Imports run one way: cmd -> engine -> spec -> schema, and engine -> runners.
+    depguard:
+      rules:
+        engine:
+          files: ["${base-path}/engine/**", "!$test"]
+          deny:
+            - {pkg: github.com/cuebox/cuebox/runners/, desc: the engine knows no concrete runner}
+            - {pkg: cuelang.org/go, desc: CUE stops in spec}
+        runners:
+          files: ["${base-path}/runners/**", "!$test"]
+          deny:
+            - {pkg: github.com/cuebox/cuebox/engine, desc: runners know nothing of the engine}
+            - {pkg: github.com/cuebox/cuebox/spec, desc: runners know nothing of specs}
+        spec:
+          files: ["${base-path}/spec/**", "${base-path}/schema/**", "!$test"]
+          deny:
+            - {pkg: github.com/cuebox/cuebox/engine, desc: a spec is plain values}
+            - {pkg: github.com/cuebox/cuebox/runners, desc: a spec is plain values}
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # No package's variables are assigned to from outside it.
+    reassign:
+      patterns: [".*"]
+
+  exclusions:
+    presets: [std-error-handling, common-false-positives]
+    rules:
+      # A method that implements an interface is documented there.
+      - linters: [revive]
+        text: "^exported: exported method"
+
+formatters:
+  enable: [gofmt, goimports]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,27 @@
+# List the recipes
+default:
+    @just --list
+
+# Build ./cuebox
+build:
+    go build ./cmd/cuebox
+
+# Run the tests, on the testbed's engines if it is up
+test *args="./...":
+    {{ use_testbed }}; go test {{ args }}
+
+# Check formatting and lint, tests included
+lint:
+    go vet ./...
+    golangci-lint run
+
+# Install and start the real engines (as root), or run another command of the testbed
+testbed command="up":
+    {{ if command == "up" { testbed + " install &&" } else { "" } }} {{ testbed }} {{ command }}
+
+# Measure cuebox against Compose
+bench *args:
+    {{ use_testbed }}; go run ./e2e/bench {{ args }}
+
+testbed := "e2e/testbed/testbed.sh"
+use_testbed := 'if [ -z "${CUEBOX_TEST_ENGINES-}" ] && ' + testbed + ' status 2>/dev/null; then eval "$(' + testbed + ' env)"; fi'
