@@ -71,12 +71,14 @@ start_docker() {
 # start_podman NAME USER INSTALL_PREFIX
 start_podman() {
 	local name=$1 user=$2 from=$3 dir=$live/$1
-	mkdir -p "$dir/networks" "$dir/.config/containers"
+	mkdir -p "$dir"/{.config/containers,helpers,networks}
+	# With Debian's 1.4 of these two, DNS queries get lost while containers come and go.
+	ln -s "$cache"/podman5/{bin/aardvark-dns,lib/podman/netavark} "$dir/helpers/"
 	containers_conf "$name" "$from" >"$dir/containers.conf"
 	registries_conf >"$dir/.config/containers/registries.conf"
 	default_network "$name" >"$dir/networks/$name.json"
 	chown -R "$user:" "$dir"
-	spawn "$name" HOME="$dir" PATH="$from/bin:$system_path" CONTAINERS_CONF="$dir/containers.conf" \
+	spawn "$name" HOME="$dir" PATH="$from/bin:$system_path" CONTAINERS_CONF="$dir/containers.conf" NETAVARK_FW=iptables \
 		unshare --mount "$here/lib/isolate.sh" "$user" \
 		"$from/bin/podman" --root "$dir/storage" --storage-driver overlay \
 		system service --time 0 "unix://$(socket "$name")"
@@ -96,12 +98,11 @@ containers_conf() {
 		cgroup_manager = "cgroupfs"
 		events_logger = "file"
 		conmon_path = ["$from/bin/conmon"]
-		conmon_env_vars = ["$marker", "PATH=$from/bin:$system_path"]
-		helper_binaries_dir = ["$from/lib/podman", "$from/libexec/podman", "$from/bin", "/usr/bin"]
+		conmon_env_vars = ["$marker", "NETAVARK_FW=iptables", "PATH=$from/bin:$system_path"]
+		helper_binaries_dir = ["$live/$name/helpers", "$from/lib/podman", "$from/libexec/podman", "$from/bin", "/usr/bin"]
 
 		[network]
 		network_backend = "netavark"
-		firewall_driver = "iptables"
 		network_config_dir = "$live/$name/networks"
 		default_network = "$name"
 		default_subnet_pools = [{base = "10.$((subnet_octet[$name] + 1)).0.0/16", size = 24}]
