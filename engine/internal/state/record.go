@@ -1,0 +1,51 @@
+// Package state keeps the records of sandboxes on disk.
+//
+// A record exists before the first thing that it describes, so that whatever a
+// killed process leaves behind can be found and removed by another.
+package state
+
+import "time"
+
+// Format is the version of the record's JSON form.
+const Format = 1
+
+// Record is what is remembered of one sandbox. It never holds a secret.
+type Record struct {
+	Format  int    `json:"format"`
+	ID      string `json:"id"`
+	State   State  `json:"state"`
+	Profile string `json:"profile"`
+	// Dir is the repository that the sandbox was made from.
+	Dir    string `json:"dir"`
+	Runner string `json:"runner"`
+	// Host is the SSH host, if the sandbox is on one.
+	Host string `json:"host,omitempty"`
+	// Endpoint reopens the container engine; it is empty if there is none.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Labels holds what the creator chose to note, such as an actor or a project.
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// Kept is set once the sandbox is meant to outlive the program that made it.
+	Kept      bool      `json:"kept,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+	ReadyAt   time.Time `json:"ready_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+
+	// Workspace is the workspace's path on the sandbox's host.
+	Workspace string `json:"workspace,omitempty"`
+	// Addresses maps each CUEBOX_ADDR_* variable to its value on the host.
+	Addresses map[string]string `json:"addresses,omitempty"`
+	// Journal holds the applies and rollbacks, oldest first.
+	Journal []Entry `json:"journal,omitempty"`
+	// Patch is where changes that were never applied were saved when the sandbox was removed.
+	Patch string `json:"patch,omitempty"`
+}
+
+// Entry is one apply or rollback. One without an end was cut short.
+type Entry struct {
+	Action string    `json:"action"`
+	Began  time.Time `json:"began"`
+	Ended  time.Time `json:"ended,omitzero"`
+	Error  string    `json:"error,omitempty"`
+}

@@ -1,0 +1,188 @@
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// ErrUnknown means that an id names no sandbox, or more than one.
+var ErrUnknown = errors.New("no such sandbox")
+
+// Store is a state folder. Several processes may use one at a time.
+//
+//	sandboxes/ID/   the record, and whatever else is private to the sandbox
+//	live/ID         exists until the sandbox is destroyed; its owner holds it locked
+//	logs/ID/        what outlives the sandbox
+type Store struct{ Root string }
+
+// NewID returns a fresh sandbox id.
+func NewID() string {
+	var id [6]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return hex.EncodeToString(id[:])
+}
+
+// Path returns the path of a file that is private to a sandbox.
+func (s Store) Path(id string, elem ...string) string {
+	return filepath.Join(append([]string{s.Root, "sandboxes", id}, elem...)...)
+}
+
+// Logs returns a path in the folder of a sandbox's logs and artifacts.
+func (s Store) Logs(id string, elem ...string) string {
+	return filepath.Join(append([]string{s.Root, "logs", id}, elem...)...)
+}
+
+// Create writes a new record, and the sandbox's plan beside it, through to the
+// disk. The caller owns the sandbox until it releases the returned lock.
+func (s Store) Create(ctx context.Context, record Record, plan []byte) (*Ownership, error) {
+	if err := os.MkdirAll(s.Root, 0o700); err != nil {
+		return nil, err
+	}
+	for _, dir := range []string{filepath.Dir(s.livePath(record.ID)), s.Path(record.ID), s.Logs(record.ID)} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+	}
+	owner, err := s.Own(ctx, record.ID, time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	record.Format, record.State = Format, Requested
+	record.CreatedAt = time.Now().UTC()
+	record.UpdatedAt = record.CreatedAt
+	if err = s.WritePlan(record.ID, plan); err == nil {
+		err = s.write(record, true)
+	}
+	if err != nil {
+		owner.Retire()
+		return nil, errors.Join(err, s.Forget(record.ID))
+	}
+	return owner, nil
+}
+
+// WritePlan replaces the sandbox's stored plan.
+func (s Store) WritePlan(id string, plan []byte) error {
+	return WriteFile(s.Path(id, "plan.json"), plan, false)
+}
+
+// ReadPlan returns the sandbox's stored plan.
+func (s Store) ReadPlan(id string) ([]byte, error) { return os.ReadFile(s.Path(id, "plan.json")) }
+
+// Read returns the record with exactly this id.
+func (s Store) Read(id string) (Record, error) {
+	path := s.Path(id, "record.json")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Record{}, fmt.Errorf("%w: %s", ErrUnknown, id)
+	} else if err != nil {
+		return Record{}, err
+	}
+	var record Record
+	switch err := json.Unmarshal(data, &record); {
+	case record.Format > Format:
+		return Record{}, fmt.Errorf("the record %s has format %d, and this cuebox reads up to %d: use a newer cuebox", path, record.Format, Format)
+	case err != nil:
+		return Record{}, &DamagedError{ID: id, Path: path, Err: err}
+	case record.Format < 1 || record.ID != id:
+		return Record{}, &DamagedError{ID: id, Path: path, Err: errors.New("its format or id is wrong")}
+	}
+	return record, nil
+}
+
+// DamagedError says that a record cannot be read.
+type DamagedError struct {
+	ID, Path string
+	Err      error
+}
+
+func (e *DamagedError) Error() string {
+	return fmt.Sprintf("the record %s is damaged (%v); `cuebox down %s` removes the sandbox all the same", e.Path, e.Err, e.ID)
+}
+
+// Update changes a record under its lock, and returns it as it was written.
+func (s Store) Update(ctx context.Context, id string, change func(*Record) error) (Record, error) {
+	lock, err := acquire(ctx, s.Path(id, "record.lock"), time.Minute)
+	if err != nil {
+		return Record{}, fmt.Errorf("lock the record of %s: %w", id, err)
+	}
+	defer lock.Close()
+	record, err := s.Read(id)
+	if err != nil {
+		return Record{}, err
+	}
+	if err := change(&record); err != nil {
+		return Record{}, err
+	}
+	record.UpdatedAt = time.Now().UTC()
+	return record, s.write(record, record.Kept)
+}
+
+// Replace overwrites a damaged record.
+func (s Store) Replace(record Record) error {
+	record.Format = Format
+	return s.write(record, true)
+}
+
+func (s Store) write(record Record, durable bool) error {
+	data, err := json.MarshalIndent(record, "", "  ")
+	if err != nil {
+		return err
+	}
+	return WriteFile(s.Path(record.ID, "record.json"), append(data, '\n'), durable)
+}
+
+// IDs returns the id of every sandbox that has a folder.
+func (s Store) IDs() ([]string, error) { return names(filepath.Join(s.Root, "sandboxes")) }
+
+// Live returns the id of every sandbox that has not been destroyed.
+func (s Store) Live() ([]string, error) { return names(filepath.Join(s.Root, "live")) }
+
+// Resolve returns the one id that begins with prefix. A live sandbox goes before destroyed ones.
+func (s Store) Resolve(prefix string) (string, error) {
+	for _, list := range []func() ([]string, error){s.Live, s.IDs} {
+		ids, err := list()
+		if err != nil {
+			return "", err
+		}
+		var matches []string
+		for _, id := range ids {
+			if prefix != "" && strings.HasPrefix(id, prefix) {
+				matches = append(matches, id)
+			}
+		}
+		if len(matches) == 1 {
+			return matches[0], nil
+		} else if len(matches) > 1 {
+			return "", fmt.Errorf("%w: %q could be %s; give more of the id", ErrUnknown, prefix, strings.Join(matches, " or "))
+		}
+	}
+	return "", fmt.Errorf("%w: %q; `cuebox ls` lists them", ErrUnknown, prefix)
+}
+
+// Forget removes a sandbox's record and logs.
+func (s Store) Forget(id string) error {
+	return errors.Join(os.RemoveAll(s.Logs(id)), os.RemoveAll(s.Path(id)))
+}
+
+func names(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var ids []string
+	for _, entry := range entries {
+		if _, err := hex.DecodeString(entry.Name()); err == nil {
+			ids = append(ids, entry.Name())
+		}
+	}
+	return ids, nil
+}
