@@ -1,0 +1,118 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+const (
+	// killedStatus is what a killed process exits with, as on Unix.
+	killedStatus = 128 + 9
+	killPatience = 30 * time.Second
+)
+
+// spawn starts the process suspended, so that it is in its job before it can have a child.
+func spawn(t *tree, terminal bool, cmd exec.Cmd) (*exec.Cmd, error) {
+	line, err := batchLine(cmd.Path, cmd.Args[1:])
+	if err != nil {
+		return nil, err
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: line, CreationFlags: windows.CREATE_SUSPENDED}
+	if !terminal {
+		cmd.SysProcAttr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP // Ctrl-C is for cuebox alone.
+	}
+	// The handle stays open while this program lives: a job loses its name with its last handle.
+	job, err := t.job()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		_ = windows.CloseHandle(job)
+		return nil, err
+	}
+	var enlisted error
+	err = cmd.Process.WithHandle(func(process uintptr) { enlisted = enlist(job, windows.Handle(process)) })
+	if err = errors.Join(err, enlisted); err != nil {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		_ = windows.CloseHandle(job)
+		return nil, fmt.Errorf("put the process in a job: %s", err.Error())
+	}
+	t.PID = cmd.Process.Pid
+	return &cmd, nil
+}
+
+// job opens the tree's job object, or makes an empty one if there is none.
+func (t tree) job() (windows.Handle, error) {
+	return windows.CreateJobObject(nil, windows.StringToUTF16Ptr(`Global\cuebox-`+t.Token.String()))
+}
+
+func enlist(job, process windows.Handle) error {
+	if err := windows.AssignProcessToJobObject(job, process); err != nil {
+		return err
+	}
+	// The process gets an inheritable handle too, which keeps the job's name after our death.
+	var theirs windows.Handle
+	if err := windows.DuplicateHandle(windows.CurrentProcess(), job, process, &theirs, windows.SYNCHRONIZE, true, 0); err != nil {
+		return err
+	}
+	status, _, _ := windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess").Call(uintptr(process))
+	if status != 0 {
+		return windows.NTStatus(status)
+	}
+	return nil
+}
+
+// seenNow has nothing to add: a job needs no times to know its processes.
+func (t tree) seenNow() tree { return t }
+
+func killTrees(ctx context.Context, trees []tree) error {
+	ctx, cancel := context.WithTimeout(ctx, killPatience)
+	defer cancel()
+	var failures []error
+	for _, t := range trees {
+		if err := t.kill(ctx); err != nil {
+			failures = append(failures, fmt.Errorf("kill process %d: %w", t.PID, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// jobAccounting is JOBOBJECT_BASIC_ACCOUNTING_INFORMATION.
+type jobAccounting struct {
+	_      [4]int64
+	_      [2]uint32
+	active uint32
+	_      uint32
+}
+
+func (t tree) kill(ctx context.Context) error {
+	job, err := t.job()
+	if err != nil {
+		return err
+	}
+	defer windows.CloseHandle(job)
+	for {
+		if err := windows.TerminateJobObject(job, killedStatus); err != nil {
+			return err
+		}
+		var counts jobAccounting
+		err := windows.QueryInformationJobObject(job, windows.JobObjectBasicAccountingInformation,
+			uintptr(unsafe.Pointer(&counts)), uint32(unsafe.Sizeof(counts)), nil)
+		if err != nil || counts.active == 0 {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}

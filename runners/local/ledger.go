@@ -1,0 +1,93 @@
+package local
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cuebox/cuebox/runners/internal/hostwide"
+)
+
+const ledgerFormat = 1
+
+// tree is what is known of a started process: enough for any program to find its descendants.
+type tree struct {
+	Format int            `json:"format"`
+	Token  hostwide.Token `json:"token"`
+	// Boot names the span in which PID, Born and Seen have a meaning.
+	Boot string `json:"boot,omitempty"`
+	PID  int    `json:"pid,omitempty"`
+	// Born and Seen are when the process started and when it was last known
+	// to exist, by the clock of the system's process table.
+	Born time.Duration `json:"born,omitempty"`
+	Seen time.Duration `json:"seen,omitempty"`
+}
+
+// ledger is the path of a sandbox's list of trees. Lines are only ever appended, so several
+// programs can write at once; a later line about a tree replaces the earlier ones.
+type ledger string
+
+func (l ledger) add(t tree) error {
+	t.Format = ledgerFormat
+	line, err := json.Marshal(t)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(string(l)), 0o700); err != nil {
+		return err
+	}
+	return l.write(os.O_CREATE, line)
+}
+
+// update never brings back a ledger that Clear removed. It may fail: the token alone finds most of a tree.
+func (l ledger) update(t tree) {
+	t.Format = ledgerFormat
+	if line, err := json.Marshal(t); err == nil {
+		_ = l.write(0, line)
+	}
+}
+
+func (l ledger) write(flag int, line []byte) error {
+	file, err := os.OpenFile(string(l), os.O_WRONLY|os.O_APPEND|flag, 0o600)
+	if err != nil {
+		return err
+	}
+	// The newline comes first, to end a line that a full disk cut short.
+	_, err = file.Write(append([]byte{'\n'}, line...))
+	return errors.Join(err, file.Close())
+}
+
+func (l ledger) read() ([]tree, error) {
+	data, err := os.ReadFile(string(l))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	trees := map[hostwide.Token]tree{}
+	for line := range bytes.Lines(data) {
+		var t tree
+		if json.Unmarshal(line, &t) != nil || t.Token == 0 {
+			continue
+		}
+		if t.Format != ledgerFormat {
+			return nil, fmt.Errorf("%s has format %d: remove the sandbox with the cuebox that made it", l, t.Format)
+		}
+		trees[t.Token] = t
+	}
+	return slices.Collect(maps.Values(trees)), nil
+}
+
+func (l ledger) remove() error {
+	if err := os.Remove(string(l)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

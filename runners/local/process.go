@@ -1,0 +1,107 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/hostwide"
+)
+
+type process struct {
+	tree   tree
+	done   chan struct{}
+	status int
+	err    error
+}
+
+func (h *host) Start(ctx context.Context, command runners.Command) (runners.Process, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if len(command.Args) == 0 {
+		return nil, errors.New("the command is empty")
+	}
+	if info, err := os.Stat(cmp.Or(command.Dir, ".")); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("cannot start in %s: there is no such folder", command.Dir)
+	}
+	path, err := lookPath(command.Args[0], command.Dir, command.Env)
+	if err != nil {
+		return neverRan(command, err)
+	}
+	ledger := h.ledger(command.Sandbox)
+	p := &process{tree: tree{Token: hostwide.NewToken()}, done: make(chan struct{})}
+	if err := ledger.add(p.tree); err != nil {
+		return nil, fmt.Errorf("record the process: %w", err)
+	}
+	wires, err := connect(command.Streams)
+	if err != nil {
+		return nil, err
+	}
+	cmd, err := spawn(&p.tree, wires.terminal, exec.Cmd{
+		Path: path, Args: command.Args, Dir: command.Dir,
+		Env:   append(slices.Clip(command.Env), hostwide.TokenVariable+"="+p.tree.Token.String()),
+		Stdin: wires.stdin, Stdout: wires.stdout, Stderr: wires.stderr,
+	})
+	if err != nil {
+		wires.finish()
+		return neverRan(command, err)
+	}
+	ledger.update(p.tree)
+	wires.started()
+	go p.reap(cmd, wires, ledger)
+	return p, nil
+}
+
+func (p *process) reap(cmd *exec.Cmd, wires *wiring, ledger ledger) {
+	defer close(p.done)
+	err := cmd.Wait()
+	ledger.update(p.tree.seenNow())
+	wires.finish()
+	if cmd.ProcessState == nil {
+		p.err = err
+		return
+	}
+	p.status = exitStatus(cmd.ProcessState)
+}
+
+func (p *process) Wait() (int, error) {
+	<-p.done
+	return p.status, p.err
+}
+
+func (p *process) Kill(ctx context.Context) error {
+	return killTrees(ctx, []tree{p.tree})
+}
+
+// refused is a program that could not be run. Its value is the status that a shell gives.
+type refused int
+
+func (r refused) Wait() (int, error)       { return int(r), nil }
+func (refused) Kill(context.Context) error { return nil }
+
+// neverRan reports, as a shell does, a failure that is the program's. Any other is an error.
+func neverRan(command runners.Command, err error) (runners.Process, error) {
+	status, reason := refused(126), "cannot be executed"
+	switch {
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		status, reason = 127, "not found"
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, errBadFormat):
+	default:
+		return nil, fmt.Errorf("start %s: %w", command.Args[0], err)
+	}
+	out := command.Stderr
+	if command.Terminal != nil {
+		out = command.Stdout
+	}
+	if out != nil {
+		fmt.Fprintf(out, "%s: %s\n", command.Args[0], reason)
+	}
+	return status, nil
+}
