@@ -1,0 +1,142 @@
+package mask
+
+import (
+	"bytes"
+	"io"
+	"slices"
+)
+
+const (
+	// wrapWidth is the narrowest that base64 is wrapped: 64 by OpenSSL, 76 by coreutils and MIME.
+	wrapWidth = 64
+	// lookBehind is how much it takes to tell whether a line break is such a wrap.
+	lookBehind = wrapWidth + len("\r")
+)
+
+type span struct{ start, end int }
+
+// writer hides every byte that is part of any match, so overlapping secrets
+// leave nothing of each other. Line breaks stay. All offsets are into window.
+type writer struct {
+	forms *automaton
+	to    io.Writer
+	state state
+
+	window  []byte // a little that was written already, then what is held back
+	written int
+	hidden  []span // in order and apart
+	wraps   []int  // line breaks that the search stepped over
+	hiding  bool   // whether the last thing written was the replacement
+	out     []byte
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	from := len(w.window)
+	w.window = append(w.window, p...)
+	w.search(from)
+	if err := w.release(w.startOf(len(w.window), w.forms.nodes[w.state].open)); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (w *writer) Close() error {
+	w.state = root
+	return w.release(len(w.window))
+}
+
+func (w *writer) search(from int) {
+	forms, at, window := w.forms, w.state, w.window
+	for i := from; i < len(window); i++ {
+		c := window[i]
+		if at == root && forms.first[c] == root {
+			continue
+		}
+		if isLineBreak(c) && at != root && isWrap(window[:i], c) {
+			w.wraps = append(w.wraps, i)
+			continue
+		}
+		at = forms.step(at, c)
+		if length := forms.nodes[at].matched; length > 0 {
+			w.hide(span{w.startOf(i+1, length), i + 1})
+		}
+	}
+	w.state = at
+}
+
+// startOf returns where the last length searched bytes before end begin.
+func (w *writer) startOf(end int, length int32) int {
+	start := end - int(length)
+	for i := len(w.wraps) - 1; i >= 0 && w.wraps[i] >= start; i-- {
+		start--
+	}
+	return start
+}
+
+func (w *writer) hide(s span) {
+	for n := len(w.hidden); n > 0 && w.hidden[n-1].end >= s.start; n-- {
+		s.start = min(s.start, w.hidden[n-1].start)
+		w.hidden = w.hidden[:n-1]
+	}
+	w.hidden = append(w.hidden, s)
+}
+
+// release writes the window up to end.
+func (w *writer) release(end int) error {
+	w.out = w.out[:0]
+	for _, s := range w.hidden {
+		w.show(min(s.start, end))
+		w.replace(min(s.end, end))
+	}
+	w.show(end)
+	w.slide()
+	if len(w.out) == 0 {
+		return nil
+	}
+	_, err := w.to.Write(w.out)
+	return err
+}
+
+func (w *writer) show(end int) {
+	if end > w.written {
+		w.out = append(w.out, w.window[w.written:end]...)
+		w.written, w.hiding = end, false
+	}
+}
+
+func (w *writer) replace(end int) {
+	for ; w.written < end; w.written++ {
+		if c := w.window[w.written]; isLineBreak(c) {
+			w.out, w.hiding = append(w.out, c), false
+		} else if !w.hiding {
+			w.out, w.hiding = append(w.out, replacement...), true
+		}
+	}
+}
+
+// slide forgets what is no longer needed.
+func (w *writer) slide() {
+	w.hidden = slices.DeleteFunc(w.hidden, func(s span) bool { return s.end <= w.written })
+	w.wraps = slices.DeleteFunc(w.wraps, func(i int) bool { return i < w.written })
+	by := max(w.written-lookBehind, 0)
+	w.window = w.window[:copy(w.window, w.window[by:])]
+	w.written -= by
+	for i, s := range w.hidden {
+		w.hidden[i] = span{s.start - by, s.end - by}
+	}
+	for i := range w.wraps {
+		w.wraps[i] -= by
+	}
+}
+
+func isLineBreak(c byte) bool { return c == '\n' || c == '\r' }
+
+// isWrap reports whether the line break c ends a full line of base64.
+func isWrap(before []byte, c byte) bool {
+	if c == '\n' {
+		before = bytes.TrimSuffix(before, []byte("\r"))
+	}
+	return len(before) >= wrapWidth && !slices.ContainsFunc(before[len(before)-wrapWidth:], func(c byte) bool {
+		return !isAlphanumeric(c) && c != '+' && c != '/' && c != '-' && c != '_'
+	})
+}
