@@ -1,0 +1,146 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/event"
+)
+
+const jsonFormat = 1
+
+type jsonDocument struct {
+	Format  int           `json:"format"`
+	Verdict event.Verdict `json:"verdict"`
+	Runs    []jsonRun     `json:"runs"`
+}
+
+type jsonRun struct {
+	Profile    string          `json:"profile"`
+	SandboxID  string          `json:"sandbox_id"`
+	Runner     string          `json:"runner"`
+	Digest     string          `json:"digest"`
+	Verdict    event.Verdict   `json:"verdict"`
+	Steps      []jsonStep      `json:"steps"`
+	Dir        string          `json:"dir"`
+	Started    time.Time       `json:"started,omitzero"`
+	DurationMS int64           `json:"duration_ms"`
+	Failures   []jsonFailure   `json:"failures"`
+	Warnings   []string        `json:"warnings"`
+	Services   []jsonService   `json:"services"`
+	Operations []jsonOperation `json:"operations"`
+	Logs       string          `json:"logs,omitempty"`
+	Artifacts  string          `json:"artifacts,omitempty"`
+	KeptUntil  time.Time       `json:"kept_until,omitzero"`
+}
+
+type jsonStep struct {
+	Stage      string       `json:"stage"`
+	Name       string       `json:"name"`
+	Status     event.Status `json:"status"`
+	ExitCode   *int         `json:"exit_code"`
+	DurationMS int64        `json:"duration_ms"`
+	Attempts   int          `json:"attempts"`
+	Reason     string       `json:"reason,omitempty"`
+	Log        string       `json:"log,omitempty"`
+}
+
+type jsonOperation struct {
+	ID   string `json:"id"`
+	Kind string `json:"kind"`
+	jsonStep
+	Started time.Time `json:"started,omitzero"`
+	Cause   string    `json:"cause,omitempty"`
+	After   []string  `json:"after,omitempty"`
+	File    string    `json:"file,omitempty"`
+	Line    int       `json:"line,omitempty"`
+}
+
+type jsonFailure struct {
+	Operation string         `json:"operation,omitempty"`
+	Message   string         `json:"message"`
+	Evidence  []jsonEvidence `json:"evidence,omitempty"`
+	Fix       string         `json:"fix,omitempty"`
+}
+
+type jsonEvidence struct {
+	Title string `json:"title"`
+	Text  string `json:"text"`
+}
+
+type jsonService struct {
+	Name      string            `json:"name"`
+	Restarts  int               `json:"restarts"`
+	Addresses map[string]string `json:"addresses,omitempty"`
+	Log       string            `json:"log,omitempty"`
+}
+
+// WriteJSON writes the results as one document; without indent, on one line.
+func WriteJSON(w io.Writer, results []event.Result, indent bool) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	if indent {
+		encoder.SetIndent("", "  ")
+	}
+	return encoder.Encode(jsonDocument{Format: jsonFormat, Verdict: Verdict(results), Runs: each(results, newJSONRun)})
+}
+
+func newJSONRun(r event.Result) jsonRun {
+	return jsonRun{
+		Profile:    r.Profile,
+		SandboxID:  r.SandboxID,
+		Runner:     r.Runner,
+		Digest:     r.Digest,
+		Verdict:    r.Verdict,
+		Steps:      each(steps(r), newJSONStep),
+		Dir:        r.Dir,
+		Started:    r.Started.UTC(),
+		DurationMS: r.Duration.Milliseconds(),
+		Failures:   each(r.Failures, newJSONFailure),
+		Warnings:   each(r.Warnings, Clean),
+		Services:   each(r.Services, newJSONService),
+		Operations: each(r.Outcomes, newJSONOperation),
+		Logs:       r.Logs,
+		Artifacts:  r.Artifacts,
+		KeptUntil:  r.KeptUntil.UTC(),
+	}
+}
+
+func newJSONStep(o event.Outcome) jsonStep {
+	return jsonStep{
+		Stage: o.Stage, Name: o.Name, Status: o.Status, ExitCode: o.ExitCode,
+		DurationMS: o.Duration.Milliseconds(), Attempts: o.Attempts, Reason: Clean(o.Reason), Log: o.Log,
+	}
+}
+
+func newJSONOperation(o event.Outcome) jsonOperation {
+	return jsonOperation{
+		ID: o.ID, Kind: o.Kind, jsonStep: newJSONStep(o),
+		Started: o.Started.UTC(), Cause: o.Cause, After: o.After, File: o.File, Line: o.Line,
+	}
+}
+
+func newJSONFailure(f event.Failure) jsonFailure {
+	evidence := each(f.Evidence, func(e event.Evidence) jsonEvidence { return jsonEvidence{Clean(e.Title), Clean(e.Text)} })
+	return jsonFailure{Operation: f.Operation, Message: Clean(f.Message), Evidence: evidence, Fix: Clean(f.Fix)}
+}
+
+func newJSONService(s event.Service) jsonService {
+	addresses := map[string]string{}
+	for _, variable := range s.Addresses {
+		name, address, _ := strings.Cut(variable, "=")
+		addresses[name] = address
+	}
+	return jsonService{Name: s.Name, Restarts: s.Restarts, Addresses: addresses, Log: s.Log}
+}
+
+// each never returns nil, so that an empty list is [] in JSON.
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}

@@ -1,0 +1,172 @@
+// Package report shows runs to people and to programs: on the terminal, as
+// JSON, JUnit, HTML and Markdown, and to a State Hub.
+//
+// Every text in an event may come from a spec or from a program under test, so
+// all of it is cleaned before it is shown.
+package report
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/event"
+)
+
+const (
+	kindStep      = "step"
+	stageValidate = "validate"
+)
+
+// Verdict returns the worst verdict of the results: cancelled, then error, failed and passed.
+// A result without a known verdict counts as an error.
+func Verdict(results []event.Result) event.Verdict {
+	order := []event.Verdict{event.Passed, event.Failed, event.Error, event.Cancelled}
+	worst := 0
+	for _, r := range results {
+		rank := slices.Index(order, r.Verdict)
+		if rank < 0 {
+			rank = slices.Index(order, event.Error)
+		}
+		worst = max(worst, rank)
+	}
+	return order[worst]
+}
+
+func steps(r event.Result) []event.Outcome {
+	return slices.DeleteFunc(slices.Clone(r.Outcomes), func(o event.Outcome) bool { return o.Kind != kindStep })
+}
+
+// operationOf returns the operation that failed, or the zero one if the fault was not in any.
+func operationOf(r event.Result, f event.Failure) event.Operation {
+	for _, o := range r.Outcomes {
+		if o.ID == f.Operation {
+			return o.Operation
+		}
+	}
+	return event.Operation{}
+}
+
+// title names an operation: a step by its name alone, others as in "build web".
+func title(o event.Operation) string {
+	if o.Kind == kindStep {
+		return cleanLine(o.Name)
+	}
+	return cleanLine(o.Kind + " " + o.Name)
+}
+
+// place is where the spec asks for an operation, if that is known.
+func place(o event.Operation) string {
+	if o.File == "" || o.Line == 0 {
+		return cleanLine(o.File)
+	}
+	return fmt.Sprintf("%s:%d", cleanLine(o.File), o.Line)
+}
+
+// remark says what there is to know of an outcome besides its status and duration.
+func remark(o event.Outcome) string {
+	reason := cleanLine(o.Reason)
+	switch {
+	case o.Status == event.StatusSkipped || o.Status == event.StatusCancelled:
+		if !strings.HasPrefix(reason, string(o.Status)) {
+			return joinNonEmpty(": ", string(o.Status), reason)
+		}
+	case o.Attempts > 1:
+		return joinNonEmpty(", ", reason, count(o.Attempts, "attempt"))
+	}
+	return reason
+}
+
+// runName names a run by its profile and by as much of its folder as tells it from the other folders.
+func runName(profile, dir string, dirs []string) string {
+	others := slices.DeleteFunc(slices.Clone(dirs), func(other string) bool { return other == dir })
+	name, parts := profile, strings.Split(filepath.ToSlash(dir), "/")
+	for n := 1; len(others) > 0 && n <= len(parts); n++ {
+		end := strings.Join(parts[len(parts)-n:], "/")
+		name = end + "/" + profile
+		others = slices.DeleteFunc(others, func(other string) bool { return !strings.HasSuffix(filepath.ToSlash(other), "/"+end) })
+	}
+	return cleanLine(name)
+}
+
+// conclusion completes a sentence that begins with a run's name.
+func conclusion(r event.Result) string {
+	took := formatDuration(r.Duration)
+	switch r.Verdict {
+	case event.Passed, event.Failed:
+		return string(r.Verdict) + " in " + took
+	case event.Cancelled:
+		return "was cancelled after " + took
+	default:
+		return "ended in an error after " + took
+	}
+}
+
+// tally counts the validate steps, as in "2 steps passed, 1 failed".
+func tally(r event.Result) string {
+	counts := map[event.Status]int{}
+	for _, o := range steps(r) {
+		if o.Stage == stageValidate {
+			counts[o.Status]++
+		}
+	}
+	var parts []string
+	for _, status := range []event.Status{event.StatusPassed, event.StatusFailed, event.StatusCancelled, event.StatusSkipped} {
+		if n := counts[status]; n > 0 && parts == nil {
+			parts = append(parts, count(n, "step")+" "+string(status))
+		} else if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", status))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// cautions lists what deserves a look even in a run that passed.
+func cautions(r event.Result) []string {
+	all := each(r.Warnings, Clean)
+	for _, s := range r.Services {
+		if s.Restarts > 0 {
+			all = append(all, cleanLine(s.Name)+" restarted "+count(s.Restarts, "time"))
+		}
+	}
+	return all
+}
+
+func formatDuration(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return fmt.Sprintf("%dms", d.Milliseconds())
+	case d < time.Minute:
+		return fmt.Sprintf("%.1fs", d.Truncate(100*time.Millisecond).Seconds())
+	case d < time.Hour:
+		return fmt.Sprintf("%dm%02ds", d/time.Minute, d%time.Minute/time.Second)
+	default:
+		return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
+	}
+}
+
+func formatBytes(n int64) string {
+	switch size := float64(n); {
+	case size < 1e3:
+		return fmt.Sprintf("%d B", n)
+	case size < 1e6:
+		return fmt.Sprintf("%.0f kB", size/1e3)
+	case size < 1e9:
+		return fmt.Sprintf("%.1f MB", size/1e6)
+	default:
+		return fmt.Sprintf("%.1f GB", size/1e9)
+	}
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func joinNonEmpty(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}

@@ -1,0 +1,132 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/cuebox/cuebox/engine/event"
+)
+
+const (
+	// maxPassedRows is how many rows a stage spends on operations that passed and are not steps.
+	maxPassedRows = 10
+	// maxEvidenceWidth bounds a line of evidence; the log has the rest.
+	maxEvidenceWidth = 1000
+)
+
+// summary is what stays on the screen of a run. The verdict comes last, where the eye lands.
+func (t *Terminal) summary(r *run, result event.Result) []string {
+	blocks := [][]string{append([]string{t.heading(r)}, t.outcomeRows(r, result)...)}
+	for _, failure := range result.Failures {
+		blocks = append(blocks, t.failure(result, failure))
+	}
+	verdict := t.palette.verdict(result.Verdict, r.name+" "+conclusion(result))
+	blocks = append(blocks, t.cautions(r, result), t.places(r, result),
+		[]string{joinNonEmpty("  ", verdict, t.palette.paint(faint, tally(result)))})
+
+	var lines []string
+	for _, block := range blocks {
+		if len(block) > 0 {
+			lines = append(append(lines, ""), block...)
+		}
+	}
+	if !t.screen.used {
+		return lines[1:]
+	}
+	return lines
+}
+
+func (t *Terminal) outcomeRows(r *run, result event.Result) []string {
+	operations := each(result.Outcomes, newOperation)
+	var shown [][]*operation
+	var folded []int
+	stages := byStage(operations)
+	for _, stage := range stages {
+		rows, left := t.worthRepeating(r, stage)
+		shown, folded = append(shown, rows), append(folded, left)
+	}
+	r.titleWidth = 0
+	for _, op := range slices.Concat(shown...) {
+		r.titleWidth = max(r.titleWidth, min(ansi.StringWidth(op.title), maxTitle))
+	}
+	var lines []string
+	for i, stage := range stages {
+		lines = append(lines, t.stageRow(stage, time.Time{}))
+		for _, op := range shown[i] {
+			lines = append(lines, t.operationRow(r, op, time.Time{}))
+		}
+		if folded[i] > 0 {
+			lines = append(lines, t.palette.paint(faint, fmt.Sprintf("    … %d more", folded[i])))
+		}
+	}
+	return lines
+}
+
+// worthRepeating picks a stage's steps and failures and, unless a log has shown them, its slowest other operations.
+func (t *Terminal) worthRepeating(r *run, stage []*operation) (rows []*operation, left int) {
+	essential := 0
+	for _, op := range stage {
+		if urgency(op) > 0 {
+			essential++
+		} else if !t.options.Live || !r.notable(op, time.Time{}) {
+			continue
+		}
+		rows = append(rows, op)
+	}
+	return mostUrgent(rows, time.Time{}, essential+maxPassedRows)
+}
+
+func (t *Terminal) failure(result event.Result, f event.Failure) []string {
+	p := t.palette
+	message := each(cleanLines(f.Message), func(line string) string { return p.paint(bold, line) })
+	lines := hang(p.paint(bold+";"+red, "error:")+" ", message)
+	if at := place(operationOf(result, f)); at != "" {
+		lines = append(lines, "  "+p.paint(faint, "at")+" "+at)
+	}
+	for _, evidence := range f.Evidence {
+		lines = append(lines, "  "+p.paint(faint, cleanLine(evidence.Title)))
+		for _, line := range cleanLines(evidence.Text) {
+			lines = append(lines, "  "+p.quote(ansi.Truncate(line, maxEvidenceWidth, "…")))
+		}
+	}
+	return append(lines, hang("  "+p.paint(cyan, "fix:")+" ", cleanLines(f.Fix))...)
+}
+
+// cautions leaves out the warnings that stand right above the summary, as they do in the live view.
+func (t *Terminal) cautions(r *run, result event.Result) []string {
+	var lines []string
+	for _, caution := range cautions(result) {
+		if !t.options.Live || !slices.Contains(r.warned, caution) {
+			lines = append(lines, hang(t.palette.paint(yellow, "warning:")+" ", cleanLines(caution))...)
+		}
+	}
+	return lines
+}
+
+// places tells where the logs and artifacts are and, if the sandbox was kept, how to get in and out.
+func (t *Terminal) places(r *run, result event.Result) []string {
+	var lines []string
+	add := func(name string, values ...string) {
+		lines = append(lines, hang("  "+t.palette.paint(faint, padRight(name, len("artifacts")))+"  ", values)...)
+	}
+	if !r.rerun || len(result.Failures) > 0 {
+		add("logs", cleanLines(result.Logs)...)
+	}
+	add("artifacts", cleanLines(result.Artifacts)...)
+	if result.KeptUntil.IsZero() {
+		return lines
+	}
+	var addresses []string
+	for _, service := range result.Services {
+		addresses = append(addresses, each(service.Addresses, cleanLine)...)
+	}
+	id := cleanLine(result.SandboxID)
+	add("kept", "until "+result.KeptUntil.Format("Mon 2 Jan 15:04 MST"))
+	add("addresses", addresses...)
+	add("get in", "cuebox exec "+id+" -- sh", "cuebox logs "+id)
+	add("remove", "cuebox down "+id)
+	return lines
+}
