@@ -1,58 +1,17 @@
 package spec
 
-import (
-	"fmt"
-	"strings"
+import "github.com/cuebox/cuebox/spec/internal/source"
+
+type (
+	// Position is a place in a user's file: File, Line and Column. File is relative to the
+	// repository's root if it lies inside, or names a flag such as "--set"; Line is then zero.
+	Position = source.Position
+
+	// Problem is one mistake in what the user wrote: its Pos, its Field (a dotted path such
+	// as "profiles.e2e.validate.steps.api.timeout"), a Message and, where one is known, a Fix.
+	Problem = source.Problem
+
+	// Problems is the error for a spec that cannot be run as it is written.
+	// It is a slice that holds every [Problem] found.
+	Problems = source.Problems
 )
-
-// Position is a place in a user's file. File is relative to the repository's
-// root if it lies inside, or names a flag such as "--set"; Line is then zero.
-type Position struct {
-	File   string `json:"file"`
-	Line   int    `json:"line,omitempty"`
-	Column int    `json:"column,omitempty"`
-}
-
-func (p Position) String() string {
-	switch {
-	case p.Line == 0:
-		return p.File
-	case p.Column == 0:
-		return fmt.Sprintf("%s:%d", p.File, p.Line)
-	}
-	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
-}
-
-// Problem is one mistake in what the user wrote.
-type Problem struct {
-	Pos Position `json:"position,omitzero"`
-	// Field is a dotted path, such as "profiles.e2e.validate.steps.api.timeout".
-	Field   string `json:"field,omitempty"`
-	Message string `json:"message"`
-	Fix     string `json:"fix,omitempty"`
-}
-
-func (p Problem) String() string {
-	var text strings.Builder
-	for _, part := range []string{p.Pos.String(), p.Field} {
-		if part != "" {
-			text.WriteString(part + ": ")
-		}
-	}
-	text.WriteString(p.Message)
-	if p.Fix != "" {
-		text.WriteString("\n    " + strings.ReplaceAll(p.Fix, "\n", "\n    "))
-	}
-	return text.String()
-}
-
-// Problems is the error for a spec that cannot be run as it is written. It holds every mistake found.
-type Problems []Problem
-
-func (ps Problems) Error() string {
-	lines := make([]string, len(ps))
-	for i, p := range ps {
-		lines[i] = p.String()
-	}
-	return strings.Join(lines, "\n")
-}

@@ -1,0 +1,203 @@
+// The fields of a cuebox spec. Profiles are checked against #Profile after
+// `extends` and `--set` are applied, so any field may also be null, which removes it.
+package schema
+
+#Spec: {
+	// The version of this format.
+	version?: 1
+	// Values that `--input NAME=VALUE` sets. In CUE files only.
+	inputs?: [string]: _
+	// The ways to run this repository's checks.
+	profiles?: [#Name]: #Profile
+}
+
+#Profile: {
+	// Another profile or a built-in. Maps merge, lists replace, null removes.
+	extends?: #Text
+	// The first that is present and can meet the constraints is used.
+	runners?: [...#Runner]
+	// How the sandbox gets its view of the repository.
+	workspace: #Workspace
+	// Variables for steps, processes and Compose interpolation.
+	env?: #Env
+	// Names, or patterns with *, of the caller's variables that steps and processes get.
+	pass_env?: [...#Variable]
+	// Variables whose values are masked in all output.
+	secrets?: [#Identifier]: #Secret
+	// What is started before the checks run.
+	provision: #Provision
+	// The checks. They decide the verdict.
+	validate: #Validate
+	// How the sandbox ends.
+	teardown: #Teardown
+	// The bounds of a run.
+	constraints: #Constraints
+	// How watch mode reacts to changes.
+	watch: #Watch
+}
+
+#Workspace: {
+	// A private copy, a Git worktree, or the checkout itself.
+	strategy: *"copy_on_write" | "git_worktree" | "none"
+	// Globs of what is left out of the workspace.
+	exclude?: [...#Glob]
+	// The commit, branch or tag that git_worktree checks out.
+	ref?: #Text
+	// Folders, such as node_modules, that carry over between runs.
+	cache?: [...#Path]
+}
+
+#Secret: {
+	// The caller's variable that holds the value.
+	env?: #Variable
+	// The file that holds the value.
+	file?: #Text
+}
+
+#Provision: {
+	// The Compose stack.
+	compose?: #Compose
+	// Long-running processes on the host.
+	processes?: [#Name]: #Process
+	// When a service or process counts as ready.
+	ready?: [#Text]: #Probe
+	// Commands that prepare the sandbox.
+	steps?: [#Name]: #Step
+	// Run steps as their needs allow, not in written order.
+	parallel?: bool
+}
+
+#Compose: {
+	// Compose files, merged in order. By default they are looked for in e2e/, then in the root.
+	files?: [...#Text]
+	// Compose profiles to enable.
+	profiles?: [...#Text]
+	// Files of variables for interpolation, in place of .env.
+	env_files?: [...#Text]
+	// Services in Compose's own syntax, merged over the files.
+	services?: [#Name]: {...}
+	// Start only these services and what they depend on.
+	up?: [...#Name]
+	// Keep the declared host ports and container names, or let the engine pick ports.
+	ports: *"declared" | "ephemeral"
+}
+
+#Process: {
+	// A script, or a program and its arguments.
+	run!: #Run
+	// The shell that runs a script.
+	shell: #Shell
+	// A fixed value for $PORT, in place of a free port.
+	port?: int & >=1 & <=65535
+	// Provision steps, services and processes to wait for.
+	needs?: [...#Name]
+	// Variables for this process alone.
+	env?: #Env
+	// The working folder, within the workspace.
+	dir?: #Path
+	// Globs of the files whose changes restart this process in watch mode.
+	sources?: [...#Glob]
+}
+
+#Probe: {
+	// A URL that must answer with success, such as http://web:80/health.
+	http?: #Text
+	// An address that must accept a connection, such as db:5432.
+	tcp?: #Text
+	// A command that must exit with 0.
+	run?: #Run
+	// The shell that runs a script.
+	shell: #Shell
+	// The service in which run runs, if not the one that is probed.
+	service?: #Name
+	// A regular expression that a line of output must match.
+	log?: #Text
+	// Marks a job: it is ready when it has exited with 0.
+	exit?: 0
+	// How long to wait.
+	timeout?: #Limit
+}
+
+#Validate: {
+	// Commands that must all pass.
+	steps?: [#Name]: #Step
+	// Run steps as their needs allow, not in written order.
+	parallel?: bool
+}
+
+#Step: {
+	// A script, or a program and its arguments.
+	run?: #Run
+	// The shell that runs a script.
+	shell: #Shell
+	// Run in this service's container.
+	service?: #Name
+	// Run in a one-off container of the service, by default with its own command.
+	fresh?: bool
+	// Run in a container of this image, with the workspace at /workspace.
+	image?: #Text
+	// Steps, services and processes to wait for.
+	needs?: [...#Name]
+	// Variables for this step alone.
+	env?: #Env
+	// The working folder.
+	dir?: #Text
+	// How long the step may take.
+	timeout?: #Limit
+	// How often to try again after a failure.
+	retries?: int & >=0 & <=100
+	// Globs of the files whose changes rerun this step in watch mode.
+	sources?: [...#Glob]
+}
+
+#Teardown: {
+	// Commands that run before the sandbox is removed, after a failure too.
+	steps?: [#Name]: #Step
+	// Run steps as their needs allow, not in written order.
+	parallel?: bool
+	// When the sandbox is removed.
+	cleanup: *"always" | "on_success" | "never"
+	// Globs of workspace files to save.
+	artifacts?: [...#Glob]
+	// How long services and processes get to stop before they are killed.
+	grace: *"0s" | #Duration
+}
+
+#Constraints: {
+	// How long a run may take.
+	timeout: *"30m" | #Limit
+	// How long a kept sandbox lives.
+	ttl: *"4h" | #Limit
+	// How long a kept sandbox may live, however often it is extended.
+	max_ttl: *"24h" | #Limit
+}
+
+#Watch: {
+	// Globs of the files to watch, in place of the whole repository.
+	paths?: [...#Glob]
+	// Globs of files whose changes do not count.
+	ignore?: [...#Glob]
+	// Services that get empty volumes before each rerun.
+	reset?: [...#Name]
+	// Services that reload their mounted files themselves.
+	live?: [...#Name]
+}
+
+#Runner: "podman" | "docker" | "wsl2" | "local"
+#Shell:  *"sh" | "bash" | "powershell"
+#Run:    #Text | [...#Scalar]
+#Env: [#Variable]: #Scalar
+
+// A number or a boolean stands for its written form.
+#Scalar: string | number | bool
+
+#Text:       =~"\\S"                            @want("a string that is not empty")
+#Name:       =~"^[A-Za-z0-9_][A-Za-z0-9_.-]*$" @want("a name of letters, digits, '_', '-' and '.'")
+#Identifier: =~"^[A-Za-z_][A-Za-z0-9_]*$"      @want("a name of letters, digits and '_'")
+#Variable:   =~"^[^=\\s]+$"                     @want("a variable's name, without '=' or spaces")
+
+// cuebox checks more of these than a pattern can say.
+#Path:     =~"\\S"                               @format(path) @want("a path")
+#Glob:     =~"\\S"                               @format(glob) @want("a glob")
+#Duration: =~"^([0-9]+(\\.[0-9]+)?(ms|[smhd]))+$" @format(duration) @want("a duration")
+#Limit:    =~"^([0-9]+(\\.[0-9]+)?(ms|[smhd]))+$" @format(limit) @want("a duration")

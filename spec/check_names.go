@@ -1,0 +1,256 @@
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/cuebox/cuebox/spec/internal/source"
+	"github.com/cuebox/cuebox/spec/internal/tree"
+)
+
+// role is what a name stands for.
+type role string
+
+const (
+	roleService role = "service"
+	roleProcess role = "process"
+	roleStep    role = "step"
+)
+
+// member is what bears a name in the one namespace of steps, services and processes.
+type member struct {
+	entry
+	role role
+}
+
+// namespace checks the names that a profile uses.
+type namespace struct {
+	*draft
+	members  map[string]member
+	services types.Services
+	// started holds the services that `up` starts; nil means all.
+	started map[string]bool
+	// partial means that some names are not known, for a reason that has been reported.
+	partial bool
+}
+
+func (d *draft) checkNames() {
+	n := d.namespace()
+	for _, up := range d.tree.Get("provision", "compose", "up").Strings() {
+		n.lookup(up, "provision.compose.up", roleService)
+	}
+	for _, key := range []string{"reset", "live"} {
+		for _, name := range d.tree.Get("watch", key).Strings() {
+			n.lookup(name, "watch."+key, roleService)
+		}
+	}
+	for _, probe := range d.probes() {
+		n.checkProbeNames(probe)
+	}
+	waiters := slices.Concat(d.processes(), d.steps())
+	for _, e := range waiters {
+		n.checkNeeds(e)
+		if service := e.Get("service"); service.Is(tree.String) && n.lookup(service, e.field+".service", roleService) && !strings.EqualFold(e.Get("fresh").Value(), "true") {
+			n.checkStarted(service, e.field+".service")
+		}
+	}
+	n.checkCycles(waiters)
+}
+
+func (d *draft) namespace() *namespace {
+	n := &namespace{draft: d, members: map[string]member{}}
+	n.partial = slices.ContainsFunc([][]string{
+		{"provision"}, {"validate"}, {"provision", "compose"}, {"provision", "processes"}, {"provision", "steps"}, {"validate", "steps"},
+	}, func(path []string) bool { return d.tree.Get(path...).Is(tree.Invalid) })
+	if c := d.profile.Provision.Compose; c != nil && c.Project == nil {
+		n.partial = true
+	} else if c != nil {
+		n.services = c.Project.Services
+		for name := range n.services {
+			n.members[name] = member{entry{Node: &tree.Node{Pos: c.Positions["services."+name]}}, roleService}
+		}
+		if len(c.Up) > 0 {
+			n.started = map[string]bool{}
+			n.start(c.Up)
+		}
+	}
+	n.declare(d.processes(), roleProcess)
+	n.declare(d.steps(), roleStep)
+	return n
+}
+
+func (n *namespace) start(services []string) {
+	for _, name := range services {
+		if !n.started[name] {
+			n.started[name] = true
+			n.start(slices.Collect(maps.Keys(n.services[name].DependsOn)))
+		}
+	}
+}
+
+func (n *namespace) declare(entries []entry, r role) {
+	for _, e := range entries {
+		if other, taken := n.members[e.Key]; taken {
+			n.report(e.Node, e.field, fmt.Sprintf("the name %q is taken by the %s at %s", e.Key, other.role, other.Pos),
+				"steps, services and processes share one namespace: rename one")
+		} else {
+			n.members[e.Key] = member{e, r}
+		}
+	}
+}
+
+// lookup reports whether a name stands for something in one of the roles, and complains if not.
+func (n *namespace) lookup(name *tree.Node, field string, roles ...role) bool {
+	found, ok := n.members[name.Text]
+	if ok && slices.Contains(roles, found.role) {
+		return true
+	}
+	wanted := string(roles[0])
+	for _, r := range roles[1:] {
+		wanted += " or " + string(r)
+	}
+	switch {
+	case n.partial:
+	case ok:
+		n.report(name, field, fmt.Sprintf("%q is a %s, not a %s", name.Text, found.role, wanted), "")
+	case slices.Contains(n.disabled, name.Text):
+		n.report(name, field, fmt.Sprintf("the service %q is in a Compose profile that is not enabled", name.Text), "add its profile to provision.compose.profiles")
+	default:
+		n.report(name, field, fmt.Sprintf("unknown %s %q", wanted, name.Text), n.suggest(name.Text, roles))
+	}
+	return false
+}
+
+func (n *namespace) suggest(name string, roles []role) string {
+	const worthSuggesting = 100 // beyond this many problems, hints cost time and help nobody
+	if len(n.problems) > worthSuggesting {
+		return ""
+	}
+	var candidates []string
+	for candidate, m := range n.members {
+		if slices.Contains(roles, m.role) {
+			candidates = append(candidates, candidate)
+		}
+	}
+	if len(candidates) == 0 && n.profile.Provision.Compose == nil {
+		return `the profile has no services: add provision.compose, or extends: "compose-e2e"`
+	}
+	slices.Sort(candidates)
+	return source.Suggest(name, candidates)
+}
+
+func (n *namespace) checkStarted(name *tree.Node, field string) {
+	if n.members[name.Text].role == roleService && n.started != nil && !n.started[name.Text] {
+		n.report(name, field, fmt.Sprintf("the service %q is not started", name.Text), "add it to provision.compose.up")
+	}
+}
+
+func (n *namespace) checkNeeds(e entry) {
+	field := e.field + ".needs"
+	for _, need := range e.Get("needs").Strings() {
+		if !n.lookup(need, field, roleStep, roleService, roleProcess) {
+			continue
+		}
+		n.checkStarted(need, field)
+		if stage := n.members[need.Text].stage; stage > e.stage {
+			n.report(need, field, fmt.Sprintf("%q is a %s step, and %s comes first", need.Text, stages[stage], stages[e.stage]), "move one of them to the other's stage")
+		}
+	}
+}
+
+// checkCycles visits each member once, depth first, and reports each need that closes a cycle.
+func (n *namespace) checkCycles(waiters []entry) {
+	var chain []string
+	onChain, done := map[string]int{}, map[string]bool{}
+	var visit func(e entry)
+	visit = func(e entry) {
+		if done[e.Key] {
+			return
+		}
+		onChain[e.Key], chain = len(chain), append(chain, e.Key)
+		for _, need := range e.Get("needs").Strings() {
+			if start, ok := onChain[need.Text]; ok {
+				n.report(need, e.field+".needs", "needs form a cycle: "+strings.Join(chain[start:], " -> ")+" -> "+need.Text, "remove one of these needs")
+			} else if next, ok := n.members[need.Text]; ok && next.role != roleService && next.stage == e.stage {
+				visit(next.entry)
+			}
+		}
+		delete(onChain, e.Key)
+		done[e.Key], chain = true, chain[:len(chain)-1]
+	}
+	for _, e := range waiters {
+		visit(e)
+	}
+}
+
+func (n *namespace) checkProbeNames(probe entry) {
+	if service := probe.Get("service"); service.Is(tree.String) && n.lookup(service, probe.field+".service", roleService) {
+		n.checkStarted(service, probe.field+".service")
+	}
+	anyName := probe.HoldsInvalid()
+	for _, key := range []string{"http", "tcp"} {
+		if address := probe.Get(key); address.Is(tree.String) && !n.checkAddress(address, probe.field+"."+key) {
+			anyName = true
+		}
+	}
+	name := &tree.Node{Pos: probe.Pos, Text: probe.Key}
+	if !anyName && n.lookup(name, probe.field, roleService, roleProcess) {
+		n.checkStarted(name, probe.field)
+	}
+}
+
+// checkAddress checks a probe's http or tcp, and reports whether it names something in the stack.
+func (n *namespace) checkAddress(address *tree.Node, field string) bool {
+	text, example := address.Text, "http://web:80/health"
+	if address.Key == "tcp" {
+		text, example = "http://"+text, "db:5432"
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || !validPort(u.Port()) ||
+		strings.Contains(u.Host, "$") || address.Key == "tcp" && u.Host != address.Text {
+		n.report(address, field, fmt.Sprintf("%q is not an address to probe", address.Text), fmt.Sprintf("name a service or process and its own port, as in %q", example))
+		return false
+	}
+	host := u.Hostname()
+	if address.Key == "tcp" && u.Port() == "" && (isLocal(host) || n.members[host].role == roleService) {
+		n.report(address, field, fmt.Sprintf("%q has no port", host), "only a process may be named without one")
+	}
+	if isLocal(host) {
+		return false
+	}
+	return n.isAlias(host) || n.lookup(&tree.Node{Pos: address.Pos, Text: host}, field, roleService, roleProcess)
+}
+
+func validPort(port string) bool {
+	number, err := strconv.ParseUint(port, 10, 16)
+	return port == "" || err == nil && number > 0
+}
+
+func isLocal(host string) bool {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.IsLoopback() || address.IsUnspecified()
+	}
+	return strings.EqualFold(host, "localhost")
+}
+
+// isAlias reports whether a service answers to host under a name that is not its own.
+func (n *namespace) isAlias(host string) bool {
+	for _, service := range n.services {
+		if service.ContainerName == host {
+			return true
+		}
+		for _, network := range service.Networks {
+			if network != nil && slices.Contains(network.Aliases, host) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,182 @@
+// Package compose loads a Compose project as Docker Compose would, and keeps
+// track of the files and variables that went into it.
+package compose
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/cuebox/cuebox/spec/internal/source"
+	"github.com/cuebox/cuebox/spec/internal/tree"
+)
+
+// MaxServices bounds a project.
+const MaxServices = 500
+
+// Request is what a profile says about its Compose project.
+type Request struct {
+	// Pos and Field say where, for problems that have no better place.
+	Pos   source.Position
+	Field string
+	Name  string
+
+	Files, EnvFiles, Profiles []*tree.Node
+	// Discover means that files of the standard names are looked for.
+	Discover bool
+	// Overlay is a map of services to merge over the files.
+	Overlay *tree.Node
+	// Enable names services whose Compose profiles are enabled. Other names are ignored.
+	Enable []string
+	// Env and Secrets come before the caller's variables in interpolation.
+	Env, Secrets map[string]string
+}
+
+// Result is a loaded project. Its paths, but for those within Project, are as [source.Root.Name] gives them.
+type Result struct {
+	Project                   *types.Project
+	Files, EnvFiles, Profiles []string
+	// Read holds every file that was read, and Disabled the services that were left out.
+	Read, Disabled []string
+	Variables      []Variable
+	Positions      map[string]source.Position
+	Warnings       source.Problems
+}
+
+// job is one load.
+type job struct {
+	Request
+	root     source.Root
+	vars     *variables
+	dir      string
+	configs  []types.ConfigFile
+	layers   []layer
+	scanned  map[string]bool
+	result   Result
+	problems source.Problems
+}
+
+func load(ctx context.Context, root source.Root, request Request, vars *variables) (Result, error) {
+	j := &job{Request: request, root: root, vars: vars, dir: string(root), scanned: map[string]bool{}}
+	var err error
+	logged := captureLog(func() {
+		j.readFiles()
+		if err = j.problems.Err(); err == nil {
+			err = j.build(ctx)
+		}
+	})
+	if err != nil {
+		return Result{}, j.explain(err)
+	}
+	j.result.Variables = vars.asked()
+	j.result.Positions = j.positions()
+	j.result.Warnings = append(j.result.Warnings, j.warnings(logged)...).Sorted()
+	return j.result, nil
+}
+
+// build runs compose-go, which panics on some files that its schema lets through.
+func (j *job) build(ctx context.Context) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a value in the Compose files has the wrong type (%v)", cause)
+		}
+	}()
+	details := types.ConfigDetails{WorkingDir: j.dir, ConfigFiles: j.configs, Environment: j.vars.mapping(j.passedThrough())}
+	configure := func(o *loader.Options) {
+		o.SetProjectName(j.Name, true)
+		o.SkipResolveEnvironment = true
+		o.Interpolate.Substitute = j.vars.substitute
+	}
+	model, err := loader.LoadModelWithContext(ctx, details, configure)
+	if err != nil {
+		return err
+	}
+	services, _ := model["services"].(map[string]any)
+	if len(services) > MaxServices {
+		return tooManyServices(j.Pos, len(services))
+	}
+	j.result.Profiles = j.enabledProfiles(services)
+	options := loader.ToOptions(&details, []func(*loader.Options){configure, loader.WithProfiles(j.result.Profiles)})
+	project, err := loader.ModelToProject(model, options, details)
+	if err != nil {
+		return err
+	}
+	j.checkProfiles(project)
+	if err := j.resolveEnvironments(project); err != nil {
+		return err
+	}
+	j.narrow(project)
+	return nil
+}
+
+func tooManyServices(pos source.Position, count int) error {
+	return source.Problems{{Pos: pos, Message: fmt.Sprintf("the project has %d services, and the limit is %d", count, MaxServices)}}
+}
+
+// enabledProfiles returns the profiles that are asked for, and those of the services that the spec names.
+func (j *job) enabledProfiles(services map[string]any) []string {
+	var enabled []string
+	for _, profile := range j.Profiles {
+		enabled = append(enabled, profile.Text)
+	}
+	if len(enabled) == 0 {
+		enabled = strings.FieldsFunc(j.vars.setting("COMPOSE_PROFILES"), func(r rune) bool { return r == ',' || r == ' ' })
+	}
+	asked := slices.Clone(enabled)
+	for _, name := range j.Enable {
+		service, _ := services[name].(map[string]any)
+		written, _ := service["profiles"].([]any)
+		var own []string
+		for _, profile := range written {
+			own = append(own, fmt.Sprint(profile))
+		}
+		if !slices.ContainsFunc(asked, func(profile string) bool { return profile == "*" || slices.Contains(own, profile) }) {
+			enabled = append(enabled, own...)
+		}
+	}
+	slices.Sort(enabled)
+	return slices.Compact(enabled)
+}
+
+// checkProfiles warns of a profile that no service has, which Compose passes over in silence.
+func (j *job) checkProfiles(project *types.Project) {
+	known := project.AllServices().GetProfiles()
+	slices.Sort(known)
+	for _, profile := range j.Profiles {
+		if profile.Text != "*" && !slices.Contains(known, profile.Text) {
+			j.result.Warnings = append(j.result.Warnings, source.Problem{
+				Pos: profile.Pos, Message: fmt.Sprintf("no service is in the Compose profile %q", profile.Text), Fix: source.Suggest(profile.Text, known),
+			})
+		}
+	}
+}
+
+// narrow drops what the enabled services do not use, the caller's environment above all.
+func (j *job) narrow(project *types.Project) {
+	j.result.Disabled = slices.Sorted(maps.Keys(project.DisabledServices))
+	all := project.Environment
+	project.DisabledServices, project.Environment = nil, nil
+	project = project.WithoutUnnecessaryResources()
+	project.Environment = types.Mapping{}
+	keep := func(name string) {
+		if value, ok := all[name]; ok {
+			project.Environment[name] = value
+		}
+	}
+	for _, secret := range project.Secrets {
+		keep(secret.Environment)
+	}
+	for _, config := range project.Configs {
+		keep(config.Environment)
+	}
+	for _, file := range j.result.Files {
+		project.ComposeFiles = append(project.ComposeFiles, j.root.Abs(filepath.FromSlash(file)))
+	}
+	j.result.Project = project
+}

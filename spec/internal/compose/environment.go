@@ -1,0 +1,193 @@
+package compose
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/dotenv"
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/cuebox/cuebox/spec/internal/source"
+	"github.com/cuebox/cuebox/spec/internal/tree"
+)
+
+// readEnvFiles adds the variables of the project's env files. A later file wins over an earlier one, and all else over both.
+func (j *job) readEnvFiles() {
+	files := j.EnvFiles
+	if standard := j.root.Find(filepath.Join(j.dir, ".env")); len(files) == 0 && standard != "" && j.root.Check(standard) == nil {
+		files = j.nodes([]string{standard})
+	}
+	fromFiles := map[string]Variable{}
+	for _, file := range files {
+		values, err := j.parseEnvFile(file.Text, "", func(name string) (string, bool) {
+			if _, ok := j.vars.find(name); ok {
+				return j.vars.lookup(name)
+			}
+			earlier, ok := fromFiles[name]
+			return earlier.Value, ok
+		})
+		if err != nil {
+			j.problems.Add(file.Pos, j.Field+".env_files", err)
+		}
+		j.result.EnvFiles = append(j.result.EnvFiles, j.root.Name(file.Text))
+		for name, value := range values {
+			fromFiles[name] = Variable{name, value, j.root.Name(file.Text)}
+		}
+	}
+	for name, variable := range fromFiles {
+		if _, ok := j.vars.values[name]; !ok {
+			j.vars.values[name] = variable
+		}
+	}
+}
+
+var dotenvPlace = regexp.MustCompile(`^line (\d+): `)
+
+func (j *job) parseEnvFile(path, format string, lookup dotenv.LookupFn) (map[string]string, error) {
+	text, err := j.read(path)
+	if err != nil {
+		return nil, err
+	}
+	switch format {
+	case "raw":
+		return parseRaw(string(text), lookup), nil
+	case "", dotenv.DotEnv:
+	default:
+		return nil, fmt.Errorf(`unknown env file format %q: leave it out, or write "raw"`, format)
+	}
+	values, err := dotenv.ParseWithLookup(bytes.NewReader(text), lookup)
+	if err != nil {
+		problem := source.Problem{Pos: source.Position{File: j.root.Name(path)}, Message: err.Error(), Fix: "write each line as NAME=VALUE"}
+		if place := dotenvPlace.FindStringSubmatch(problem.Message); place != nil {
+			problem.Pos.Line, _ = strconv.Atoi(place[1])
+			problem.Message = problem.Message[len(place[0]):]
+		}
+		return nil, source.Problems{problem}
+	}
+	return values, nil
+}
+
+// parseRaw reads the format of `docker run --env-file`, which has no quoting or interpolation.
+func parseRaw(text string, lookup dotenv.LookupFn) map[string]string {
+	values := map[string]string{}
+	for line := range strings.SplitSeq(text, "\n") {
+		if line = strings.TrimLeft(line, " \t"); line == "" || line[0] == '#' {
+			continue
+		}
+		name, value, ok := strings.Cut(line, "=")
+		if !ok {
+			value, ok = lookup(name)
+		}
+		if ok {
+			values[name] = value
+		}
+	}
+	return values
+}
+
+// resolveEnvironments folds each service's env files into its environment. compose-go
+// can, but would neither decode the files nor say which variables they use.
+func (j *job) resolveEnvironments(project *types.Project) error {
+	passed := j.passedThrough()
+	var problems source.Problems
+	for name, service := range project.Services {
+		j.recordPassed(service, passed)
+		containers := []*types.ContainerSpec{&service.ContainerSpec}
+		for i := range service.PreStart {
+			containers = append(containers, &service.PreStart[i].ContainerSpec)
+		}
+		for _, container := range containers {
+			if err := j.resolveEnvironment(container); err != nil {
+				problems.Add(cmp.Or(j.locate("", "services", name, "env_file"), j.Pos), tree.Join("services", name)+".env_file", err)
+			}
+		}
+		for _, file := range service.LabelFiles {
+			j.result.Read = append(j.result.Read, j.root.Name(file))
+		}
+		project.Services[name] = service
+	}
+	return problems.Err()
+}
+
+func (j *job) resolveEnvironment(container *types.ContainerSpec) error {
+	own := container.Environment.Resolve(j.vars.lookup)
+	merged := own.ToMapping()
+	for _, file := range container.EnvFiles {
+		if !bool(file.Required) && j.root.Find(file.Path) == "" {
+			continue
+		}
+		values, err := j.parseEnvFile(file.Path, file.Format, func(name string) (string, bool) {
+			if _, ok := j.vars.find(name); ok {
+				return j.vars.lookup(name)
+			}
+			if value := own[name]; value != nil {
+				return *value, true
+			}
+			value, ok := merged[name]
+			return value, ok
+		})
+		if err != nil {
+			return err
+		}
+		maps.Copy(merged, values)
+	}
+	container.Environment, container.EnvFiles = merged.ToMappingWithEquals().OverrideBy(own), nil
+	return nil
+}
+
+// passedThrough returns the names that any file lists without a value, to be taken from outside.
+func (j *job) passedThrough() []string {
+	var names []string
+	for _, l := range j.layers {
+		for _, service := range l.Get("services").Fields() {
+			names = slices.Concat(names, bareNames(service.Get("environment")), bareNames(service.Get("build", "args")))
+		}
+		for _, resource := range slices.Concat(l.Get("secrets").Fields(), l.Get("configs").Fields()) {
+			if name, _ := j.vars.preview(resource.Get("environment").Value()); name != "" {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func bareNames(variables *tree.Node) []string {
+	var names []string
+	for _, item := range variables.Items() {
+		if !strings.Contains(item.Text, "=") {
+			names = append(names, item.Text)
+		}
+	}
+	for _, field := range variables.Fields() {
+		if field.Kind == tree.Null {
+			names = append(names, field.Key)
+		}
+	}
+	return names
+}
+
+// recordPassed records the variables that compose-go has filled in for a service.
+func (j *job) recordPassed(service types.ServiceConfig, passed []string) {
+	lists := []types.MappingWithEquals{service.Environment}
+	if service.Build != nil {
+		lists = append(lists, service.Build.Args)
+	}
+	for _, name := range passed {
+		for _, list := range lists {
+			value := list[name]
+			if found, ok := j.vars.find(name); value != nil && ok && found.Value == *value {
+				j.vars.lookup(name)
+			} else if value != nil && !ok {
+				j.vars.recordIncluded(name, *value)
+			}
+		}
+	}
+}

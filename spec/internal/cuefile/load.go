@@ -1,0 +1,132 @@
+// Package cuefile evaluates a CUE spec, without the schema, into a tree.
+package cuefile
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cuelang.org/go/cue"
+	"cuelang.org/go/cue/ast"
+	"cuelang.org/go/cue/build"
+	"cuelang.org/go/cue/cuecontext"
+	"cuelang.org/go/cue/load"
+	"cuelang.org/go/cue/parser"
+
+	"github.com/cuebox/cuebox/spec/internal/source"
+	"github.com/cuebox/cuebox/spec/internal/tree"
+)
+
+// Request names a spec and what it is evaluated with.
+type Request struct {
+	Root source.Root
+	Path string
+	Text []byte
+	// Inputs holds NAME=VALUE pairs.
+	Inputs []string
+	// Environ tells CUE where the modules that a package imports are.
+	Environ []string
+}
+
+// Result is an evaluated spec. A field that has no usable value is an invalid
+// node, so that it hides no other mistake.
+type Result struct {
+	Tree  *tree.Node
+	Files []string
+}
+
+// Load evaluates a spec under a watchdog.
+func Load(ctx context.Context, request Request) (Result, error) {
+	return watchdog{maxTime, maxHeap}.run(ctx, request.Root.Name(request.Path), request.evaluate)
+}
+
+// Trusted evaluates CUE that is part of the program. Its values have the position "name".
+func Trusted(name, text string) *tree.Node {
+	c := converter{fallback: source.Position{File: name}}
+	return c.convert(cuecontext.New().CompileString(text), c.fallback, 0)
+}
+
+func (r Request) evaluate() (Result, error) {
+	c := converter{root: r.Root, fallback: source.Position{File: r.Root.Name(r.Path)}}
+	file, err := parser.ParseFile(r.Path, r.Text)
+	if err != nil {
+		return Result{}, c.problems(err, c.fallback, true)
+	}
+	value, files, err := r.build(file)
+	if err != nil {
+		return Result{}, c.problems(err, c.fallback, true)
+	}
+	if value, err = c.withInputs(value, r.Inputs); err != nil {
+		return Result{}, err
+	}
+	node := c.convert(value, c.fallback, 0)
+	switch {
+	case c.tooLarge:
+		return Result{}, source.Problems{tree.TooLarge(c.fallback)}
+	case node.Kind == tree.Invalid:
+		return Result{}, c.problems(value.Validate(cue.Concrete(true)), c.fallback, true)
+	}
+	// Hidden fields and definitions are not in the tree, but may be where the fault is.
+	if err := value.Err(); err != nil && !c.foundInvalid {
+		return Result{}, c.problems(err, c.fallback, true)
+	}
+	return Result{Tree: node, Files: files}, nil
+}
+
+// build compiles a lone file directly, and anything else as CUE's own tool would.
+func (r Request) build(file *ast.File) (cue.Value, []string, error) {
+	if file.PackageName() == "" && !importsModules(file) {
+		return cuecontext.New().BuildFile(file), []string{r.Root.Name(r.Path)}, nil
+	}
+	target := "./" + filepath.Base(r.Path)
+	if file.PackageName() != "" {
+		target = ".:" + file.PackageName()
+	}
+	overlay, err := r.cleanSiblings()
+	if err != nil {
+		return cue.Value{}, nil, err
+	}
+	instance := load.Instances([]string{target}, &load.Config{
+		Dir:     filepath.Dir(r.Path),
+		Env:     append([]string{}, r.Environ...), // nil would mean this process's
+		Overlay: overlay,
+	})[0]
+	if instance.Err != nil {
+		return cue.Value{}, nil, instance.Err
+	}
+	var files []string
+	for _, part := range append([]*build.Instance{instance}, instance.Dependencies()...) {
+		for _, file := range part.BuildFiles {
+			files = append(files, r.Root.Name(file.Filename))
+		}
+	}
+	return cuecontext.New().BuildInstance(instance), files, nil
+}
+
+// cleanSiblings reads the CUE files beside the spec, so that they too may be saved in any way.
+func (r Request) cleanSiblings() (map[string]load.Source, error) {
+	overlay := map[string]load.Source{}
+	entries, err := os.ReadDir(filepath.Dir(r.Path))
+	for _, entry := range entries {
+		path := filepath.Join(filepath.Dir(r.Path), entry.Name())
+		if filepath.Ext(path) != ".cue" || !(entry.Type().IsRegular() || path == r.Path) {
+			continue
+		}
+		text, err := r.Root.Read(path)
+		if err != nil {
+			return nil, err
+		}
+		overlay[path] = load.FromBytes(text)
+	}
+	return overlay, err
+}
+
+// importsModules reports whether a file imports more than the standard library, whose paths have no domain.
+func importsModules(file *ast.File) bool {
+	return slices.ContainsFunc(slices.Collect(file.ImportSpecs()), func(spec *ast.ImportSpec) bool {
+		domain, _, _ := strings.Cut(spec.Path.Value, "/")
+		return strings.Contains(domain, ".")
+	})
+}

@@ -1,0 +1,186 @@
+package tree
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/cuebox/cuebox/spec/internal/source"
+)
+
+// ParseYAML returns the documents in a file that are not empty.
+func ParseYAML(file string, text []byte) ([]*Node, error) {
+	r := yamlReader{file: file}
+	var documents []*Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, r.problems.Err()
+		} else if err != nil {
+			return nil, source.Problems{syntaxProblem(file, text, err)}
+		}
+		for _, content := range document.Content {
+			if !r.withinLimits(content, 0) {
+				return nil, source.Problems{TooLarge(source.Position{File: file})}
+			}
+			if node := r.read(content); node.Kind != Null {
+				documents = append(documents, node)
+			}
+		}
+	}
+}
+
+var yamlPlace = regexp.MustCompile(`^(?:yaml: )?(?:(while .*?)(?: at line (\d+)[^:]*)?: )?(?:line (\d+)[^:]*: )?(.*)$`)
+
+func syntaxProblem(file string, text []byte, err error) source.Problem {
+	problem := source.Problem{Pos: source.Position{File: file}, Message: "invalid YAML: " + err.Error()}
+	if match := yamlPlace.FindStringSubmatch(err.Error()); match != nil {
+		problem.Message = strings.TrimSpace("invalid YAML: " + match[4] + " " + match[1])
+		if match[2] != "" && match[3] != "" && match[2] != match[3] {
+			problem.Message += " that starts on line " + match[2]
+		}
+		for _, line := range match[2:4] {
+			if number, err := strconv.Atoi(line); err == nil {
+				problem.Pos.Line = number
+			}
+		}
+	}
+	lines := strings.Split(string(text), "\n")
+	if n := problem.Pos.Line; n > 0 && n <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[n-1], " "), "\t") {
+		problem.Fix = "indent with spaces, not tabs"
+	}
+	return problem
+}
+
+type yamlReader struct {
+	file     string
+	values   int
+	problems source.Problems
+}
+
+// withinLimits counts values as aliases expand them, before any memory is spent on that.
+func (r *yamlReader) withinLimits(y *yaml.Node, depth int) bool {
+	if y.Kind == yaml.AliasNode {
+		y = y.Alias
+	}
+	if r.values++; r.values > MaxValues || depth > MaxDepth {
+		return false
+	}
+	for _, child := range y.Content {
+		if !r.withinLimits(child, depth+1) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *yamlReader) read(y *yaml.Node) *Node {
+	n := &Node{Pos: source.Position{File: r.file, Line: y.Line, Column: y.Column}}
+	if y.Kind == yaml.AliasNode {
+		y = y.Alias
+	}
+	if y.Tag == "!reset" || y.Tag == "!override" {
+		untagged := *y
+		n.Tag, untagged.Tag, y = y.Tag, "", &untagged
+	}
+	switch tag := y.ShortTag(); {
+	case y.Kind == yaml.MappingNode:
+		n.Kind, n.Children = Map, r.fields(y)
+	case y.Kind == yaml.SequenceNode:
+		n.Kind = List
+		for _, item := range y.Content {
+			n.Children = append(n.Children, r.read(item))
+		}
+	case tag == "!!null":
+	case tag == "!!bool":
+		n.Kind, n.Text = Bool, y.Value
+	case tag == "!!int", tag == "!!float":
+		n.Kind, n.Text = Number, y.Value
+	default:
+		n.Kind, n.Text = String, y.Value
+	}
+	return n
+}
+
+// fields reads a mapping. Its own keys win over merged ones, and earlier merges over later.
+func (r *yamlReader) fields(y *yaml.Node) []*Node {
+	var fields []*Node
+	index, own := map[string]int{}, map[string]bool{}
+	for i := 0; i < len(y.Content); i += 2 {
+		key, value := r.read(y.Content[i]), r.read(y.Content[i+1])
+		if y.Content[i].ShortTag() == "!!merge" {
+			for _, field := range r.merged(value) {
+				if _, ok := index[field.Key]; !ok {
+					index[field.Key], fields = len(fields), append(fields, field)
+				}
+			}
+			continue
+		}
+		value.Key, value.Pos = key.Text, key.Pos
+		if at, ok := index[value.Key]; !ok {
+			index[value.Key], fields = len(fields), append(fields, value)
+		} else if own[value.Key] {
+			r.problems = append(r.problems, duplicate(fields[at], value))
+		} else {
+			fields[at] = value
+		}
+		own[value.Key] = true
+	}
+	return fields
+}
+
+func (r *yamlReader) merged(value *Node) []*Node {
+	if value.Kind == Map {
+		return value.Children
+	}
+	if value.Kind != List {
+		r.problems = append(r.problems, source.Problem{Pos: value.Pos, Message: "<< takes a map or a list of maps, not " + value.Describe()})
+	}
+	var fields []*Node
+	for _, item := range value.Items() {
+		fields = append(fields, r.merged(item)...)
+	}
+	return fields
+}
+
+// YAML writes the value in YAML's flow style, tags included.
+func (n *Node) YAML() string {
+	var text strings.Builder
+	n.writeYAML(&text)
+	return text.String()
+}
+
+func (n *Node) writeYAML(text *strings.Builder) {
+	if n.Tag != "" {
+		text.WriteString(n.Tag + " ")
+	}
+	switch n.Kind {
+	case String:
+		text.WriteString(strconv.Quote(n.Text))
+	case Number, Bool:
+		text.WriteString(n.Text)
+	case List:
+		text.WriteString("[")
+		for _, item := range n.Children {
+			item.writeYAML(text)
+			text.WriteString(", ")
+		}
+		text.WriteString("]")
+	case Map:
+		text.WriteString("{")
+		for _, field := range n.Children {
+			text.WriteString(strconv.Quote(field.Key) + ": ")
+			field.writeYAML(text)
+			text.WriteString(", ")
+		}
+		text.WriteString("}")
+	default:
+		text.WriteString("null")
+	}
+}
