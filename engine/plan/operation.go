@@ -141,6 +141,8 @@ type Command struct {
 	Args []string `json:"args,omitempty"`
 	// Text is the command as the user wrote it.
 	Text string `json:"text,omitempty"`
+	// Shell is "sh", "bash" or "powershell" if Text is a script, and else empty.
+	Shell string `json:"shell,omitempty"`
 	// Env is added to the plan's, as NAME=value.
 	Env []string `json:"env,omitempty"`
 	// Dir is absolute, or relative: to the workspace on the host, to the working folder in a container.
@@ -198,6 +200,7 @@ type Step struct {
 	Command
 	Container string `json:"container,omitempty"`
 	// OneOff already holds the command and its folder; the engine adds the environment.
+	// If the step has Args they are its Entrypoint, where no symbol is to be expanded.
 	OneOff  *Create       `json:"one_off,omitempty"`
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
 	Retries int           `json:"retries,omitempty"`

@@ -69,6 +69,8 @@ type Plan struct {
 type Runner struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
+	// Preferred is the profile's own order of preference, if it has one.
+	Preferred []string `json:"preferred,omitempty"`
 	// Provisional is set if no runner answered, so that a run may choose otherwise.
 	Provisional bool `json:"provisional,omitempty"`
 	// Passed holds the runners that were preferred and could not be taken.
@@ -96,7 +98,8 @@ type Secret struct {
 	Name string `json:"name"`
 	Env  string `json:"env,omitempty"`
 	File string `json:"file,omitempty"`
-	// Private keeps it from steps: only a Compose secret or config reads it.
+	// Private keeps it from steps: only a Compose secret or config reads it. Env then
+	// names a variable of the Compose project, which may come from an env file.
 	Private bool `json:"private,omitempty"`
 }
 

@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/cuebox/cuebox/spec"
+)
+
+// seal fills in the digests.
+func (p *Plan) seal() {
+	// Private secrets are left out: adding one for a service changes no step.
+	secrets := slices.DeleteFunc(append([]Secret{}, p.Secrets...), func(s Secret) bool { return s.Private })
+	environment := digest(Plan{Env: p.Env, PassEnv: p.PassEnv, Secrets: secrets})
+	for i := range p.Operations {
+		op := &p.Operations[i]
+		inputs := struct {
+			Operation
+			// Shared covers what the operation takes from the rest of the plan.
+			Shared string
+		}{Operation: op.meaning()}
+		inputs.Needs, inputs.After = nil, nil
+		if op.command() != nil {
+			inputs.Shared = environment
+		} else if op.Kind == KindWorkspace {
+			inputs.Shared = digest(p.Workspace)
+		}
+		op.Digest = digest(inputs)
+	}
+	p.Digest = digest(p.meaning())
+}
+
+// meaning is what a plan's digest covers, and what [Diff] compares.
+type meaning struct {
+	Settings   Plan
+	Operations map[string]Operation
+}
+
+// meaning takes away what only explains the plan, or depends on where and how it is run.
+// Whatever else a plan holds counts.
+func (p *Plan) meaning() meaning {
+	m := meaning{Settings: *p, Operations: make(map[string]Operation, len(p.Operations))}
+	s := &m.Settings
+	s.Digest, s.Profile, s.Dir, s.Runner = "", "", "", Runner{Preferred: p.Runner.Preferred}
+	s.Operations, s.Watch.Files, s.Variables, s.Notes, s.Warnings = nil, nil, nil, nil, nil
+	for _, op := range p.Operations {
+		m.Operations[op.ID] = op.meaning()
+	}
+	return m
+}
+
+func (op *Operation) meaning() Operation {
+	m := *op
+	m.Cause, m.Pos, m.Digest = "", spec.Position{}, ""
+	m.Create = m.Create.meaning()
+	if m.Start != nil {
+		m.Start = new(*m.Start)
+		m.Start.Before = slices.Clone(m.Start.Before)
+		for i, hook := range m.Start.Before {
+			m.Start.Before[i] = *hook.meaning()
+		}
+	}
+	switch {
+	case m.Step != nil:
+		m.Step = new(*m.Step)
+		if m.Step.OneOff = m.Step.OneOff.meaning(); m.Step.OneOff != nil && len(m.Step.Args) > 0 {
+			m.Step.OneOff.Container.Entrypoint = nil
+		}
+	case m.Process != nil:
+		m.Process = new(*m.Process)
+	case m.command() != nil:
+		m.Ready = new(*m.Ready)
+		m.Ready.Probe = new(*m.Ready.Probe)
+		m.Ready.Probe.Run = new(*m.Ready.Probe.Run)
+	}
+	if command := m.command(); command != nil {
+		command.Args = nil // they follow from Text, Shell and the host
+	}
+	return m
+}
+
+// meaning leaves out relabelling, which follows from the engine.
+func (c *Create) meaning() *Create {
+	if c == nil {
+		return nil
+	}
+	m := *c
+	m.Container.Mounts = slices.Clone(m.Container.Mounts)
+	for i := range m.Container.Mounts {
+		m.Container.Mounts[i].Relabel = false
+	}
+	return &m
+}
+
+func digest(value any) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(encode(value))) }
+
+// encode is for parts of a plan. Only a number that is not finite could fail, and [New] refuses a plan with one.
+func encode(value any) []byte {
+	data, _ := json.Marshal(value)
+	return data
+}

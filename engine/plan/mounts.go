@@ -1,0 +1,108 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/spec"
+)
+
+func (p *planner) lowerMounts(n *node, s *service, c types.ContainerSpec) []runners.Mount {
+	var mounts []runners.Mount
+	at := p.serviceKey(s, "volumes")
+	for _, volume := range c.Volumes {
+		mount := runners.Mount{Type: runners.MountType(volume.Type), Target: volume.Target, ReadOnly: volume.ReadOnly}
+		switch volume.Type {
+		case types.VolumeTypeBind:
+			p.lowerBind(n, at, volume, &mount)
+		case types.VolumeTypeVolume:
+			mount.NoCopy = valueOf(volume.Volume).NoCopy
+			if volume.Source != "" {
+				mount.Source = p.volume(n, volume.Source)
+			}
+		case types.VolumeTypeTmpfs:
+			mount.Options = tmpfsOptions(valueOf(volume.Tmpfs))
+		default:
+			p.unsupported(at, "a mount is a bind, a volume or a tmpfs, not of type "+volume.Type)
+		}
+		mounts = append(mounts, mount)
+	}
+	for _, entry := range c.Tmpfs {
+		target, options, _ := strings.Cut(entry, ":")
+		mounts = append(mounts, runners.Mount{
+			Type: runners.MountTmpfs, Target: target, Options: strings.FieldsFunc(options, func(r rune) bool { return r == ',' }),
+		})
+	}
+	return mounts
+}
+
+func (p *planner) lowerBind(n *node, at place, volume types.ServiceVolumeConfig, mount *runners.Mount) {
+	bind := valueOf(volume.Bind)
+	mount.Source = p.hostPath(n, at, volume.Source, !volume.ReadOnly)
+	mount.CreateSource, mount.Propagation, mount.Relabel = bool(bind.CreateHostPath), bind.Propagation, p.relabels(mount.Source)
+	if bind.SELinux != "" && p.engine.SELinux && !mount.Relabel {
+		p.note(Rewritten, at, "the source of %s is not relabelled: only the sandbox's own copy ever is", volume.Target)
+	}
+	if bind.Recursive != "" && bind.Recursive != "enabled" {
+		p.unsupported(at, "a bind always includes the mounts below it, and cannot be recursive: "+bind.Recursive)
+	}
+}
+
+func tmpfsOptions(tmpfs types.ServiceVolumeTmpfs) []string {
+	var options []string
+	if tmpfs.Size != 0 {
+		options = append(options, fmt.Sprintf("size=%d", tmpfs.Size))
+	}
+	if tmpfs.Mode != 0 {
+		options = append(options, fmt.Sprintf("mode=%o", tmpfs.Mode))
+	}
+	return options
+}
+
+// volume returns the engine's name for a volume of the project, and makes user wait for it.
+func (p *planner) volume(user *node, name string) string {
+	n := p.graph.byID[operationID(KindVolume, name)]
+	if n == nil {
+		n = p.addVolume(name, user.Name)
+	}
+	user.uses(n.ID)
+	return n.Volume.Name
+}
+
+func (p *planner) addVolume(name, user string) *node {
+	config := p.stack.project.Volumes[name]
+	n := p.graph.add(Operation{Stage: Provision, Kind: KindVolume, Name: name, Cause: user + " mounts it"}, p.stack.at("volumes", name))
+	p.reviewKeys("volumes", name, config)
+	n.Volume = &Volume{External: bool(config.External)}
+	n.Volume.Name = p.resourceName(n, config.Name, n.Volume.External)
+	if n.Volume.External {
+		return n
+	}
+	n.Volume.Driver, n.Volume.Options = config.Driver, maps.Clone(config.DriverOpts)
+	n.Volume.Labels = ownedLabels(config.Labels, "volume", name)
+	flags := strings.Split(config.DriverOpts["o"], ",")
+	if device := config.DriverOpts["device"]; device != "" && (slices.Contains(flags, "bind") || slices.Contains(flags, "rbind")) {
+		n.Volume.Options["device"] = p.hostPath(n, p.stack.at("volumes", name, "driver_opts"), device, !slices.Contains(flags, "ro"))
+		n.needs(earlyStep, p.early...)
+	}
+	return n
+}
+
+// resourceName returns the engine's name for the network or volume that n provides.
+func (p *planner) resourceName(n *node, written string, external bool) string {
+	if external {
+		p.note(Outside, n.at, "%s is external: it must exist, and is never removed", written)
+		n.needs(earlyStep, p.early...) // one of them may create it
+		return written
+	}
+	own := Project + "_" + n.Name
+	if written != "" && written != spec.ProjectSymbol+"_"+n.Name {
+		p.note(Rewritten, n.at, "%s is named %s", written, own)
+	}
+	return own
+}

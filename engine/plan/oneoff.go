@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+// containerWorkspace is where a step with an image finds the workspace.
+const containerWorkspace = "/workspace"
+
+// oneOffName cannot be a service's container's, which has a dash after the project.
+func oneOffName(role, name string) string { return Project + "_" + role + "_" + plainName(name) }
+
+// runInImage gives a step a container of its own, with the workspace and on the stack's networks.
+func (p *planner) runInImage(n *node, image string) {
+	step := n.Step
+	container := runners.Container{
+		Name:   oneOffName("step", n.Name),
+		Image:  p.stepImage(n, image),
+		Labels: map[string]string{Label: SandboxID},
+		Dir:    strings.Replace(step.Dir, WorkspaceDir, containerWorkspace, 1),
+		Mounts: []runners.Mount{{Type: runners.MountBind, Source: WorkspaceDir, Target: containerWorkspace, Relabel: p.relabels(WorkspaceDir)}},
+	}
+	if !path.IsAbs(container.Dir) {
+		container.Dir = path.Join(containerWorkspace, container.Dir)
+	}
+	overrideCommand(&container, step.Args)
+	for _, name := range p.stackNetworks() {
+		container.Networking.Networks = append(container.Networking.Networks, runners.Attachment{Network: p.network(n, name)})
+	}
+	if len(container.Networking.Networks) == 0 {
+		container.Networking.Mode = "bridge"
+	}
+	p.reachProcesses(&container.Networking)
+	n.uses(workspaceID)
+	step.OneOff = &Create{Container: container}
+}
+
+// stackNetworks returns the networks that services join, those with a way out first.
+func (p *planner) stackNetworks() []string {
+	var open, internal []string
+	for _, name := range sortedKeys(p.stack.project.Networks) {
+		network := p.stack.project.Networks[name]
+		joined := slices.ContainsFunc(p.stack.used, func(s *service) bool { _, ok := s.Networks[name]; return ok })
+		switch {
+		case !joined || builtinNetwork(network) != "":
+		case network.Internal:
+			internal = append(internal, name)
+		default:
+			open = append(open, name)
+		}
+	}
+	return append(open, internal...)
+}
+
+// runFresh gives a step a new container of a service.
+func (p *planner) runFresh(n *node, name string) {
+	s, step := p.stack.services[name], n.Step
+	if s == nil {
+		p.runningContainer(n.at, name)
+		return
+	}
+	create := p.lowerContainer(n, s, s.ContainerSpec)
+	container := &create.Container
+	container.Name, container.Image = oneOffName("step", n.Name), p.serviceImage(n, s)
+	container.Labels = containerLabels(s.Name, s.Labels, 0)
+	detach(container, !s.started)
+	overrideCommand(container, step.Args)
+	switch {
+	case step.Dir == "":
+	case path.IsAbs(step.Dir):
+		container.Dir = step.Dir
+	case container.Dir != "":
+		container.Dir = path.Join(container.Dir, step.Dir)
+	default:
+		p.refuse(n.at, fmt.Sprintf("dir %q is relative, and %s has no working_dir to start from", step.Dir, name), "Write an absolute path.")
+	}
+	if len(s.PreStart)+len(s.PostStart)+len(s.PreStop) > 0 {
+		p.warn(n.at, "the lifecycle hooks of "+name+" do not run for a fresh container", "Make what the step needs of them part of its script.")
+	}
+	n.needs(earlyStep, p.early...)
+	p.awaitDependencies(n, s)
+	step.OneOff = &create
+}
+
+// overrideCommand replaces the entrypoint too: one that ignores its arguments would pass a step that never ran.
+func overrideCommand(container *runners.Container, args []string) {
+	if len(args) > 0 {
+		container.Entrypoint, container.Command = args, []string{}
+	}
+}
+
+// detach keeps a one-off container from answering for its service.
+func detach(container *runners.Container, keepAddresses bool) {
+	for i, attachment := range container.Networking.Networks {
+		if attachment.Aliases = nil; !keepAddresses {
+			attachment = runners.Attachment{Network: attachment.Network}
+		}
+		container.Networking.Networks[i] = attachment
+	}
+}
+
+// preStartHooks lowers the containers that run to their end before a replica starts.
+func (p *planner) preStartHooks(start *node, s *service, replica int) []Create {
+	var hooks []Create
+	for i, hook := range s.PreStart {
+		if replica > 1 && !hook.PerReplica {
+			continue
+		}
+		create := p.lowerContainer(start, s, hook.ContainerSpec)
+		container := &create.Container
+		container.Name = oneOffName("hook", fmt.Sprintf("%s_%d_%d", s.Name, replica, i+1))
+		container.Labels = containerLabels(s.Name, hook.Labels, 0)
+		container.VolumesFrom = append(container.VolumesFrom, p.containerName(s, replica))
+		if cmp.Or(hook.Image, s.Image) == s.Image {
+			container.Image = p.serviceImage(start, s)
+		} else {
+			container.Image = p.namedImage(start, s, hook.ContainerSpec)
+		}
+		detach(container, false)
+		hooks = append(hooks, create)
+	}
+	return hooks
+}
+
+func lowerHooks(hooks []types.ServiceHook) []Hook {
+	var lowered []Hook
+	for _, hook := range hooks {
+		lowered = append(lowered, lowerHook(hook))
+	}
+	return lowered
+}
+
+func lowerHook(hook types.ServiceHook) Hook {
+	return Hook{Args: hook.Command, Env: composeAssignments(hook.Environment), Dir: hook.WorkingDir, User: hook.User, Privileged: hook.Privileged}
+}

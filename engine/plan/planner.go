@@ -1,0 +1,190 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/spec"
+)
+
+// planner holds a plan while it is being made. It goes on after a mistake, so as to report them all.
+type planner struct {
+	profile *spec.Profile
+	facts   Facts
+	host    runners.HostInfo
+	engine  runners.EngineInfo
+
+	plan     Plan
+	problems spec.Problems
+	graph    graph
+	stack    stack
+	// steps and probes are the profile's, by name.
+	steps  map[string]stagedStep
+	probes map[string]spec.Probe
+	// early holds the operations that builds, services and processes wait for.
+	early []string
+	// said holds the notes and problems so far: replicas and one-offs come across the same ones again.
+	said struct {
+		notes    map[Note]bool
+		problems map[spec.Problem]bool
+	}
+}
+
+// New plans a run of profile. Its error is a [spec.Problems] that holds every mistake found.
+func New(profile *spec.Profile, request Request, facts Facts) (*Plan, error) {
+	p := newPlanner(profile, facts)
+	p.chooseRunner(request)
+	p.addWorkspace()
+	p.selectServices()
+	p.resolvePorts()
+	probes := p.resolveProbes()
+
+	order := p.orderProvision()
+	p.addServices()
+	p.addProcesses()
+	p.addReadiness(probes)
+	p.addProvisionSteps(order)
+	if !request.ProvisionOnly {
+		p.addSteps(Validate, profile.Validate)
+	}
+	p.addTeardown()
+
+	p.listAddresses()
+	p.checkAddressUses()
+	p.describeEnvironment()
+	p.describeWatch()
+	p.sortOperations()
+	if len(p.problems) > 0 {
+		slices.SortStableFunc(p.problems, func(a, b spec.Problem) int {
+			return cmp.Or(cmp.Compare(a.Pos.File, b.Pos.File), cmp.Compare(a.Pos.Line, b.Pos.Line))
+		})
+		return nil, p.problems
+	}
+	return p.finish(request)
+}
+
+func newPlanner(profile *spec.Profile, facts Facts) *planner {
+	p := &planner{
+		profile: profile,
+		facts:   facts,
+		graph:   graph{byID: map[string]*node{}},
+		steps:   stepsByName(profile),
+		probes:  map[string]spec.Probe{},
+		plan: Plan{
+			Format:    Format,
+			Profile:   profile.Name,
+			Dir:       profile.Root,
+			Workspace: Workspace(profile.Workspace),
+			Timeout:   profile.Constraints.Timeout,
+			Cleanup:   profile.Teardown.Cleanup,
+			TTL:       profile.Constraints.TTL,
+			MaxTTL:    profile.Constraints.MaxTTL,
+			Warnings:  slices.Clone(profile.Warnings),
+		},
+	}
+	p.said.notes, p.said.problems = map[Note]bool{}, map[spec.Problem]bool{}
+	for _, probe := range profile.Provision.Ready {
+		p.probes[probe.Name] = probe
+	}
+	return p
+}
+
+func (p *planner) addWorkspace() {
+	cause := "a copy of the repository"
+	switch workspace := p.profile.Workspace; {
+	case workspace.Strategy == "none":
+		cause = "the repository itself, not a copy"
+	case workspace.Strategy == "git_worktree":
+		cause = "a Git worktree of " + cmp.Or(workspace.Ref, "HEAD")
+	case p.facts.Reflinks:
+		cause = "a copy-on-write clone of the repository"
+	}
+	p.graph.add(Operation{Stage: Provision, Kind: KindWorkspace, Cause: cause}, p.place(p.profile.Pos, "workspace"))
+}
+
+func (p *planner) finish(request Request) (*Plan, error) {
+	slices.SortFunc(p.plan.Claims, func(a, b Claim) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Value, b.Value))
+	})
+	slices.SortStableFunc(p.plan.Notes, func(a, b Note) int { return cmp.Compare(a.Subject, b.Subject) })
+	plan, err := withProjectName(&p.plan)
+	if err != nil {
+		return nil, err
+	}
+	plan.seal()
+	if request.Keep || request.ProvisionOnly {
+		plan.Cleanup = "never"
+	}
+	return plan, nil
+}
+
+// withProjectName returns a copy of plan that shares no memory with the profile, and
+// has the sandbox's project name wherever Compose interpolated its stand-in.
+func withProjectName(plan *Plan) (*Plan, error) {
+	data, err := json.Marshal(plan)
+	if err != nil {
+		return nil, spec.Problems{{Message: "the profile holds a value that cannot be stored: " + err.Error()}}
+	}
+	var named Plan
+	data = bytes.ReplaceAll(data, []byte(spec.ProjectSymbol), []byte(Project))
+	if err := json.Unmarshal(data, &named); err != nil {
+		return nil, fmt.Errorf("copying the plan: %w", err)
+	}
+	named.Dir = plan.Dir
+	return &named, nil
+}
+
+// place is where something is written.
+type place struct {
+	pos   spec.Position
+	field string
+}
+
+// place locates a field of the profile.
+func (p *planner) place(pos spec.Position, field string) place {
+	return place{pos, "profiles." + p.profile.Name + "." + field}
+}
+
+func (p *planner) refuse(at place, message, fix string) {
+	p.problems = p.sayOnce(p.problems, at, message, fix)
+}
+
+func (p *planner) warn(at place, message, fix string) {
+	p.plan.Warnings = p.sayOnce(p.plan.Warnings, at, message, fix)
+}
+
+func (p *planner) sayOnce(list []spec.Problem, at place, message, fix string) []spec.Problem {
+	problem := spec.Problem{Pos: at.pos, Field: at.field, Message: message, Fix: fix}
+	if p.said.problems[problem] {
+		return list
+	}
+	p.said.problems[problem] = true
+	return append(list, problem)
+}
+
+func (p *planner) note(kind NoteKind, at place, format string, args ...any) {
+	note := Note{Kind: kind, Subject: at.field, Text: fmt.Sprintf(format, args...)}
+	if !p.said.notes[note] {
+		p.said.notes[note] = true
+		p.plan.Notes = append(p.plan.Notes, note)
+	}
+}
+
+// claim reserves something fixed for the sandbox, in which only one owner can have it.
+func (p *planner) claim(at place, claim Claim) {
+	i := slices.IndexFunc(p.plan.Claims, func(c Claim) bool { return c.Kind == claim.Kind && c.Value == claim.Value })
+	if i < 0 {
+		p.plan.Claims = append(p.plan.Claims, claim)
+	} else if other := p.plan.Claims[i].Owner; other != claim.Owner {
+		p.refuse(at, fmt.Sprintf("%s and %s both ask for the %s %s", other, claim.Owner, claim.Kind, claim.Value), "Give one of them another.")
+	}
+}
+
+func sortedKeys[M ~map[string]V, V any](m M) []string {
+	return slices.Sorted(maps.Keys(m))
+}

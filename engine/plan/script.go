@@ -1,0 +1,145 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/spec"
+)
+
+// Argv returns the program and arguments that carry out run on host or, if host is
+// nil, in a container. A script stops at its first failing command, in a pipeline too.
+func Argv(run spec.Run, host *runners.HostInfo) []string {
+	if run.Script == "" {
+		return slices.Clone(run.Args)
+	}
+	var shells runners.HostInfo
+	if host != nil {
+		shells = *host
+	}
+	switch {
+	case run.Shell == "powershell":
+		return []string{cmp.Or(shells.PowerShell, "pwsh"), "-NoLogo", "-NoProfile", "-NonInteractive", "-Command", powerShellCommand(run.Script)}
+	case run.Shell == "bash" || shells.Bash != "":
+		return []string{cmp.Or(shells.Bash, "bash"), "--norc", "-e", "-o", "pipefail", "-c", run.Script}
+	}
+	sh := cmp.Or(shells.Sh, "/bin/sh")
+	return []string{sh, "-c", shPrelude(run.Script), sh, run.Script}
+}
+
+// hostShell returns the program that runs scripts for shell, or nothing if the host has none.
+func hostShell(shell string, host runners.HostInfo) string {
+	switch shell {
+	case "powershell":
+		return host.PowerShell
+	case "bash":
+		return host.Bash
+	}
+	return cmp.Or(host.Bash, host.Sh)
+}
+
+// shPrelude finds a shell with pipefail and hands it $1, untouched so that its line numbers stay true.
+func shPrelude(script string) string {
+	prelude := `(set -o pipefail) 2>/dev/null && exec "$0" -e -o pipefail -c "$1"; ` +
+		`command -v bash >/dev/null && exec bash --norc -e -o pipefail -c "$1"; `
+	if hasPipeline(script) {
+		prelude += `echo "cuebox: warning: this sh has no pipefail, so only the last command of a pipeline can fail it" >&2; `
+	}
+	return prelude + `exec "$0" -e -c "$1"`
+}
+
+// powerShellCommand wraps a script so that errors stop it and a program's exit status
+// becomes its own. The script travels as base64, which no rule of quoting can alter;
+// -EncodedCommand would do that too, but turns errors into XML.
+func powerShellCommand(script string) string {
+	return strings.Join([]string{
+		`$ErrorActionPreference = 'Stop'`,
+		`$PSNativeCommandUseErrorActionPreference = $true`,
+		`$ProgressPreference = 'SilentlyContinue'`,
+		`$OutputEncoding = [Text.UTF8Encoding]::new($false)`,
+		`try { [Console]::OutputEncoding = $OutputEncoding } catch {}`, // fails without a console
+		`if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }`,
+		`$global:LASTEXITCODE = 0`,
+		`try { & ([scriptblock]::Create($OutputEncoding.GetString([Convert]::FromBase64String('` +
+			base64.StdEncoding.EncodeToString([]byte(script)) + `')))) | Out-Default } catch { ` +
+			`$e = $_.Exception; ` +
+			`if ($e.InnerException.Errors) { [Console]::Error.WriteLine($e.InnerException.Message) } ` +
+			`else { [Console]::Error.WriteLine(('line {0}: {1}' -f $_.InvocationInfo.ScriptLineNumber, $e.Message)) }; ` +
+			`if ($e.ExitCode) { exit $e.ExitCode }; exit 1 }`,
+		`exit $LASTEXITCODE`,
+	}, "; ")
+}
+
+// shellNodes walks a script's syntax tree. A script that does not parse has none; its shell will say why.
+func shellNodes(script string) iter.Seq[syntax.Node] {
+	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	if err != nil {
+		return func(func(syntax.Node) bool) {}
+	}
+	return syntax.Preorder(file)
+}
+
+func hasPipeline(script string) bool {
+	for node := range shellNodes(script) {
+		if binary, ok := node.(*syntax.BinaryCmd); ok && (binary.Op == syntax.Pipe || binary.Op == syntax.PipeAll) {
+			return true
+		}
+	}
+	return false
+}
+
+// command lowers what a step, a process or a probe runs.
+func (p *planner) command(at place, run spec.Run, onHost bool) Command {
+	var host *runners.HostInfo
+	if onHost {
+		host = &p.host
+		p.warnOfHostShell(at, run)
+	}
+	if run.Script != "" {
+		return Command{Args: Argv(run, host), Text: run.Script, Shell: cmp.Or(run.Shell, "sh")}
+	}
+	if i := slices.IndexFunc(run.Args, mentionsSymbol); i >= 0 && !slices.ContainsFunc(run.Args[:i], introducesScript) {
+		p.warn(at, fmt.Sprintf("%q is passed as it stands: a list runs without a shell", run.Args[i]), "Write run as a string to have variables expanded.")
+	}
+	return Command{Args: run.Args, Text: quoteWords(run.Args)}
+}
+
+func (p *planner) warnOfHostShell(at place, run spec.Run) {
+	switch {
+	case run.Script == "":
+	case run.Shell == "powershell":
+		if strings.HasSuffix(strings.ToLower(p.host.PowerShell), "powershell.exe") {
+			p.warn(at, "Windows PowerShell goes on after a program fails, so only the last program can fail this script", "Install PowerShell 7.4 or later.")
+		}
+	case p.host.Bash == "" && hasPipeline(run.Script):
+		p.warn(at, "the host has no bash, and its sh may miss a failure inside a pipeline", "Install bash.")
+	}
+}
+
+func mentionsSymbol(arg string) bool {
+	return strings.Contains(arg, "$CUEBOX_") || strings.Contains(arg, "${CUEBOX_")
+}
+
+// introducesScript recognises the -c of a shell, alone or as in -ec.
+func introducesScript(arg string) bool {
+	return strings.HasPrefix(arg, "-") && strings.HasSuffix(arg, "c")
+}
+
+// quoteWords writes a list as a shell would read it.
+func quoteWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		var err error
+		if quoted[i], err = syntax.Quote(word, syntax.LangBash); err != nil {
+			quoted[i] = fmt.Sprintf("%q", word)
+		}
+	}
+	return strings.Join(quoted, " ")
+}
