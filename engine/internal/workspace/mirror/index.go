@@ -1,0 +1,158 @@
+// Package mirror copies folder trees and keeps the copies current, touching only what differs.
+// It follows no symbolic link, on either side.
+package mirror
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+)
+
+const indexFormat = 1
+
+// Stamp changes whenever a file does. Size and modification time alone can be put back.
+type Stamp struct {
+	Inode             uint64
+	Size              int64
+	Modified, Changed int64
+}
+
+// Matches reports whether both stamps are known and equal.
+func (s Stamp) Matches(other Stamp) bool { return s == other && s != Stamp{} }
+
+// settled forgets a stamp so young that another write could still get the same one.
+func (s Stamp) settled(now time.Time) Stamp {
+	tick := 20 * time.Millisecond
+	if s.Changed%int64(time.Second) == 0 {
+		tick = 2 * time.Second
+	}
+	if now.UnixNano()-s.Changed < int64(tick) {
+		return Stamp{}
+	}
+	return s
+}
+
+// Node records how a file, link or folder looked on both sides when it was last copied.
+// An index is only a shortcut: one that is lost or out of date costs time, not correctness.
+type Node struct {
+	Mode     fs.FileMode
+	From, To Stamp
+	Target   string // of a link, as the source has it
+	Children map[string]*Node
+
+	digest *[sha256.Size]byte // of a file, where it was worked out in this process
+}
+
+// Child returns the named entry of a folder, or nil. The folder may be nil.
+func (n *Node) Child(name string) *Node {
+	if n == nil {
+		return nil
+	}
+	return n.Children[name]
+}
+
+// All yields everything below n with its slash-separated path, in no fixed order.
+func (n *Node) All() iter.Seq2[string, *Node] {
+	return func(yield func(string, *Node) bool) { n.each("", yield) }
+}
+
+func (n *Node) each(dir string, yield func(string, *Node) bool) bool {
+	for name, child := range n.Children {
+		rel := join(dir, name)
+		if !yield(rel, child) || !child.each(rel, yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// Reverse turns the index of a copy from A to B into that of a copy from B to A.
+func (n *Node) Reverse() {
+	n.From, n.To = n.To, n.From
+	for _, child := range n.Children {
+		child.Reverse()
+	}
+}
+
+// Load reads an index. It returns an empty one if the file is missing, damaged or of another format.
+func Load(file string) *Node {
+	f, err := os.Open(file)
+	if err != nil {
+		return &Node{}
+	}
+	defer f.Close()
+	var format int
+	var index Node
+	decoder := gob.NewDecoder(f)
+	if decoder.Decode(&format) != nil || format != indexFormat || decoder.Decode(&index) != nil {
+		return &Node{}
+	}
+	return &index
+}
+
+// Save writes the index to a file on the copy's filesystem. It returns once that filesystem's
+// clock has moved on, so that every later write to the copy changes a stamp.
+func (n *Node) Save(file string) error {
+	f, err := os.Create(file)
+	if err != nil {
+		return err
+	}
+	first, err := stampFile(file)
+	buffer := bufio.NewWriter(f)
+	encoder := gob.NewEncoder(buffer)
+	if err := errors.Join(err, encoder.Encode(indexFormat), encoder.Encode(n), buffer.Flush(), f.Close()); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if err := os.Chtimes(file, time.Time{}, time.Now()); err != nil {
+			return err
+		}
+		if latest, err := stampFile(file); err != nil || latest.Changed > first.Changed {
+			return err
+		}
+	}
+	return os.Remove(file) // Stamps mean nothing where the clock stands still.
+}
+
+func stampFile(file string) (Stamp, error) {
+	info, err := os.Lstat(file)
+	if err != nil {
+		return Stamp{}, err
+	}
+	return StampOf(filepath.Dir(file), info), nil
+}
+
+func join(dir, name string) string {
+	if dir == "" {
+		return name
+	}
+	return dir + "/" + name
+}
+
+// PathError says which entry of a tree could not be copied or read.
+type PathError struct {
+	Path string
+	Err  error
+}
+
+func (e *PathError) Error() string { return fmt.Sprintf("%q: %v", path.Clean(e.Path), e.Err) }
+func (e *PathError) Unwrap() error { return e.Err }
+
+// at places an error, unless a deeper level already has.
+func at(rel string, err error) error {
+	if _, placed := errors.AsType[*PathError](err); placed || err == nil {
+		return err
+	}
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &PathError{rel, err}
+}

@@ -1,0 +1,128 @@
+// Package workspace gives each sandbox its own view of a repository, and carries changes back.
+// The user's work is never lost, and their checkout is never left half-changed.
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// The strategies.
+const (
+	CopyOnWrite = "copy_on_write"
+	GitWorktree = "git_worktree"
+	None        = "none"
+)
+
+// Options say what a workspace holds and what it will be used for.
+type Options struct {
+	Strategy string   `json:"strategy"` // CopyOnWrite if empty
+	Source   string   `json:"source"`
+	Ref      string   `json:"ref,omitempty"`
+	Exclude  []string `json:"exclude,omitempty"` // doublestar patterns, from the source
+	Cache    []string `json:"cache,omitempty"`   // folders that carry over between runs
+	// Track preserves the state at creation, which Diff, Apply and Rollback need.
+	Track bool `json:"track,omitempty"`
+	// Shared says that containers may write to the workspace as other users.
+	Shared bool `json:"shared,omitempty"`
+	// Watch reads every file at creation, so that Sync always knows a file that was saved unchanged.
+	Watch bool `json:"watch,omitempty"`
+}
+
+// Validate reports why no workspace could be made with these options. It creates nothing.
+func Validate(ctx context.Context, options Options) error {
+	_, _, err := prepare(ctx, options)
+	return err
+}
+
+// prepare checks the options, puts them in their one spelling, and looks at the source.
+func prepare(ctx context.Context, options Options) (Options, strategy, error) {
+	if options.Strategy == "" {
+		options.Strategy = CopyOnWrite
+	}
+	if options.Ref != "" && options.Strategy != GitWorktree {
+		return options, nil, fmt.Errorf("workspace.ref needs the strategy %s, not %s", GitWorktree, options.Strategy)
+	}
+	options.Source = realPath(options.Source)
+	if info, err := os.Stat(options.Source); err != nil {
+		return options, nil, fmt.Errorf("the workspace's source: %w", err)
+	} else if !info.IsDir() {
+		return options, nil, fmt.Errorf("the workspace's source %s is not a folder", options.Source)
+	}
+	var err error
+	if options.Exclude, err = cleanPatterns(options.Exclude); err != nil {
+		return options, nil, fmt.Errorf("workspace.exclude: %w", err)
+	}
+	if options.Cache, err = cleanPaths(options.Cache); err != nil {
+		return options, nil, fmt.Errorf("workspace.cache: %w", err)
+	}
+	strategy, err := newStrategy(ctx, options)
+	return options, strategy, err
+}
+
+func cleanPaths(paths []string) ([]string, error) {
+	var clean []string
+	for _, rel := range paths {
+		if !filepath.IsLocal(filepath.FromSlash(rel)) {
+			return nil, fmt.Errorf("%q is not inside the repository; give a path from its root", rel)
+		}
+		clean = append(clean, path.Clean(filepath.ToSlash(rel)))
+	}
+	return clean, nil
+}
+
+func cleanPatterns(patterns []string) ([]string, error) {
+	var clean []string
+	for _, pattern := range patterns {
+		tidy := path.Clean(pattern)
+		if path.IsAbs(tidy) || within(tidy, "..") {
+			return nil, fmt.Errorf("%q is not inside the repository; give a pattern from its root", pattern)
+		}
+		if !doublestar.ValidatePattern(tidy) {
+			return nil, fmt.Errorf("%q is not a valid pattern; close each [ and {, or escape it with \\", pattern)
+		}
+		clean = append(clean, tidy)
+	}
+	return clean, nil
+}
+
+func matchesAny(patterns []string, rel string) bool {
+	for _, pattern := range patterns {
+		if doublestar.MatchUnvalidated(pattern, rel) {
+			return true
+		}
+	}
+	return false
+}
+
+// within reports whether a slash-separated path is dir or lies below it.
+func within(rel, dir string) bool {
+	rest, ok := strings.CutPrefix(rel, dir)
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// relativeTo returns the slash-separated path from dir to file, if file is dir or lies below it.
+func relativeTo(dir, file string) (string, bool) {
+	rel, err := filepath.Rel(dir, file)
+	return filepath.ToSlash(rel), err == nil && filepath.IsLocal(rel)
+}
+
+// realPath makes a path absolute and resolves the links in as much of it as exists.
+func realPath(file string) string {
+	if abs, err := filepath.Abs(file); err == nil {
+		file = abs
+	}
+	if resolved, err := filepath.EvalSymlinks(file); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(file); parent != file {
+		return filepath.Join(realPath(parent), filepath.Base(file))
+	}
+	return file
+}

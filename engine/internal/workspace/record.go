@@ -1,0 +1,90 @@
+package workspace
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+const recordFormat = 1
+
+// The entries of a workspace's own folder.
+const (
+	recordFile = "workspace.json"
+	treeDir    = "tree"       // what the sandbox works on
+	treeIndex  = "tree.index" // from the source to the tree
+	baseDir    = "base"       // the tree as it was at creation
+	baseIndex  = "base.index" // from the tree to the base
+	appliedDir = "applied"    // what each apply did, for undoing it
+	sizeFile   = "size"       // of a pooled copy, once measured
+)
+
+// record is what a later process needs to pick a workspace up.
+type record struct {
+	Format int `json:"format"`
+	Options
+	Root    string `json:"root"`             // the folder that the tree stands for
+	Commit  string `json:"commit,omitempty"` // where the repository stood at creation
+	Links   []Link `json:"links,omitempty"`
+	Ready   bool   `json:"ready"`             // false while it is being created
+	Applies int    `json:"applies,omitempty"` // made and not rolled back
+}
+
+func readRecord(home string) (record, error) {
+	var r record
+	file := filepath.Join(home, recordFile)
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return r, err
+	}
+	if err := json.Unmarshal(data, &r); err != nil {
+		return r, fmt.Errorf("%s is damaged: %w", file, err)
+	}
+	return r, checkFormat(file, r.Format, recordFormat)
+}
+
+func checkFormat(what string, found, known int) error {
+	if found != known {
+		return fmt.Errorf("%s has format %d and this cuebox reads format %d; use the version that wrote it", what, found, known)
+	}
+	return nil
+}
+
+// write replaces the record in one step. A durable one also outlasts a power cut.
+func (r record) write(home string, durable bool) error {
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(home, recordFile), append(data, '\n'), durable)
+}
+
+func replaceFile(file string, data []byte, durable bool) error {
+	f, err := os.OpenFile(file+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err == nil && durable {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = os.Rename(f.Name(), file)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(f.Name()))
+	}
+	if durable {
+		syncFolder(filepath.Dir(file))
+	}
+	return nil
+}
+
+// syncFolder makes a folder's entries durable where the system can; Windows and some filesystems cannot.
+func syncFolder(dir string) {
+	if f, err := os.Open(dir); err == nil {
+		_ = f.Sync()
+		f.Close()
+	}
+}
