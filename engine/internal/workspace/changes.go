@@ -1,5 +1,7 @@
 package workspace
 
+import "github.com/cuebox/cuebox/engine/internal/workspace/textdiff"
+
 // Kind says what happened to a file.
 type Kind string
 
@@ -36,13 +38,59 @@ type Change struct {
 // Changes lists what a sandbox changed, in order of path.
 type Changes struct {
 	Entries []Change `json:"changes"`
+
+	deltas []delta
+	prefix string // that a path needs in a patch, as git reads those from the top of the repository
 }
 
-// ApplyOptions say how changes reach the checkout.
-type ApplyOptions struct {
-	DryRun bool
-	// Branch names a new branch that gets the changes as a commit. The checkout's files stay as they are.
-	Branch string
-	// Prefer settles conflicts: "theirs" for the sandbox, "ours" for the checkout.
-	Prefer string
+// delta is a change with its contents.
+type delta struct {
+	from, to      string // the same unless it is a rename
+	before, after *version
+}
+
+func (d delta) binary() bool { return d.before.isBinary() || d.after.isBinary() }
+
+func (d delta) lines() (before, after []string, err error) {
+	if before, err = linesOf(d.before); err == nil {
+		after, err = linesOf(d.after)
+	}
+	return before, after, err
+}
+
+func linesOf(v *version) ([]string, error) {
+	text, err := v.text()
+	return textdiff.Lines(text), err
+}
+
+func newChanges(deltas []delta, prefix string) (*Changes, error) {
+	changes := &Changes{Entries: make([]Change, len(deltas)), deltas: deltas, prefix: prefix}
+	for i, d := range deltas {
+		var err error
+		if changes.Entries[i], err = d.describe(); err != nil {
+			return nil, err
+		}
+	}
+	return changes, nil
+}
+
+func (d delta) describe() (Change, error) {
+	change := Change{Path: d.to, Kind: Modified, OldMode: d.before.gitMode(), NewMode: d.after.gitMode(), Binary: d.binary()}
+	switch {
+	case d.before == nil:
+		change.Kind = Added
+	case d.after == nil:
+		change.Kind = Deleted
+	case d.from != d.to:
+		change.Kind, change.OldPath = Renamed, d.from
+	}
+	if change.Binary {
+		return change, nil
+	}
+	before, after, err := d.lines()
+	for _, hunk := range textdiff.Diff(before, after) {
+		change.Deleted += hunk.A1 - hunk.A0
+		change.Added += hunk.B1 - hunk.B0
+	}
+	return change, err
 }

@@ -18,7 +18,8 @@ const (
 	baseDir    = "base"       // the tree as it was at creation
 	baseIndex  = "base.index" // from the tree to the base
 	appliedDir = "applied"    // what each apply did, for undoing it
-	sizeFile   = "size"       // of a pooled copy, once measured
+	scratchDir = "scratch"
+	sizeFile   = "size" // of a pooled copy, once measured
 )
 
 // record is what a later process needs to pick a workspace up.
@@ -34,15 +35,20 @@ type record struct {
 
 func readRecord(home string) (record, error) {
 	var r record
-	file := filepath.Join(home, recordFile)
+	err := readStored(filepath.Join(home, recordFile), &r, &r.Format, recordFormat)
+	return r, err
+}
+
+// readStored decodes a JSON file into value, whose field format must then be the known one.
+func readStored[T any](file string, value *T, format *int, known int) error {
 	data, err := os.ReadFile(file)
 	if err != nil {
-		return r, err
+		return err
 	}
-	if err := json.Unmarshal(data, &r); err != nil {
-		return r, fmt.Errorf("%s is damaged: %w", file, err)
+	if err := json.Unmarshal(data, value); err != nil && (*format == 0 || *format == known) {
+		return fmt.Errorf("%s is damaged: %w", file, err)
 	}
-	return r, checkFormat(file, r.Format, recordFormat)
+	return checkFormat(file, *format, known)
 }
 
 func checkFormat(what string, found, known int) error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cuebox/cuebox/engine/internal/workspace/git"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -22,6 +23,7 @@ type Workspace struct {
 
 	syncing sync.Mutex
 	index   *mirror.Node // from the source to the tree; nil until needed
+	rules   *ignoreRules // of a worktree; nil until needed
 }
 
 // Dir returns the folder that stands for the source.
@@ -34,6 +36,8 @@ func (w *Workspace) Dir() string {
 
 // Links returns the links that led out of the repository at creation.
 func (w *Workspace) Links() []Link { return w.record.Links }
+
+func (w *Workspace) id() string { return filepath.Base(w.home) }
 
 func (w *Workspace) path(name string) string { return filepath.Join(w.home, name) }
 
@@ -132,8 +136,8 @@ func (w *Workspace) copyFrom(ctx context.Context, source mirror.Source) error {
 
 // keepBase copies the tree and not the source, which the user may be editing meanwhile.
 func (w *Workspace) keepBase(ctx context.Context) error {
-	if w.record.Commit == "" {
-		w.record.Commit = headOf(ctx, w.record.Root)
+	if repo, ok := git.Find(w.record.Root); ok && w.record.Commit == "" {
+		w.record.Commit = repo.Resolve(ctx, "HEAD")
 	}
 	index := mirror.Load(w.path(baseIndex))
 	if err := mirror.Copy(ctx, mirror.Source{Dir: w.path(treeDir), Still: true}, mirror.Target{Dir: w.path(baseDir)}, index); err != nil {
@@ -161,7 +165,10 @@ func (w *Workspace) Sync(ctx context.Context, paths []string) (changed []string,
 	}
 	source := w.view()
 	if w.record.Strategy == GitWorktree {
-		source.Skip = w.skipIgnored(ctx, source.Skip)
+		if w.rules == nil {
+			w.rules = w.ignoreRules(ctx)
+		}
+		source = w.rules.narrow(source)
 	}
 	changed, err = mirror.Follow(ctx, source, w.copies(), w.index, w.record.fromRoot(paths))
 	for i, rel := range changed {

@@ -1,0 +1,90 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace/git"
+)
+
+// applyToBranch commits all of the sandbox's changes on top of the commit that it started from.
+func (w *Workspace) applyToBranch(ctx context.Context, c *comparison, applies int, options ApplyOptions) (*Changes, error) {
+	repo, ok := git.Find(w.record.Root)
+	if !ok || repo.Dir != c.rules.top {
+		return nil, fmt.Errorf("a branch needs a git repository and %s is in none; apply without --branch", w.record.Source)
+	}
+	if err := repo.CheckNewBranch(ctx, options.Branch); err != nil {
+		return nil, err
+	}
+	changes, err := c.changesSince(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	before, after := map[string]*version{}, map[string]*version{}
+	for rel, now := range c.changed {
+		before[changes.prefix+rel], after[changes.prefix+rel] = c.base.file(rel), now
+	}
+	if err := errors.Join(c.base.err, w.refuseSubmodules(ctx, repo, after)); err != nil {
+		return nil, err
+	}
+	if options.DryRun || len(after) == 0 {
+		return changes, nil
+	}
+
+	// What the user had not committed in these files goes first, so that the tip is the sandbox's work alone.
+	commit, err := w.commit(ctx, repo, w.record.Commit, "Record the uncommitted work that sandbox "+w.id()+" started from", before)
+	if err == nil {
+		commit, err = w.commit(ctx, repo, commit, "Apply the changes of sandbox "+w.id(), after)
+	}
+	if err == nil {
+		err = w.remember(applies, c, application{Branch: options.Branch, Commit: commit})
+	}
+	if err == nil {
+		err = repo.CreateBranch(ctx, options.Branch, commit)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("no branch was made: %w", err)
+	}
+	return changes, countApplies(w.home, applies+1)
+}
+
+func (w *Workspace) refuseSubmodules(ctx context.Context, repo git.Repo, files map[string]*version) error {
+	entries, err := repo.Entries(ctx, w.record.Commit)
+	for _, submodule := range slices.DeleteFunc(entries, func(e git.Entry) bool { return !e.Submodule() }) {
+		for rel := range files {
+			if within(rel, submodule.Path) {
+				return fmt.Errorf("the sandbox changed the submodule %s, which a commit here cannot hold; apply without --branch", submodule.Path)
+			}
+		}
+	}
+	return err
+}
+
+func (w *Workspace) commit(ctx context.Context, repo git.Repo, parent, message string, files map[string]*version) (commit string, err error) {
+	err = w.withScratch(func(scratch string) error {
+		root, err := os.OpenRoot(scratch)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		draft := git.Draft{Parent: parent, Message: message, Dir: filepath.Join(scratch, "files")}
+		for rel, v := range files {
+			if v == nil {
+				draft.Remove = append(draft.Remove, rel)
+				continue
+			}
+			draft.Put = append(draft.Put, rel)
+			if err := errors.Join(root.MkdirAll(path.Dir("files/"+rel), 0o700), v.create(root, "files/"+rel)); err != nil {
+				return err
+			}
+		}
+		commit, err = repo.Commit(ctx, draft, filepath.Join(scratch, "index"))
+		return err
+	})
+	return commit, err
+}

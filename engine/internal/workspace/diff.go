@@ -1,0 +1,137 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
+)
+
+// Diff returns what the sandbox has changed since its creation, less ignored, excluded and cached files.
+func (w *Workspace) Diff(ctx context.Context) (*Changes, error) {
+	if err := w.allow("diff"); err != nil {
+		return nil, err
+	}
+	c, err := w.compare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	return c.changesSince(ctx, nil)
+}
+
+// Unapplied returns the changes that would be lost with the workspace: those made since the last apply.
+func (w *Workspace) Unapplied(ctx context.Context) (*Changes, error) {
+	if err := w.allow("diff"); err != nil {
+		return nil, err
+	}
+	history, err := w.history()
+	if err != nil {
+		return nil, err
+	}
+	c, err := w.compare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	return c.changesSince(ctx, history.last())
+}
+
+// allow guards the moves that need the state at creation.
+func (w *Workspace) allow(move string) error {
+	switch {
+	case w.record.Strategy == None:
+		return &MoveError{move, ErrNoCopy}
+	case !w.record.Track:
+		return &MoveError{move, ErrUntracked}
+	case !exists(w.home):
+		return &MoveError{move, ErrNotFound}
+	}
+	return nil
+}
+
+// comparison is the tree held against the base.
+type comparison struct {
+	base, tree *side
+	view       mirror.Source // of the checkout, less the caches
+	rules      *ignoreRules
+	changed    map[string]*version // what each differing path is now
+}
+
+func (w *Workspace) compare(ctx context.Context) (*comparison, error) {
+	c := &comparison{view: w.view(), rules: w.ignoreRules(ctx), changed: map[string]*version{}}
+	omitted, caches := c.view.Skip, w.record.fromRoot(w.record.Cache)
+	c.view.Skip = func(rel string, isDir bool) bool { return omitted(rel, isDir) || slices.Contains(caches, rel) }
+	var err error
+	if c.base, err = openSide(w.path(baseDir)); err != nil {
+		return nil, err
+	}
+	if c.tree, err = openSide(w.path(treeDir)); err != nil {
+		return nil, errors.Join(err, c.base.root.Close())
+	}
+
+	// A file that was there at creation is judged by the ignore rules of that time, a new one by today's.
+	paths := c.visible(ctx, c.base)
+	for rel := range c.visible(ctx, c.tree) {
+		if c.base.stat(rel) == nil || c.base.isFolder(rel) {
+			paths[rel] = true
+		}
+	}
+	index := mirror.Load(w.path(baseIndex))
+	for rel := range paths {
+		if ctx.Err() == nil && !untouched(index, c.tree, c.base, rel) {
+			if now := c.tree.file(rel); !same(c.base.file(rel), now) {
+				c.changed[rel] = now
+			}
+		}
+	}
+	if err := errors.Join(ctx.Err(), c.base.err, c.tree.err); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *comparison) close() {
+	c.base.root.Close()
+	c.tree.root.Close()
+}
+
+// visible returns the files of a side that can be part of a change.
+func (c *comparison) visible(ctx context.Context, s *side) map[string]bool {
+	return s.files(ctx, c.rules.narrow(mirror.Source{Dir: s.root.Name(), Skip: c.view.Skip}).Skip)
+}
+
+// untouched reports whether the stamps prove that a file is still equal in the tree and the base.
+func untouched(index *mirror.Node, tree, base *side, rel string) bool {
+	for name := range strings.SplitSeq(rel, "/") {
+		index = index.Child(name)
+	}
+	return index != nil && index.From.Matches(tree.stamp(rel)) && index.To.Matches(base.stamp(rel))
+}
+
+// changesSince lists what differs from the time of an earlier apply, or if that is nil from creation.
+func (c *comparison) changesSince(ctx context.Context, earlier *application) (*Changes, error) {
+	deltas := map[string]delta{}
+	for rel, now := range c.changed {
+		deltas[rel] = delta{rel, rel, c.base.file(rel), now}
+	}
+	if earlier != nil {
+		for rel, taken := range earlier.Taken {
+			rel := string(rel)
+			deltas[rel] = delta{rel, rel, taken, c.tree.file(rel)}
+		}
+	}
+	maps.DeleteFunc(deltas, func(_ string, d delta) bool { return same(d.before, d.after) })
+	if err := errors.Join(c.base.err, c.tree.err); err != nil {
+		return nil, err
+	}
+	paired, err := pairRenames(ctx, slices.Collect(maps.Values(deltas)))
+	if err != nil {
+		return nil, err
+	}
+	return newChanges(paired, c.rules.prefix)
+}

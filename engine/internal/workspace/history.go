@@ -1,0 +1,127 @@
+package workspace
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
+)
+
+const (
+	applicationFormat = 1
+	applicationFile   = "apply.json"
+)
+
+// storedPath survives JSON even when it is not UTF-8.
+type storedPath string
+
+func (p storedPath) MarshalText() ([]byte, error) {
+	quoted := strconv.Quote(string(p))
+	return []byte(quoted[1 : len(quoted)-1]), nil
+}
+
+func (p *storedPath) UnmarshalText(text []byte) error {
+	plain, err := strconv.Unquote(`"` + string(text) + `"`)
+	*p = storedPath(plain)
+	return err
+}
+
+// application is what one apply did. The contents lie beside it, named by digest.
+type application struct {
+	Format int `json:"format"`
+	// Taken is all that the sandbox had changed by then.
+	Taken  map[storedPath]*version `json:"taken"`
+	Edits  []edit                  `json:"edits,omitempty"`
+	Branch string                  `json:"branch,omitempty"`
+	Commit string                  `json:"commit,omitempty"`
+}
+
+// contents returns the versions whose content has to be kept.
+func (a *application) contents() []*version {
+	versions := slices.Collect(maps.Values(a.Taken))
+	for _, e := range a.Edits {
+		versions = append(versions, e.Before)
+	}
+	return slices.DeleteFunc(versions, func(v *version) bool { return v == nil || v.isFolder() })
+}
+
+// history lists the applies that have not been rolled back, oldest first.
+type history []*application
+
+func (h history) last() *application {
+	if len(h) == 0 {
+		return nil
+	}
+	return h[len(h)-1]
+}
+
+func (h history) toCheckout() history {
+	return slices.DeleteFunc(slices.Clone(h), func(a *application) bool { return a.Branch != "" })
+}
+
+func (w *Workspace) applicationDir(n int) string {
+	return filepath.Join(w.path(appliedDir), strconv.Itoa(n))
+}
+
+// history reads the record afresh, as another process may have applied since.
+func (w *Workspace) history() (history, error) {
+	r, err := readRecord(w.home)
+	if err != nil {
+		return nil, err
+	}
+	var h history
+	for n := range r.Applies {
+		var a application
+		if err := readStored(filepath.Join(w.applicationDir(n), applicationFile), &a, &a.Format, applicationFormat); err != nil {
+			return nil, err
+		}
+		for _, v := range a.contents() {
+			v.dir, v.name = w.applicationDir(n), v.Digest
+		}
+		h = append(h, &a)
+	}
+	return h, nil
+}
+
+// remember stores the nth apply. It counts only once the record says so.
+func (w *Workspace) remember(n int, c *comparison, a application) error {
+	a.Format, a.Taken = applicationFormat, map[storedPath]*version{}
+	for rel, v := range c.changed {
+		a.Taken[storedPath(rel)] = v
+	}
+	dir := w.applicationDir(n)
+	if err := errors.Join(mirror.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, v := range a.contents() {
+		if err := v.store(root, v.Digest, 0o600); err != nil && !errors.Is(err, os.ErrExist) {
+			return fmt.Errorf("keep what a rollback needs: %w", err)
+		}
+	}
+	data, err := json.Marshal(a)
+	if err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(dir, applicationFile), data, true)
+}
+
+// countApplies is the one step that makes an apply, or its rollback, final.
+func countApplies(home string, applies int) error {
+	r, err := readRecord(home)
+	if err != nil {
+		return err
+	}
+	r.Applies = applies
+	return r.write(home, true)
+}
