@@ -1,0 +1,86 @@
+package watch
+
+import (
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+)
+
+const (
+	pollEvery = 250 * time.Millisecond
+	// restFactor keeps scanning under 1 % of a processor, up to a tree that needs more rest than maxRest.
+	restFactor = 150
+	maxRest    = 10 * time.Second
+	// maxFavourites is how many files that changed lately are looked at between scans.
+	maxFavourites = 32
+
+	// coarsestClock is the step of the coarsest file times, those of FAT.
+	coarsestClock = 2 * time.Second
+	maxSummed     = 1 << 20
+)
+
+// poller paces the scans of a tree. A large one is scanned seldom, but the files being worked on are looked at often.
+type poller struct {
+	due, scanDue time.Time
+	favourites   []string
+}
+
+// poll scans the tree if that is due, or if it is changing and must be seen to settle.
+func (p *poller) poll(t *tree, changing bool) {
+	if changing || !time.Now().Before(p.scanDue) {
+		p.time(t.scanAll)
+		return
+	}
+	for _, path := range p.favourites {
+		t.check(path, false)
+	}
+	p.due = time.Now().Add(pollEvery)
+}
+
+// time runs a scan and plans the next by how long it took.
+func (p *poller) time(scan func()) {
+	began := time.Now()
+	scan()
+	now := time.Now()
+	p.due, p.scanDue = now.Add(pollEvery), now.Add(min(now.Sub(began)*restFactor, maxRest))
+}
+
+func (p *poller) favour(path string) {
+	if !slices.Contains(p.favourites, path) {
+		p.favourites = append(p.favourites[max(len(p.favourites)+1-maxFavourites, 0):], path)
+	}
+}
+
+// stamp is what polling knows of a file.
+type stamp struct {
+	info fs.FileInfo
+	// A file written twice within one step of its clock keeps its time, so a fresh one is summed too.
+	fresh bool
+	sum   uint32
+}
+
+// restamp looks at a file, and reports whether it differs from what it was.
+func restamp(path string, was stamp) (now stamp, changed bool) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return stamp{}, was.info != nil
+	}
+	now = stamp{info: info}
+	if info.Mode().IsRegular() && info.Size() <= maxSummed {
+		now.fresh = time.Since(info.ModTime()).Abs() < coarsestClock
+		if now.fresh || was.fresh {
+			data, _ := os.ReadFile(path) // An unreadable file is judged by the rest.
+			now.sum = crc32.ChecksumIEEE(data)
+		}
+	}
+	return now, was.info == nil || !alike(was.info, info) || was.fresh && was.sum != now.sum
+}
+
+func alike(a, b fs.FileInfo) bool {
+	// On Windows SameFile would open both, and by now they are one.
+	return a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime()) &&
+		(runtime.GOOS == "windows" || os.SameFile(a, b))
+}

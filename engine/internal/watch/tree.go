@@ -1,0 +1,227 @@
+package watch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+// tree is a picture of the files that matter. Links are files to it.
+type tree struct {
+	scope *scope
+	// changed is told of each difference found, and whether the path was in the picture before.
+	changed func(path string, existed bool)
+
+	watches watches // nil when polling
+	folders map[string]*folder
+	tops    []string
+	moved   bool  // whether a folder was moved since the watches were mended
+	failure error // why events cannot be relied on
+}
+
+type folder struct {
+	entries map[string]entry
+	// inherited holds the ignore rules from above, and rules adds the folder's own.
+	inherited, rules []ignoreRule
+	gitIgnored       bool
+}
+
+type entry struct {
+	interest interest
+	isFolder bool
+	stamp    stamp // only of files, when polling
+}
+
+// rebuild takes a new picture and reports nothing.
+func (t *tree) rebuild(w watches) {
+	if w != nil {
+		for _, path := range w.WatchList() {
+			_ = w.Remove(path) // It may have ended by itself.
+		}
+	}
+	changed := t.changed
+	*t = tree{scope: t.scope, changed: func(string, bool) {}, watches: w, folders: map[string]*folder{}, tops: t.scope.tops()}
+	t.scanAll()
+	t.changed = changed
+}
+
+func (t *tree) scanAll() {
+	var scanned []string
+	for _, top := range t.tops {
+		covered := slices.ContainsFunc(scanned, func(other string) bool { _, ok := below(other, top); return ok })
+		if covered && t.has(top) {
+			continue
+		}
+		if t.folders[top] == nil {
+			t.open(top)
+		}
+		t.scan(top)
+		scanned = append(scanned, top)
+	}
+}
+
+func (t *tree) has(path string) bool {
+	parent := t.folders[filepath.Dir(path)]
+	return parent != nil && parent.entries[filepath.Base(path)].interest != pruned
+}
+
+// follow corrects the picture where events point.
+func (t *tree) follow(hints []fsnotify.Event) {
+	for _, hint := range slices.Compact(hints) {
+		path := hint.Name
+		if t.folders[path] != nil && hint.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename) {
+			if slices.Contains(t.tops, path) {
+				t.failure = fmt.Errorf("%s was moved or removed", path)
+				return
+			}
+			t.moved = true
+			t.forget(path) // Whatever has this name now is another folder.
+		}
+		t.check(path, true)
+		if parent := filepath.Dir(path); filepath.Base(path) == gitignore && t.folders[parent] != nil {
+			t.scan(parent)
+		} else if t.folders[path] != nil && hint.Has(fsnotify.Chmod) { // It may have become readable.
+			t.watch(path)
+			t.scan(path)
+		}
+	}
+}
+
+// check looks at one path. touched says that a file there has changed, whatever it looks like.
+func (t *tree) check(path string, touched bool) {
+	if t.folders[filepath.Dir(path)] == nil {
+		return
+	}
+	if info, err := os.Lstat(path); err != nil {
+		t.forget(path)
+	} else if t.see(path, fs.FileInfoToDirEntry(info), touched) {
+		t.scan(path)
+	}
+}
+
+// scan compares a folder, and all under it, with the picture.
+func (t *tree) scan(path string) {
+	f := t.folders[path]
+	listing, _ := os.ReadDir(path) // What cannot be listed is as good as gone.
+	present := make(map[string]bool, len(listing))
+	for _, item := range listing {
+		present[item.Name()] = true
+	}
+	f.rules = f.inherited
+	if path == t.scope.root {
+		f.rules = readIgnoreRules(filepath.Join(path, ".git", "info", "exclude"), path)
+	}
+	if _, inside := below(t.scope.root, path); inside && present[gitignore] {
+		f.rules = slices.Concat(f.rules, readIgnoreRules(filepath.Join(path, gitignore), path))
+	}
+	for name := range f.entries {
+		if !present[name] {
+			t.forget(filepath.Join(path, name))
+		}
+	}
+	for _, item := range listing {
+		child := filepath.Join(path, item.Name())
+		t.see(child, item, false)
+		if t.folders[child] != nil && t.has(child) {
+			t.scan(child)
+		}
+	}
+}
+
+// see puts what is at path into the picture, and reports whether it is a new folder.
+func (t *tree) see(path string, item fs.DirEntry, touched bool) (opened bool) {
+	parent, name := t.folders[filepath.Dir(path)], item.Name()
+	gitIgnored := parent.gitIgnored || gitIgnores(parent.rules, path, item.IsDir())
+	now := entry{interest: t.scope.judge(path, item.IsDir(), gitIgnored), isFolder: item.IsDir()}
+	if item.Type()&(fs.ModeSocket|fs.ModeNamedPipe|fs.ModeDevice) != 0 {
+		now.interest = pruned
+	}
+	if was, ok := parent.entries[name]; ok && (was.isFolder != now.isFolder || now.interest == pruned) {
+		t.forget(path)
+	}
+	if now.interest == pruned {
+		return false
+	}
+	was, existed := parent.entries[name]
+	if !now.isFolder && t.watches == nil {
+		now.stamp, touched = restamp(path, was.stamp)
+	}
+	parent.entries[name] = now
+	if now.interest == watched && (!existed || touched && !now.isFolder) {
+		t.changed(path, existed)
+	}
+	if !now.isFolder {
+		return false
+	}
+	if opened = t.folders[path] == nil; opened {
+		t.open(path)
+	}
+	f := t.folders[path]
+	f.inherited, f.gitIgnored = parent.rules, gitIgnored || isNoise(name) && path != t.scope.root
+	return opened
+}
+
+// open watches a folder before it is listed, so that nothing falls between the two.
+func (t *tree) open(path string) {
+	t.folders[path] = &folder{entries: map[string]entry{}}
+	t.watch(path)
+}
+
+func (t *tree) watch(path string) {
+	if t.watches == nil || t.failure != nil {
+		return
+	}
+	err := t.watches.Add(path)
+	// If the folder is gone or closed to us, its parent's events tell when that changes.
+	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.ENOTDIR) {
+		t.failure = err
+	}
+}
+
+// forget takes a path, and all under it, out of the picture.
+func (t *tree) forget(path string) {
+	if !t.has(path) {
+		return
+	}
+	if f := t.folders[path]; f != nil {
+		for name := range f.entries {
+			t.forget(filepath.Join(path, name))
+		}
+		delete(t.folders, path)
+		if t.watches != nil {
+			_ = t.watches.Remove(path) // It may have ended by itself.
+		}
+	}
+	entries, name := t.folders[filepath.Dir(path)].entries, filepath.Base(path)
+	if entries[name].interest == watched {
+		t.changed(path, true)
+	}
+	delete(entries, name)
+}
+
+// mendWatches is needed because a watch belongs to a folder, not to its name: one
+// that was found under its new name before the old was forgotten has lost its watch.
+func (t *tree) mendWatches() {
+	if !t.moved {
+		return
+	}
+	t.moved = false
+	active := t.watches.WatchList()
+	slices.Sort(active)
+	var unwatched []string
+	for path := range t.folders {
+		if _, ok := slices.BinarySearch(active, path); !ok {
+			unwatched = append(unwatched, path)
+		}
+	}
+	for _, path := range unwatched {
+		t.forget(path)
+		t.check(path, true)
+	}
+}
