@@ -137,21 +137,19 @@ func (t *Terminal) operationRow(r *run, op *operation, now time.Time) string {
 	p := t.palette
 	width := max(r.titleWidth, len("start service"))
 	name := padRight(ansi.Truncate(op.title, maxTitle, "…"), width)
-	mark, took, note := p.mark(op.Status), "", p.paint(faint, remark(op.Outcome))
+	mark, duration, note := p.mark(op.Status), took(op.Outcome), p.paint(faint, remark(op.Outcome))
 	switch {
 	case op.running():
-		mark, took, note = p.paint(cyan, spinner(now.Sub(r.started))), timer(op.elapsed(now)), t.progress(op)
+		mark, duration, note = p.paint(cyan, spinner(now.Sub(r.started))), timer(op.elapsed(now)), t.progress(op)
 	case op.Status == event.StatusFailed:
-		took, note = formatDuration(op.Duration), p.paint(red, remark(op.Outcome))
-	case !op.Started.IsZero():
-		took = formatDuration(op.Duration)
+		note = p.paint(red, remark(op.Outcome))
 	case !op.ended():
 		mark, name = p.paint(faint, "·"), p.paint(faint, name)
 	}
 	if r.rerun && op.Cause != "" {
 		note = joinNonEmpty("  ", note, p.paint(faint, "← "+cleanLine(op.Cause)))
 	}
-	return strings.TrimRight(fmt.Sprintf("    %s %s %s  %s", mark, name, p.paint(faint, fmt.Sprintf("%6s", took)), note), " ")
+	return strings.TrimRight(fmt.Sprintf("    %s %s %s  %s", mark, name, p.paint(faint, fmt.Sprintf("%6s", duration)), note), " ")
 }
 
 func (t *Terminal) progress(op *operation) string {

@@ -12,12 +12,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/cuebox/cuebox/engine/event"
 )
 
 const (
 	kindStep      = "step"
 	stageValidate = "validate"
+
+	// Evidence is bounded; the log has the rest.
+	maxEvidenceLines = 200
+	maxEvidenceWidth = 1000
 )
 
 // Verdict returns the worst verdict of the results: cancelled, then error, failed and passed.
@@ -79,6 +85,21 @@ func remark(o event.Outcome) string {
 	return reason
 }
 
+// took is empty for an operation that never ran.
+func took(o event.Outcome) string {
+	if o.Started.IsZero() {
+		return ""
+	}
+	return formatDuration(o.Duration)
+}
+
+func evidenceLines(e event.Evidence) []string {
+	lines := cleanLines(e.Text)
+	return each(lines[max(len(lines)-maxEvidenceLines, 0):], func(line string) string {
+		return ansi.Truncate(line, maxEvidenceWidth, "…")
+	})
+}
+
 // runName names a run by its profile and by as much of its folder as tells it from the other folders.
 func runName(profile, dir string, dirs []string) string {
 	others := slices.DeleteFunc(slices.Clone(dirs), func(other string) bool { return other == dir })
@@ -93,14 +114,14 @@ func runName(profile, dir string, dirs []string) string {
 
 // conclusion completes a sentence that begins with a run's name.
 func conclusion(r event.Result) string {
-	took := formatDuration(r.Duration)
+	duration := formatDuration(r.Duration)
 	switch r.Verdict {
 	case event.Passed, event.Failed:
-		return string(r.Verdict) + " in " + took
+		return string(r.Verdict) + " in " + duration
 	case event.Cancelled:
-		return "was cancelled after " + took
+		return "was cancelled after " + duration
 	default:
-		return "ended in an error after " + took
+		return "ended in an error after " + duration
 	}
 }
 
@@ -169,4 +190,10 @@ func count(n int, noun string) string {
 
 func joinNonEmpty(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+// runNames names each of the results.
+func runNames(results []event.Result) []string {
+	dirs := each(results, func(r event.Result) string { return r.Dir })
+	return each(results, func(r event.Result) string { return runName(r.Profile, r.Dir, dirs) })
 }

@@ -10,12 +10,8 @@ import (
 	"github.com/cuebox/cuebox/engine/event"
 )
 
-const (
-	// maxPassedRows is how many rows a stage spends on operations that passed and are not steps.
-	maxPassedRows = 10
-	// maxEvidenceWidth bounds a line of evidence; the log has the rest.
-	maxEvidenceWidth = 1000
-)
+// maxPassedRows is how many rows a stage spends on operations that passed and are not steps.
+const maxPassedRows = 10
 
 // summary is what stays on the screen of a run. The verdict comes last, where the eye lands.
 func (t *Terminal) summary(r *run, result event.Result) []string {
@@ -88,8 +84,8 @@ func (t *Terminal) failure(result event.Result, f event.Failure) []string {
 	}
 	for _, evidence := range f.Evidence {
 		lines = append(lines, "  "+p.paint(faint, cleanLine(evidence.Title)))
-		for _, line := range cleanLines(evidence.Text) {
-			lines = append(lines, "  "+p.quote(ansi.Truncate(line, maxEvidenceWidth, "…")))
+		for _, line := range evidenceLines(evidence) {
+			lines = append(lines, "  "+p.quote(line))
 		}
 	}
 	return append(lines, hang("  "+p.paint(cyan, "fix:")+" ", cleanLines(f.Fix))...)
