@@ -44,7 +44,7 @@ func (p *planner) listAddresses() {
 			p.plan.Addresses = append(p.plan.Addresses, same[0])
 		} else {
 			p.warn(p.graph.byID[operationID(KindReady, same[1].Owner)].at,
-				fmt.Sprintf("%s is not set: it could mean %s or %s", variable, same[0].Owner, same[1].Owner), "Rename one of them.")
+				fmt.Sprintf("%s is not set: it could mean %s or %s", variable, same[0].Owner, same[1].Owner), "rename one of them")
 		}
 	}
 }
@@ -109,13 +109,13 @@ func (n *node) awaitedFor(address Address) string {
 func (n *node) howToAwait(address Address) string {
 	switch n.Kind {
 	case KindStep, KindProcess:
-		return fmt.Sprintf("Add %q to its needs.", address.Owner)
+		return fmt.Sprintf("add %q to its needs", address.Owner)
 	case KindStart:
-		return fmt.Sprintf("Add %s to its depends_on, or write %s:%d.", address.Owner, address.Owner, address.Port)
+		return fmt.Sprintf("add %s to its depends_on, or write %s:%d", address.Owner, address.Owner, address.Port)
 	case KindReady:
-		return fmt.Sprintf("Make %s wait for %s.", n.Name, address.Owner)
+		return fmt.Sprintf("make %s wait for %s", n.Name, address.Owner)
 	}
-	return "Pass the address to the container instead, under environment."
+	return "pass the address to the container instead, under environment"
 }
 
 func (p *planner) address(at place, variable string) (Address, bool) {
@@ -124,14 +124,14 @@ func (p *planner) address(at place, variable string) (Address, bool) {
 	if ok {
 		return addresses[i], true
 	}
-	fix := "Each process has an address, and each TCP port that a service lists under ports."
+	fix := "each process has an address, and each TCP port that a service lists under ports"
 	if len(addresses) > 0 {
 		// Those that sort next to it are the likeliest to be meant.
 		var near []string
 		for _, address := range addresses[max(0, i-3):min(len(addresses), i+3)] {
 			near = append(near, address.Variable)
 		}
-		fix += "\nDid you mean " + strings.Join(near, " or ") + "?"
+		fix += "\ndid you mean " + strings.Join(near, " or ") + "?"
 	}
 	p.refuse(at, "there is no address "+variable, fix)
 	return Address{}, false
@@ -153,11 +153,8 @@ func (op *Operation) command() *Command {
 // addressesInModel returns the addresses in what the operation takes from the Compose file.
 func (op *Operation) addressesInModel() []string {
 	model := Operation{Build: op.Build, Create: op.Create, Start: op.Start}
-	if step := op.Step; step != nil && step.OneOff != nil {
-		model.Create = new(*step.OneOff)
-		if len(step.Args) > 0 {
-			model.Create.Container.Entrypoint = nil
-		}
+	if op.Step != nil {
+		model.Create = op.meaning().Step.OneOff // without the step's own command
 	}
 	return addressesIn(string(encode(model)))
 }

@@ -128,7 +128,7 @@ func (p *planner) restartPolicy(s *service) (policy string, attempts int) {
 	case "on-failure":
 		return policy, attempts
 	default:
-		p.refuse(at, fmt.Sprintf("%q is not a restart policy", policy), `Use "no", always, unless-stopped, on-failure or on-failure:N.`)
+		p.refuse(at, fmt.Sprintf("%q is not a restart policy", policy), `use "no", always, unless-stopped, on-failure or on-failure:N`)
 	}
 	return "", 0
 }

@@ -21,7 +21,8 @@ func (op *Operation) describe() []string {
 	// What goes without saying is left to the graph and the JSON form.
 	needs := slices.DeleteFunc(slices.Clone(op.Needs), func(id string) bool {
 		kind, name, _ := strings.Cut(id, ":")
-		return slices.Contains([]Kind{KindWorkspace, KindPull, KindNetwork, KindVolume}, Kind(kind)) || name == op.Name
+		return slices.Contains([]Kind{KindWorkspace, KindPull, KindNetwork, KindVolume}, Kind(kind)) ||
+			name == op.Name && Kind(kind) != KindBuild || op.Kind == KindReady && Kind(kind) == KindStart
 	})
 	if len(needs) > 0 {
 		lines = append(lines, "needs "+titles(needs))

@@ -54,44 +54,24 @@ func (p *Plan) meaning() meaning {
 func (op *Operation) meaning() Operation {
 	m := *op
 	m.Cause, m.Pos, m.Digest = "", spec.Position{}, ""
-	m.Create = m.Create.meaning()
-	if m.Start != nil {
-		m.Start = new(*m.Start)
-		m.Start.Before = slices.Clone(m.Start.Before)
-		for i, hook := range m.Start.Before {
-			m.Start.Before[i] = *hook.meaning()
-		}
-	}
 	switch {
+	case m.command() == nil:
+		return m
 	case m.Step != nil:
 		m.Step = new(*m.Step)
-		if m.Step.OneOff = m.Step.OneOff.meaning(); m.Step.OneOff != nil && len(m.Step.Args) > 0 {
+		if m.Step.OneOff != nil && len(m.Step.Args) > 0 {
+			m.Step.OneOff = new(*m.Step.OneOff)
 			m.Step.OneOff.Container.Entrypoint = nil
 		}
 	case m.Process != nil:
 		m.Process = new(*m.Process)
-	case m.command() != nil:
+	default:
 		m.Ready = new(*m.Ready)
 		m.Ready.Probe = new(*m.Ready.Probe)
 		m.Ready.Probe.Run = new(*m.Ready.Probe.Run)
 	}
-	if command := m.command(); command != nil {
-		command.Args = nil // they follow from Text, Shell and the host
-	}
+	m.command().Args = nil // they follow from Text, Shell and the host
 	return m
-}
-
-// meaning leaves out relabelling, which follows from the engine.
-func (c *Create) meaning() *Create {
-	if c == nil {
-		return nil
-	}
-	m := *c
-	m.Container.Mounts = slices.Clone(m.Container.Mounts)
-	for i := range m.Container.Mounts {
-		m.Container.Mounts[i].Relabel = false
-	}
-	return &m
 }
 
 func digest(value any) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(encode(value))) }

@@ -44,13 +44,13 @@ func parseTarget(probe spec.Probe) (t target, ok bool) {
 
 func (t target) local() bool {
 	ip := net.ParseIP(t.host)
-	return t.host == "localhost" || strings.HasSuffix(t.host, ".localhost") || ip.IsLoopback() || ip.IsUnspecified()
+	return strings.EqualFold(t.host, "localhost") || ip.IsLoopback() || ip.IsUnspecified()
 }
 
 // resolveEndpoint finds what a probe's address leads to, and the operations that start it.
 func (p *planner) resolveEndpoint(probe spec.Probe) (*Endpoint, []string) {
 	at := p.probePlace(probe)
-	const fix = "Name a service and its container port (web:80), a process by its name alone, or localhost and a port."
+	const fix = "name a service and its container port (web:80), a process by its name alone, or localhost and a port"
 	t, ok := parseTarget(probe)
 	if !ok {
 		p.refuse(at, fmt.Sprintf("%q is not an address that a probe can use", cmp.Or(probe.HTTP, probe.TCP)), fix)
@@ -61,7 +61,7 @@ func (p *planner) resolveEndpoint(probe spec.Probe) (*Endpoint, []string) {
 	}
 	if process, ok := p.process(t.host); ok {
 		if t.port != 0 && t.port != process.Port {
-			p.refuse(at, fmt.Sprintf("%d is not the port of the process %s", t.port, t.host), "Leave the port out: the name alone leads to its $PORT.")
+			p.refuse(at, fmt.Sprintf("%d is not the port of the process %s", t.port, t.host), "leave the port out: the name alone leads to its $PORT")
 		}
 		return processEndpoint(t.host)
 	}
@@ -96,9 +96,6 @@ func (p *planner) localEndpoint(at place, owner string, t target) (*Endpoint, []
 	if own != nil {
 		return p.serviceEndpoint(at, own, t)
 	}
-	if port == 0 {
-		p.refuse(at, "the address has no port", "Add one, as in localhost:5432.")
-	}
 	return &Endpoint{Port: port}, nil
 }
 
@@ -109,7 +106,7 @@ func (p *planner) serviceAt(host string) *service {
 	}
 	for _, s := range p.stack.used {
 		for _, network := range s.Networks {
-			if s.Hostname == host || slices.Contains(p.aliases(s, valueOf(network)), host) {
+			if slices.Contains(p.aliases(s, valueOf(network)), host) {
 				return s
 			}
 		}
@@ -120,7 +117,7 @@ func (p *planner) serviceAt(host string) *service {
 func (p *planner) serviceEndpoint(at place, s *service, t target) (*Endpoint, []string) {
 	port, needs := cmp.Or(t.port, t.fallback), []string{operationID(KindStart, s.Name)}
 	if port == 0 {
-		p.refuse(at, "the address has no port", "Add the container's, as in "+s.Name+":5432.")
+		p.refuse(at, "the address has no port", "add the container's, as in "+s.Name+":5432")
 	}
 	container, holder := p.runningContainer(at, s.Name), p.networkHolder(s)
 	switch {
@@ -132,7 +129,7 @@ func (p *planner) serviceEndpoint(at place, s *service, t target) (*Endpoint, []
 	}
 	if why := p.unpublishable(holder); why != "" {
 		p.refuse(at, "an http probe comes from the host, which cannot reach it: "+why,
-			fmt.Sprintf("Use tcp: \"%s:%d\", or a run probe, which is made inside the service.", s.Name, port))
+			fmt.Sprintf("use tcp: \"%s:%d\", or a run probe, which is made inside the service", s.Name, port))
 		return nil, nil
 	}
 	p.publishForProbe(holder, port)

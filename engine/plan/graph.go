@@ -156,11 +156,11 @@ func (p *planner) refuseCycle(cycle []link) {
 		if l.why.remedy == "" {
 			continue
 		}
-		lines = append(lines, fmt.Sprintf("%s waits for %s: %s.", l.from.ID, l.to, l.why.text))
+		lines = append(lines, fmt.Sprintf("%s waits for %s: %s", l.from.ID, l.to, l.why.text))
 		if !slices.Contains(remedies, l.why.remedy) {
 			remedies = append(remedies, l.why.remedy)
 		}
 	}
-	lines = append(lines, "To break the cycle, "+strings.Join(remedies, ", or ")+".")
+	lines = append(lines, "to break the cycle, "+strings.Join(remedies, ", or "))
 	p.refuse(cycle[0].from.at, "these wait for each other: "+strings.Join(chain, " -> "), strings.Join(lines, "\n"))
 }

@@ -32,12 +32,12 @@ func (p *planner) lowerLimits(s *service, c types.ContainerSpec) runners.Limits 
 	}
 	warnUnless := func(enforced, wanted bool, resource string) {
 		if wanted && !enforced {
-			p.warn(p.serviceKey(s), "this engine does not enforce the limit on "+resource, "Use an engine that has the cgroup controller for it.")
+			p.warn(p.serviceKey(s), "this engine does not enforce the limit on "+resource, "use an engine that has the cgroup controller for it")
 		}
 	}
-	warnUnless(p.engine.Enforces.Memory, limits.Memory > 0, "memory")
-	warnUnless(p.engine.Enforces.CPUs, limits.CPUs > 0, "CPUs")
-	warnUnless(p.engine.Enforces.Pids, limits.Pids > 0, "processes")
+	warnUnless(p.enforces.Memory, limits.Memory > 0, "memory")
+	warnUnless(p.enforces.CPUs, limits.CPUs > 0, "CPUs")
+	warnUnless(p.enforces.Pids, limits.Pids > 0, "processes")
 	return limits
 }
 

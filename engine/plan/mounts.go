@@ -45,7 +45,7 @@ func (p *planner) lowerBind(n *node, at place, volume types.ServiceVolumeConfig,
 	bind := valueOf(volume.Bind)
 	mount.Source = p.hostPath(n, at, volume.Source, !volume.ReadOnly)
 	mount.CreateSource, mount.Propagation, mount.Relabel = bool(bind.CreateHostPath), bind.Propagation, p.relabels(mount.Source)
-	if bind.SELinux != "" && p.engine.SELinux && !mount.Relabel {
+	if bind.SELinux != "" && !mount.Relabel {
 		p.note(Rewritten, at, "the source of %s is not relabelled: only the sandbox's own copy ever is", volume.Target)
 	}
 	if bind.Recursive != "" && bind.Recursive != "enabled" {

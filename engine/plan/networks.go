@@ -170,7 +170,7 @@ func (p *planner) subnets(network string, ipam types.IPAMConfig) []runners.Subne
 		pool := valueOf(config)
 		prefix, err := netip.ParsePrefix(pool.Subnet)
 		if err != nil {
-			p.refuse(at, fmt.Sprintf("%q is not a subnet", pool.Subnet), "Write one such as 10.5.0.0/24.")
+			p.refuse(at, fmt.Sprintf("%q is not a subnet", pool.Subnet), "write one such as 10.5.0.0/24")
 			continue
 		}
 		subnet := runners.Subnet{CIDR: prefix.Masked().String(), Gateway: pool.Gateway, Range: pool.IPRange}

@@ -63,10 +63,6 @@ func (p *planner) stackNetworks() []string {
 // runFresh gives a step a new container of a service.
 func (p *planner) runFresh(n *node, name string) {
 	s, step := p.stack.services[name], n.Step
-	if s == nil {
-		p.runningContainer(n.at, name)
-		return
-	}
 	create := p.lowerContainer(n, s, s.ContainerSpec)
 	container := &create.Container
 	container.Name, container.Image = oneOffName("step", n.Name), p.serviceImage(n, s)
@@ -80,10 +76,10 @@ func (p *planner) runFresh(n *node, name string) {
 	case container.Dir != "":
 		container.Dir = path.Join(container.Dir, step.Dir)
 	default:
-		p.refuse(n.at, fmt.Sprintf("dir %q is relative, and %s has no working_dir to start from", step.Dir, name), "Write an absolute path.")
+		p.refuse(n.at, fmt.Sprintf("dir %q is relative, and %s has no working_dir to start from", step.Dir, name), "write an absolute path")
 	}
 	if len(s.PreStart)+len(s.PostStart)+len(s.PreStop) > 0 {
-		p.warn(n.at, "the lifecycle hooks of "+name+" do not run for a fresh container", "Make what the step needs of them part of its script.")
+		p.warn(n.at, "the lifecycle hooks of "+name+" do not run for a fresh container", "make what the step needs of them part of its script")
 	}
 	n.needs(earlyStep, p.early...)
 	p.awaitDependencies(n, s)

@@ -12,8 +12,8 @@ import (
 // The loader has made relative paths absolute. One that leaves the repository is known
 // by sharing a folder with it, and keeps leading to the neighbour of the real checkout.
 func sandboxPath(root, name string) string {
-	if strings.HasPrefix(name, "${CUEBOX_") {
-		return name
+	if _, rest, ok := strings.Cut(name, WorkspaceDir); ok { // the loader took it for a relative path
+		return WorkspaceDir + filepath.ToSlash(rest)
 	}
 	relative, ok := repositoryPath(root, name)
 	switch {
@@ -59,12 +59,12 @@ func (p *planner) hostPath(n *node, at place, source string, writable bool) stri
 	shown := strings.TrimPrefix(lowered, SourceDir+"/")
 	p.note(Outside, at, "%s is mounted from the host", shown)
 	if writable && !strings.HasSuffix(lowered, ".sock") {
-		p.warn(at, shown+" lies outside the repository, so what is written there outlasts the sandbox", "Mount it read-only, or use a volume.")
+		p.warn(at, shown+" lies outside the repository, so what is written there outlasts the sandbox", "mount it read-only, or use a volume")
 	}
 	return lowered
 }
 
-// relabels reports whether a bind's source needs an SELinux label, and is the sandbox's own to label.
+// relabels reports whether a bind's source is the sandbox's own, and so may be given an SELinux label.
 func (p *planner) relabels(source string) bool {
-	return p.engine.SELinux && inWorkspace(source) && p.profile.Workspace.Strategy != "none"
+	return inWorkspace(source) && p.profile.Workspace.Strategy != "none"
 }

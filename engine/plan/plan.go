@@ -98,8 +98,7 @@ type Secret struct {
 	Name string `json:"name"`
 	Env  string `json:"env,omitempty"`
 	File string `json:"file,omitempty"`
-	// Private keeps it from steps: only a Compose secret or config reads it. Env then
-	// names a variable of the Compose project, which may come from an env file.
+	// Private keeps it from steps: only a Compose secret or config reads it. See [PrivateValue].
 	Private bool `json:"private,omitempty"`
 }
 

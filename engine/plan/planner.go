@@ -14,17 +14,17 @@ import (
 
 // planner holds a plan while it is being made. It goes on after a mistake, so as to report them all.
 type planner struct {
-	profile *spec.Profile
-	facts   Facts
-	host    runners.HostInfo
-	engine  runners.EngineInfo
+	profile  *spec.Profile
+	facts    Facts
+	host     runners.HostInfo
+	enforces runners.Enforcement
 
 	plan     Plan
 	problems spec.Problems
 	graph    graph
 	stack    stack
-	// steps and probes are the profile's, by name.
-	steps  map[string]stagedStep
+	isStep   map[string]bool
+	// probes holds the profile's, by name.
 	probes map[string]spec.Probe
 	// early holds the operations that builds, services and processes wait for.
 	early []string
@@ -73,7 +73,7 @@ func newPlanner(profile *spec.Profile, facts Facts) *planner {
 		profile: profile,
 		facts:   facts,
 		graph:   graph{byID: map[string]*node{}},
-		steps:   stepsByName(profile),
+		isStep:  map[string]bool{},
 		probes:  map[string]spec.Probe{},
 		plan: Plan{
 			Format:    Format,
@@ -88,6 +88,9 @@ func newPlanner(profile *spec.Profile, facts Facts) *planner {
 		},
 	}
 	p.said.notes, p.said.problems = map[Note]bool{}, map[spec.Problem]bool{}
+	for _, step := range allSteps(profile) {
+		p.isStep[step.Name] = true
+	}
 	for _, probe := range profile.Provision.Ready {
 		p.probes[probe.Name] = probe
 	}
@@ -181,7 +184,7 @@ func (p *planner) claim(at place, claim Claim) {
 	if i < 0 {
 		p.plan.Claims = append(p.plan.Claims, claim)
 	} else if other := p.plan.Claims[i].Owner; other != claim.Owner {
-		p.refuse(at, fmt.Sprintf("%s and %s both ask for the %s %s", other, claim.Owner, claim.Kind, claim.Value), "Give one of them another.")
+		p.refuse(at, fmt.Sprintf("%s and %s both ask for the %s %s", other, claim.Owner, claim.Kind, claim.Value), "give one of them another")
 	}
 }
 

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,22 +54,19 @@ func (p *planner) publishDeclared(at place, s *service, config types.ServicePort
 	port := runners.Port{Container: int(config.Target), Protocol: cmp.Or(strings.ToLower(config.Protocol), "tcp"), HostIP: loopback}
 	first, last, ok := portRange(cmp.Or(config.Published, "0"))
 	if !ok || port.Container < 1 || port.Container > maxPort {
-		p.refuse(at, fmt.Sprintf("%s:%d is not a pair of ports", config.Published, config.Target), "Write numbers from 1 to 65535.")
+		p.refuse(at, fmt.Sprintf("%s:%d is not a pair of ports", config.Published, config.Target), "write numbers from 1 to 65535")
 		return
 	}
 	fixed := first != 0 && first == last
 	if fixed && port.Protocol == "tcp" {
 		s.hostPorts[first] = port.Container
 	}
-	written := strings.TrimLeft(fmt.Sprintf("%s:%s:%d", config.HostIP, config.Published, port.Container), ":")
-	if port.Protocol != "tcp" {
-		written += "/" + port.Protocol
-	}
+	written := shortSyntax(config)
 	switch {
 	case !fixed || p.stack.ephemeral:
 		p.note(Rewritten, at, "%s is published on a free port of %s", written, loopback)
 	case s.GetScale() > 1:
-		p.refuse(at, fmt.Sprintf("%d replicas cannot share the host port %d", s.GetScale(), first), `Leave the host port out, or set provision.compose.ports to "ephemeral".`)
+		p.refuse(at, fmt.Sprintf("%d replicas cannot share the host port %d", s.GetScale(), first), `leave the host port out, or set provision.compose.ports to "ephemeral"`)
 	default:
 		port.Host = first
 		p.claimPort(at, s.Name, port.Host, port.Protocol)
@@ -79,6 +77,18 @@ func (p *planner) publishDeclared(at place, s *service, config types.ServicePort
 	if !slices.Contains(s.ports, port) {
 		s.ports = append(s.ports, port)
 	}
+}
+
+// shortSyntax writes a port as in "[::1]:8080:80/udp".
+func shortSyntax(config types.ServicePortConfig) string {
+	text := fmt.Sprintf("%s:%d", config.Published, config.Target)
+	if config.HostIP != "" {
+		text = net.JoinHostPort(config.HostIP, text)
+	}
+	if config.Protocol != "" && config.Protocol != "tcp" {
+		text += "/" + config.Protocol
+	}
+	return strings.TrimPrefix(text, ":")
 }
 
 // publishForProbe makes sure that the host can reach a TCP port of s.
@@ -100,7 +110,7 @@ func (p *planner) exposedPorts(s *service) []string {
 		// Compose lets "8080:80" pass here, and takes the container's side.
 		first, last, ok := portRange(ports[strings.LastIndex(ports, ":")+1:])
 		if !ok {
-			p.refuse(p.serviceKey(s, "expose"), fmt.Sprintf("%q is not a port", entry), "Write one such as 5432, 53/udp or 8000-8010.")
+			p.refuse(p.serviceKey(s, "expose"), fmt.Sprintf("%q is not a port", entry), "write one such as 5432, 53/udp or 8000-8010")
 			continue
 		}
 		for port := first; port <= last; port++ {

@@ -134,14 +134,14 @@ func (p *planner) awaitService(n *node, s *service) {
 	case len(completion) > 0:
 		ready.Job, n.Cause = true, "a job that must complete for "+strings.Join(completion, ", ")
 		if ready.Probe != nil {
-			p.refuse(n.at, s.Name+" is a job, since "+completion[0]+" waits for it to complete", "Remove the probe, or write exit: 0.")
+			p.refuse(n.at, s.Name+" is a job, since "+completion[0]+" waits for it to complete", "remove the probe, or write exit: 0")
 		}
 	case ready.Probe != nil || ready.Job:
 	case len(health) > 0:
 		ready.NeedsHealth, n.Cause = true, "it must be healthy for "+strings.Join(health, ", ")
 		if healthDisabled(s.HealthCheck) && !ready.Optional {
 			p.refuse(p.serviceKey(s, "healthcheck"), "the health check is disabled, and "+health[0]+" waits for it to pass",
-				"Enable it, give "+s.Name+" a probe under provision.ready, or wait for service_started.")
+				"enable it, give "+s.Name+" a probe under provision.ready, or wait for service_started")
 		}
 	case healthDisabled(s.HealthCheck):
 		n.Cause = "it has no probe or health check, so running counts as ready"

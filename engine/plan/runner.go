@@ -24,7 +24,7 @@ func Candidates(profile *spec.Profile, request Request) ([]string, error) {
 	case request.Runner != "":
 		names, problem = []string{request.Runner}, spec.Problem{Pos: spec.Position{File: "--runner"}}
 		if request.Runner != localRunner && !slices.Contains(withContainers, request.Runner) {
-			problem.Message, problem.Fix = fmt.Sprintf("there is no runner %q", request.Runner), "Use podman, docker, wsl2 or local."
+			problem.Message, problem.Fix = fmt.Sprintf("there is no runner %q", request.Runner), "use podman, docker, wsl2 or local"
 			return nil, spec.Problems{problem}
 		}
 	case len(names) == 0 && need == "":
@@ -36,7 +36,7 @@ func Candidates(profile *spec.Profile, request Request) ([]string, error) {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == localRunner })
 	}
 	if len(names) == 0 {
-		problem.Message, problem.Fix = "the local runner has no containers, and "+need, "Use podman, docker or wsl2."
+		problem.Message, problem.Fix = "the local runner has no containers, and "+need, "use podman, docker or wsl2"
 		return nil, spec.Problems{problem}
 	}
 	return names, nil
@@ -51,18 +51,18 @@ func Unfit(profile *spec.Profile, runner RunnerFacts) *PassedRunner {
 		return passed(runner.Unavailable.Reason, runner.Unavailable.Fix)
 	}
 	if need := containerNeed(profile); need != "" && runner.Engine == nil {
-		return passed("it has no container engine, and "+need, "Install Podman or Docker there.")
+		return passed("it has no container engine, and "+need, "install Podman or Docker there")
 	}
 	if runner.Engine != nil && runner.Engine.Distant {
 		if user := workspaceMounter(profile); user != "" {
-			return passed("its engine cannot see this machine's files, and "+user+" mounts some", "Use an engine on this machine.")
+			return passed("its engine cannot see this machine's files, and "+user+" mounts some", "use an engine on this machine")
 		}
 	}
 	for _, script := range hostScripts(profile) {
 		if hostShell(script.run.Shell, runner.Host) == "" {
 			shell := cmp.Or(script.run.Shell, "sh")
 			return passed(fmt.Sprintf("it has no %s, which %s is written for", shell, script.owner),
-				"Install "+shell+", name another shell, or write run as a list, which needs none.")
+				"install "+shell+", name another shell, or write run as a list, which needs none")
 		}
 	}
 	return nil
@@ -80,7 +80,7 @@ func containerNeed(profile *spec.Profile) string {
 }
 
 func imageStep(profile *spec.Profile) string {
-	for step := range allSteps(profile) {
+	for _, step := range allSteps(profile) {
 		if step.Image != "" {
 			return "step " + step.Name
 		}
@@ -117,7 +117,7 @@ type hostScript struct {
 
 func hostScripts(profile *spec.Profile) []hostScript {
 	var scripts []hostScript
-	for step := range allSteps(profile) {
+	for _, step := range allSteps(profile) {
 		if step.Service == "" && step.Image == "" {
 			scripts = append(scripts, hostScript{"step " + step.Name, step.Run})
 		}
@@ -137,7 +137,7 @@ func hostScripts(profile *spec.Profile) []hostScript {
 func (p *planner) chooseRunner(request Request) {
 	// These stand in until a runner tells better.
 	p.host = runners.HostInfo{Sh: "sh", Bash: "bash", PowerShell: "pwsh"}
-	p.engine.Enforces = runners.Enforcement{Memory: true, CPUs: true, Pids: true}
+	p.enforces = runners.Enforcement{Memory: true, CPUs: true, Pids: true}
 
 	candidates, err := Candidates(p.profile, request)
 	if problems, ok := errors.AsType[spec.Problems](err); ok {
@@ -154,7 +154,7 @@ func (p *planner) chooseRunner(request Request) {
 			chosen.Name, chosen.Reason = name, p.runnerReason(request)
 			p.host = runner.Host
 			if runner.Engine != nil {
-				p.engine = *runner.Engine
+				p.enforces = runner.Engine.Enforces
 			}
 			return
 		}

@@ -106,7 +106,7 @@ func (p *planner) command(at place, run spec.Run, onHost bool) Command {
 		return Command{Args: Argv(run, host), Text: run.Script, Shell: cmp.Or(run.Shell, "sh")}
 	}
 	if i := slices.IndexFunc(run.Args, mentionsSymbol); i >= 0 && !slices.ContainsFunc(run.Args[:i], introducesScript) {
-		p.warn(at, fmt.Sprintf("%q is passed as it stands: a list runs without a shell", run.Args[i]), "Write run as a string to have variables expanded.")
+		p.warn(at, fmt.Sprintf("%q is passed as it stands: a list runs without a shell", run.Args[i]), "write run as a string to have variables expanded")
 	}
 	return Command{Args: run.Args, Text: quoteWords(run.Args)}
 }
@@ -116,10 +116,10 @@ func (p *planner) warnOfHostShell(at place, run spec.Run) {
 	case run.Script == "":
 	case run.Shell == "powershell":
 		if strings.HasSuffix(strings.ToLower(p.host.PowerShell), "powershell.exe") {
-			p.warn(at, "Windows PowerShell goes on after a program fails, so only the last program can fail this script", "Install PowerShell 7.4 or later.")
+			p.warn(at, "Windows PowerShell goes on after a program fails, so only the last program can fail this script", "install PowerShell 7.4 or later")
 		}
 	case p.host.Bash == "" && hasPipeline(run.Script):
-		p.warn(at, "the host has no bash, and its sh may miss a failure inside a pipeline", "Install bash.")
+		p.warn(at, "the host has no bash, and its sh may miss a failure inside a pipeline", "install bash")
 	}
 }
 

@@ -56,7 +56,7 @@ func (p *planner) addGrant(n *node, s *service, create *Create, g grant) {
 		file.Content = p.variableContent(p.stack.at(g.section, g.Source, "environment"), g.object.Environment)
 	}
 	if create.Container.Isolation.ReadOnlyRoot {
-		p.refuse(at, g.Source+" has to be copied into the container, which is read_only", "Give it a file, which is mounted instead.")
+		p.refuse(at, g.Source+" has to be copied into the container, which is read_only", "give it a file, which is mounted instead")
 	}
 	create.Files = append(create.Files, file)
 }
@@ -64,7 +64,7 @@ func (p *planner) addGrant(n *node, s *service, create *Create, g grant) {
 func (p *planner) numericID(at place, written string) int {
 	id, err := strconv.ParseUint(cmp.Or(written, "0"), 10, 31)
 	if err != nil {
-		p.refuse(at, fmt.Sprintf("%q is not a numeric uid or gid", written), "Write the number.")
+		p.refuse(at, fmt.Sprintf("%q is not a numeric uid or gid", written), "write the number")
 	}
 	return int(id)
 }
@@ -77,11 +77,32 @@ func (p *planner) variableContent(at place, variable string) string {
 	if slices.ContainsFunc(p.profile.Secrets, func(s spec.Secret) bool { return s.Name == variable }) {
 		return spec.SecretSymbol(variable)
 	}
-	if _, set := p.stack.project.Environment[variable]; !set && !slices.Contains(p.facts.CallerVariables, variable) {
-		p.refuse(at, "the variable "+variable+" is not set", "Set it, or declare it under the profile's secrets.")
+	if _, set := PrivateValue(p.profile, variable); !set {
+		p.refuse(at, "the variable "+variable+" is not set", "set it, or declare it under the profile's secrets")
 	}
 	if secret := (Secret{Name: variable, Env: variable, Private: true}); !slices.Contains(p.plan.Secrets, secret) {
 		p.plan.Secrets = append(p.plan.Secrets, secret)
 	}
 	return spec.SecretSymbol(variable)
+}
+
+// PrivateValue returns the value of a private [Secret], given its Env. It may come
+// from an env file, so the profile knows it where the caller's environment does not.
+func PrivateValue(profile *spec.Profile, variable string) (value string, ok bool) {
+	project := valueOf(valueOf(profile.Provision.Compose).Project)
+	if value, ok := project.Environment[variable]; ok {
+		return value, true
+	}
+	// The variables of an included project show only in what the loader has filled in.
+	for _, name := range sortedKeys(project.Secrets) {
+		if secret := project.Secrets[name]; secret.Environment == variable && secret.Content != "" {
+			return secret.Content, true
+		}
+	}
+	for _, name := range sortedKeys(project.Configs) {
+		if config := project.Configs[name]; config.Environment == variable && config.Content != "" {
+			return config.Content, true
+		}
+	}
+	return "", false
 }

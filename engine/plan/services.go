@@ -28,7 +28,7 @@ func (p *planner) checkContainerName(s *service) {
 	case p.stack.ephemeral:
 		p.note(Rewritten, at, "%s is only a DNS alias; the container is %s", s.ContainerName, p.containerName(s, 1))
 	case s.GetScale() > 1:
-		p.refuse(at, fmt.Sprintf("%d replicas cannot share one name", s.GetScale()), "Remove container_name.")
+		p.refuse(at, fmt.Sprintf("%d replicas cannot share one name", s.GetScale()), "remove container_name")
 	default:
 		p.claim(at, Claim{Kind: ClaimName, Value: s.ContainerName, Owner: s.Name})
 	}

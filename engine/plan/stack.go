@@ -91,18 +91,20 @@ func (p *planner) selectServices() {
 	p.stack.indexBuilders()
 	p.markNamedServices(compose.Up)
 
+	var roots []*service
 	for _, s := range p.stack.all {
 		switch {
 		case slices.Contains(compose.Up, s.Name):
-			p.include(s, "named in up")
+			s.include("named in up")
 		case len(compose.Up) == 0 && (s.named || !s.fresh):
-			p.include(s, "a service of the stack")
+			s.include("a service of the stack")
+		case !s.fresh:
+			continue
 		}
+		roots = append(roots, s)
 	}
-	for _, s := range p.stack.all {
-		if s.fresh && s.cause == "" {
-			p.includeDependencies(s)
-		}
+	for _, s := range roots {
+		p.includeDependencies(s)
 	}
 	for _, s := range p.stack.all {
 		if s.started || s.fresh {
@@ -116,7 +118,7 @@ func (p *planner) selectServices() {
 
 func (p *planner) markNamedServices(up []string) {
 	named := slices.Clone(up)
-	for step := range allSteps(p.profile) {
+	for _, step := range allSteps(p.profile) {
 		named = append(named, step.Needs...)
 		if s := p.stack.services[step.Service]; s != nil && step.Fresh {
 			s.fresh = true
@@ -137,20 +139,14 @@ func (p *planner) markNamedServices(up []string) {
 	}
 }
 
-func (p *planner) include(s *service, cause string) {
-	if s.cause == "" {
-		s.cause, s.started = cause, s.GetScale() > 0
-		p.includeDependencies(s)
-	}
-}
+func (s *service) include(cause string) { s.cause, s.started = cause, s.GetScale() > 0 }
 
 func (p *planner) includeDependencies(s *service) {
 	for _, name := range sortedKeys(p.dependencies(s)) {
-		cause := s.Name + " depends on it"
-		if other := p.stack.services[name]; len(p.profile.Provision.Compose.Up) == 0 && !other.fresh {
-			cause = "a service of the stack"
+		if other := p.stack.services[name]; other.cause == "" {
+			other.include(s.Name + " depends on it")
+			p.includeDependencies(other)
 		}
-		p.include(p.stack.services[name], cause)
 	}
 }
 
@@ -196,13 +192,13 @@ func (s *stack) byContainerName(name string) *service {
 func (p *planner) runningContainer(at place, name string) string {
 	switch s := p.stack.services[name]; {
 	case s == nil:
-		p.refuse(at, fmt.Sprintf("the service %s is not enabled", name), "Add one of its profiles to provision.compose.profiles.")
+		p.refuse(at, fmt.Sprintf("the service %s is not enabled", name), "add its profile to provision.compose.profiles")
 	case s.started:
 		return p.containerName(s, 1)
 	case s.GetScale() == 0:
-		p.refuse(at, fmt.Sprintf("the service %s has no replicas", name), "Give it one.")
+		p.refuse(at, fmt.Sprintf("the service %s has no replicas", name), "give it one")
 	default:
-		p.refuse(at, fmt.Sprintf("the service %s is not started", name), "Add it to provision.compose.up.")
+		p.refuse(at, fmt.Sprintf("the service %s is not started", name), "add it to provision.compose.up")
 	}
 	return ""
 }
@@ -232,5 +228,5 @@ func (p *planner) report(at place, rule keys.Rule) {
 }
 
 func (p *planner) unsupported(at place, why string) {
-	p.refuse(at, "cuebox cannot carry this out: "+why, "Remove it, or override it in a Compose file that only this profile lists (!reset removes a key).")
+	p.refuse(at, "cuebox cannot carry this out: "+why, "remove it, or override it in a Compose file that only this profile lists (!reset removes a key)")
 }

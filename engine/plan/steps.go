@@ -1,33 +1,13 @@
 package plan
 
 import (
-	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/cuebox/cuebox/spec"
 )
 
-type stagedStep struct {
-	spec.Step
-	stage Stage
-}
-
-func allSteps(profile *spec.Profile) iter.Seq[stagedStep] {
-	return func(yield func(stagedStep) bool) {
-		each := func(stage Stage, steps []spec.Step) bool {
-			return !slices.ContainsFunc(steps, func(step spec.Step) bool { return !yield(stagedStep{step, stage}) })
-		}
-		_ = each(Provision, profile.Provision.Steps) && each(Validate, profile.Validate.Steps) && each(Teardown, profile.Teardown.Steps)
-	}
-}
-
-func stepsByName(profile *spec.Profile) map[string]stagedStep {
-	steps := map[string]stagedStep{}
-	for step := range allSteps(profile) {
-		steps[step.Name] = step
-	}
-	return steps
+func allSteps(profile *spec.Profile) []spec.Step {
+	return slices.Concat(profile.Provision.Steps, profile.Validate.Steps, profile.Teardown.Steps)
 }
 
 var (
@@ -75,10 +55,7 @@ func (p *planner) orderProvision() []provisionStep {
 		serial   = !p.profile.Provision.Parallel
 		previous string
 	)
-	waitsForStack := func(need string) bool {
-		_, isStep := p.steps[need]
-		return !isStep || late[need]
-	}
+	waitsForStack := func(need string) bool { return !p.isStep[need] || late[need] }
 	for _, step := range inRunningOrder(p.profile.Provision.Steps) {
 		var when string
 		switch {
@@ -131,9 +108,6 @@ func (p *planner) addSteps(stage Stage, steps spec.Stage) (ids []string) {
 
 func (p *planner) addStep(stage Stage, step spec.Step) *node {
 	at := p.place(step.Pos, string(stage)+".steps."+step.Name)
-	if other := p.graph.byID[operationID(KindStep, step.Name)]; other != nil {
-		p.refuse(at, fmt.Sprintf("%s has a step of this name too", other.Stage), "Rename one of them.")
-	}
 	lowered := &Step{
 		Command: p.command(at, step.Run, step.Service == "" && step.Image == ""),
 		Timeout: step.Timeout, Retries: step.Retries, Sources: step.Sources,
@@ -162,18 +136,14 @@ func (p *planner) addStep(stage Stage, step spec.Step) *node {
 // addNeeds makes n wait for the steps, services and processes that it names.
 func (p *planner) addNeeds(n *node, names []string) {
 	for _, name := range names {
-		step, isStep := p.steps[name]
-		switch {
-		case !isStep:
-			if p.stack.services[name] != nil {
-				p.runningContainer(n.at, name)
-			}
-			n.needs(statedNeed, operationID(KindReady, name))
-		case step.stage == n.Stage || step.stage == Provision || n.Stage == Teardown:
+		if p.isStep[name] {
 			n.needs(statedNeed, operationID(KindStep, name))
-		default:
-			p.refuse(n.at, fmt.Sprintf("it needs %s, which runs later, in %s", name, step.stage), "Move one of them to the other's stage.")
+			continue
 		}
+		if p.stack.services[name] != nil {
+			p.runningContainer(n.at, name)
+		}
+		n.needs(statedNeed, operationID(KindReady, name))
 	}
 }
 

@@ -106,9 +106,9 @@ func isUnset(value reflect.Value) bool {
 	return value.IsZero() || (value.Kind() == reflect.Slice || value.Kind() == reflect.Map) && value.Len() == 0
 }
 
-// isDefault recognises what the loader fills in, which the user never wrote.
+// isDefault recognises what the loader fills in by itself.
 func isDefault(key string, value reflect.Value) bool {
-	return key == "ports.mode" && value.String() == "ingress"
+	return key == "depends_on.restart" || key == "ports.mode" && value.String() == "ingress"
 }
 
 type field struct {
@@ -126,7 +126,7 @@ func fields(t reflect.Type) []field {
 			for _, inner := range fields(f.Type) {
 				list = append(list, field{inner.key, slices.Concat(f.Index, inner.index)})
 			}
-		case !f.IsExported() || key == "-" || key == "#extensions":
+		case !f.IsExported() || key == "-" || f.Name == "Extensions":
 		case key == "":
 			list = append(list, field{strings.ToLower(f.Name), f.Index})
 		default:

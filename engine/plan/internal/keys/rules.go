@@ -49,7 +49,8 @@ var rules = []Rule{
 	{"services.build", "isolation", NoBearing, windowsOnly},
 	{"services.build", "secrets ssh entitlements privileged", Refused, noSession},
 
-	{"services.depends_on", "condition required restart", Carried, ""},
+	{"services.depends_on", "condition required", Carried, ""},
+	{"services.depends_on", "restart", NoBearing, "watch mode replaces what depends on a replaced service in any case"},
 	{"services.deploy", "replicas resources restart_policy", Carried, ""},
 	{"services.deploy", "mode labels placement endpoint_mode update_config rollback_config", NoBearing, swarmOnly},
 	{"services.deploy.resources", "limits reservations", Carried, ""},

@@ -1,0 +1,181 @@
+package plan_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	"gotest.tools/v3/assert/cmp"
+
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+// stackOf makes a repository of a Compose file and further fields of the profile.
+func stackOf(compose, fields string) string {
+	return "-- compose.yaml --\n" + compose + "\n-- cuebox.cue --\nprofiles: e2e: {\nextends: \"compose-e2e\"\n" + fields + "\n}\n"
+}
+
+const project = plan.Project
+
+func TestEdges(t *testing.T) {
+	planned := planOf(t, fixture(t, "plans/stack.txtar"))
+	for id, want := range map[string]string{
+		"pull:postgres:16": " / ",
+		"network:default":  " / ",
+		"build:web":        "step:assets workspace / ",
+		"create:migrate":   "build:web network:default step:assets / ",
+		"create:web":       "build:web network:default step:assets workspace / ",
+		"start:web":        "create:web ready:migrate / start:metrics",
+		"step:seed":        "ready:db step:assets / ",
+		"step:api":         "step:smoke / ",
+		"step:browser":     " / step:api",
+		"remove":           " / artifacts",
+	} {
+		op := operation(t, planned, id)
+		assert.Check(t, cmp.Equal(strings.Join(op.Needs, " ")+" / "+strings.Join(op.After, " "), want), id)
+	}
+}
+
+func TestProbeEndpoints(t *testing.T) {
+	const compose = `services:
+  web: {image: a, ports: ["8080:80"], networks: {default: {aliases: [www]}}}
+  side: {image: a, network_mode: "service:web"}
+  bare: {image: a, network_mode: host}`
+	web := project + "-web-1"
+	for probe, want := range map[string]plan.Endpoint{
+		`web: http: "http://web/"`:             {Container: web, Port: 80},
+		`web: http: "https://www/"`:            {Container: web, Port: 443},
+		`web: http: "http://127.0.0.1:8080/"`:  {Container: web, Port: 80},
+		`web: tcp: "localhost:81"`:             {Container: web, Port: 81},
+		`side: http: "http://side:9000/"`:      {Container: web, Port: 9000},
+		`side: tcp: "side:9000"`:               {Container: project + "-side-1", Port: 9000},
+		`bare: http: "http://bare:7000/"`:      {Port: 7000},
+		`check: tcp: "localhost:8080"`:         {Container: web, Port: 80},
+		`check: tcp: "localhost:3000"`:         {Process: "ui"},
+		`check: http: "http://localhost:123/"`: {Port: 123},
+		`ui: http: "http://localhost/"`:        {Process: "ui"},
+	} {
+		planned := planOf(t, stackOf(compose, `provision: {compose: ports: "ephemeral", processes: ui: {run: "x", port: 3000}, ready: `+probe+`}`))
+		name, _, _ := strings.Cut(probe, ":")
+		assert.Check(t, cmp.Equal(*operation(t, planned, "ready:"+name).Ready.Probe.Endpoint, want), probe)
+	}
+}
+
+func TestOneOffsDoNotStandInForTheirService(t *testing.T) {
+	planned := planOf(t, stackOf(`services:
+  app: {image: a, container_name: app, ports: ["80:80"], restart: always, entrypoint: [serve], working_dir: /srv}
+  client: {image: a, depends_on: [app]}`,
+		`validate: steps: {
+			own: {service: "app", fresh: true}
+			given: {service: "app", fresh: true, run: ["test"], dir: "tests"}
+			image: {image: "b", run: ["test"], dir: "${CUEBOX_WORKSPACE}/tests"}
+		}`))
+	container := func(step string) runners.Container {
+		c := operation(t, planned, "step:"+step).Step.OneOff.Container
+		assert.Equal(t, c.Labels[plan.Label], plan.SandboxID)
+		c.Labels = nil
+		return c
+	}
+	networking := runners.Networking{Networks: []runners.Attachment{{Network: project + "_default"}}}
+	assert.DeepEqual(t, container("own"), runners.Container{
+		Name: project + "_step_own", Image: "a", Entrypoint: []string{"serve"}, Dir: "/srv", Networking: networking,
+	})
+	assert.DeepEqual(t, container("given"), runners.Container{
+		Name: project + "_step_given", Image: "a", Entrypoint: []string{"test"}, Command: []string{}, Dir: "/srv/tests", Networking: networking,
+	})
+	assert.DeepEqual(t, container("image"), runners.Container{
+		Name: project + "_step_image", Image: "b", Entrypoint: []string{"test"}, Command: []string{}, Dir: "/workspace/tests", Networking: networking,
+		Mounts: []runners.Mount{{Type: runners.MountBind, Source: plan.WorkspaceDir, Target: "/workspace", Relabel: true}},
+	})
+	operation(t, planned, "start:app") // client depends on it
+}
+
+func TestOnlyTheSandboxsCopyIsRelabelled(t *testing.T) {
+	const compose = `services: {app: {image: a, volumes: [".:/a", "../near:/b:z", "/opt/far:/c:Z", {type: bind, source: "${CUEBOX_WORKSPACE}/d", target: /d}]}}`
+	for strategy, relabel := range map[string]bool{"copy_on_write": true, "none": false} {
+		mounts := operation(t, planOf(t, stackOf(compose, `workspace: strategy: "`+strategy+`"`)), "create:app").Create.Container.Mounts
+		assert.DeepEqual(t, mounts, []runners.Mount{
+			{Type: runners.MountBind, Source: plan.WorkspaceDir, Target: "/a", CreateSource: true, Relabel: relabel},
+			{Type: runners.MountBind, Source: plan.SourceDir + "/../near", Target: "/b", CreateSource: true},
+			{Type: runners.MountBind, Source: "/opt/far", Target: "/c", CreateSource: true},
+			{Type: runners.MountBind, Source: plan.WorkspaceDir + "/d", Target: "/d", Relabel: relabel},
+		})
+	}
+}
+
+func TestASecretsValueStaysOutOfThePlan(t *testing.T) {
+	planned := planOf(t, stackOf(`services: {app: {image: a, secrets: [s], configs: [c]}}
+secrets: {s: {environment: TOKEN}}
+configs: {c: {environment: TOKEN}}`, ""), "TOKEN=hunter2")
+	data, err := json.Marshal(planned)
+	assert.NilError(t, err)
+	assert.Assert(t, !strings.Contains(string(data), "hunter2"))
+	assert.DeepEqual(t, planned.Secrets, []plan.Secret{{Name: "TOKEN", Env: "TOKEN", Private: true}})
+}
+
+func TestAwkwardNamesStayApart(t *testing.T) {
+	planned := planOf(t, stackOf(`services:
+  web: {build: ., scale: 2}
+  Web: {build: .}
+  web-2: {image: a, ports: ["80"]}
+  web_2: {image: a, ports: ["80"]}`, ""))
+	assert.Equal(t, operation(t, planned, "create:web#2").Create.Service, "web")
+	assert.Equal(t, operation(t, planned, "create:web-2").Create.Service, "web-2")
+	assert.Assert(t, cmp.Regexp(`-web-[0-9a-f]{6}:latest$`, operation(t, planned, "build:Web").Build.Tag))
+	assert.Equal(t, len(planned.Addresses), 0)
+	assert.Equal(t, planned.Warnings[0].Message, "CUEBOX_ADDR_WEB_2_80 is not set: it could mean web-2 or web_2")
+}
+
+func TestAContainerOfTheStackIsKnownByItsWrittenName(t *testing.T) {
+	planned := planOf(t, stackOf(`services:
+  vpn: {image: a, container_name: tunnel}
+  app: {image: a, network_mode: "container:tunnel"}`, `provision: {compose: ports: "ephemeral", processes: mock: run: "x"}`))
+	assert.DeepEqual(t, operation(t, planned, "create:app").Create.Container.Networking, runners.Networking{Mode: "container:" + project + "-vpn-1"})
+	assert.DeepEqual(t, operation(t, planned, "start:app").Needs, []string{"create:app", "start:vpn"})
+	assert.DeepEqual(t, operation(t, planned, "create:vpn").Create.Container.Networking.ExtraHosts, []string{"host.docker.internal:host-gateway", "mock:host-gateway"})
+}
+
+func TestComposeEnv(t *testing.T) {
+	planned := planOf(t, stackOf(`services: {app: {image: a, profiles: [x]}}`, `provision: compose: profiles: ["x"]`)+"-- compose.override.yaml --\nservices: {app: {user: me}}\n-- .env --\n")
+	assert.DeepEqual(t, planned.ComposeEnv, []string{
+		"COMPOSE_PROJECT_NAME=" + project,
+		"COMPOSE_FILE=${CUEBOX_WORKSPACE}/compose.yaml;${CUEBOX_WORKSPACE}/compose.override.yaml",
+		"COMPOSE_PATH_SEPARATOR=;",
+		"COMPOSE_ENV_FILES=${CUEBOX_WORKSPACE}/.env",
+		"COMPOSE_PROFILES=x",
+	})
+	assert.DeepEqual(t, planOf(t, fixture(t, "plans/processes.txtar")).ComposeEnv, []string{"COMPOSE_PROJECT_NAME=" + project})
+}
+
+func TestValuesThatAreRefused(t *testing.T) {
+	for compose, want := range map[string]string{
+		`services: {a: {image: a, external_links: ["db:alias"]}}`:                                                "services.a.external_links",
+		`services: {a: {image: a, network_mode: slirp4netns}}`:                                                   "services.a.network_mode",
+		`services: {a: {image: a, expose: [http]}}`:                                                              `"http" is not a port`,
+		`services: {a: {image: a, volumes: [{type: bind, source: ., target: /a, bind: {recursive: readonly}}]}}`: "recursive: readonly",
+		`services: {a: {image: a, volumes: [{type: npipe, source: p, target: /a}]}}`:                             "not of type npipe",
+		`{services: {a: {image: a}}, networks: {default: {enable_ipv4: false}}}`:                                 "networks.default.enable_ipv4",
+		`{services: {a: {image: a}}, networks: {default: {ipam: {driver: dhcp}}}}`:                               "not from dhcp",
+		`{services: {a: {image: a}}, networks: {default: {ipam: {config: [{subnet: ten}]}}}}`:                    `"ten" is not a subnet`,
+	} {
+		_, err := plan.New(load(t, stackOf(compose, "")), plan.Request{}, usual)
+		assert.Check(t, cmp.ErrorContains(err, want))
+	}
+}
+
+func TestAPrivateSecretMayComeFromAnEnvFile(t *testing.T) {
+	const uses = "{services: {%[1]s: {image: a, secrets: [%[1]s]}}, secrets: {%[1]s: {environment: %[1]s}}%[2]s}\n"
+	profile := load(t, stackOf(fmt.Sprintf(uses, "top", ", include: [sub/compose.yaml]"), "")+
+		"-- .env --\ntop=one\n-- sub/.env --\nsub=two\n-- sub/compose.yaml --\n"+fmt.Sprintf(uses, "sub", ""))
+	planned, err := plan.New(profile, plan.Request{}, usual)
+	assert.NilError(t, err)
+	var values []string
+	for _, secret := range planned.Secrets {
+		value, _ := plan.PrivateValue(profile, secret.Env)
+		values = append(values, value)
+	}
+	assert.DeepEqual(t, values, []string{"two", "one"})
+}
