@@ -1,0 +1,126 @@
+// Package docker implements [runners.Containers] on Docker's Engine API, from 20.10 on.
+package docker
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/build"
+	"github.com/moby/moby/api/types/system"
+	"github.com/moby/moby/client"
+	"github.com/moby/moby/client/pkg/versions"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/credentials"
+	"github.com/cuebox/cuebox/runners/internal/endpoint"
+	"github.com/cuebox/cuebox/runners/internal/engineapi"
+)
+
+// Options says which Docker to open.
+type Options struct {
+	// Environ is the caller's environment, as NAME=value.
+	Environ []string
+	// Endpoint, from [runners.EngineInfo], opens that engine and no other.
+	Endpoint string
+}
+
+type engine struct {
+	api      *client.Client
+	host     runners.Host
+	info     runners.EngineInfo
+	gate     engineapi.Gate
+	logins   credentials.Store
+	buildKit bool
+}
+
+// Open finds Docker as its own client does. It fails with a [*runners.UnavailableError], or with ctx's error.
+func Open(ctx context.Context, host runners.Host, opts Options) (runners.Containers, error) {
+	link, err := find(ctx, endpoint.Dialer{Host: host, Env: opts.Environ, Program: "docker"}, opts.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	link.Transport.CloseIdleConnections() // The client works with a copy.
+	if link.PodmanVersion != "" {
+		return nil, endpoint.Unavailable("use the podman runner, with CONTAINER_HOST="+link.Address.URL(),
+			"the engine at %s is Podman %s, not Docker", link.Address.URL(), link.PodmanVersion)
+	}
+	api, err := client.New(
+		client.WithHost("tcp://"+client.DummyHost),
+		client.WithHTTPClient(&http.Client{Transport: link.Transport, CheckRedirect: client.CheckRedirect}),
+		client.WithHTTPRequestHook(addLegacyFields),
+	)
+	if err != nil {
+		return nil, err
+	}
+	e := &engine{api: api, host: host, gate: engineapi.NewGate(), logins: credentials.ForDocker(opts.Environ)}
+	if err := e.introduce(ctx, link.Address); err != nil {
+		api.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *engine) introduce(ctx context.Context, address endpoint.Address) error {
+	var ping client.PingResult
+	var about client.SystemInfoResult
+	err := endpoint.Bounded(ctx, address, func(ctx context.Context) (err error) {
+		if ping, err = e.api.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err == nil {
+			about, err = e.api.Info(ctx, client.InfoOptions{})
+		}
+		return err
+	})
+	if err != nil {
+		return advice().Explain(err, "")
+	}
+	if about.Info.OSType == "windows" {
+		return endpoint.Unavailable("switch Docker to Linux containers", "Docker at %s runs Windows containers", address.URL())
+	}
+	// Before 23 a daemon has BuildKit without recommending it; it names the classic builder if it is switched off.
+	e.buildKit = ping.BuilderVersion != build.BuilderV1
+	e.info = describe(address, about.Info)
+	return nil
+}
+
+func describe(address endpoint.Address, about system.Info) runners.EngineInfo {
+	has := func(feature string) bool {
+		return slices.ContainsFunc(about.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name="+feature) })
+	}
+	info := runners.EngineInfo{
+		Name:        "docker",
+		Version:     about.ServerVersion,
+		Endpoint:    address.String(),
+		Env:         clientEnv(address),
+		PublishHost: address.PublishHost(),
+		Distant:     address.Distant(),
+		Rootless:    has("rootless"),
+		SELinux:     has("selinux"),
+	}
+	if about.CgroupDriver != "none" {
+		info.Enforces = runners.Enforcement{Memory: about.MemoryLimit, CPUs: about.CPUCfsQuota, Pids: about.PidsLimit}
+	}
+	return info
+}
+
+func (e *engine) Info() runners.EngineInfo { return e.info }
+
+func (e *engine) Close() error { return e.api.Close() }
+
+// speaks reports whether the API in use is the given version or a later one.
+func (e *engine) speaks(version string) bool {
+	return versions.GreaterThanOrEqualTo(e.api.ClientVersion(), version)
+}
+
+// classify gives an error of the client the kind that callers branch on.
+func classify(err error) error {
+	if cerrdefs.IsNotFound(err) {
+		return engineapi.Fail(runners.ErrNotFound, "%v", err)
+	}
+	return err
+}
+
+func failed(err error, action, subject string) error {
+	return engineapi.During(classify(err), action, subject)
+}

@@ -1,0 +1,157 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/endpoint"
+	"github.com/cuebox/cuebox/runners/internal/environ"
+)
+
+func advice() endpoint.Advice {
+	return endpoint.Advice{
+		Engine: "Docker",
+		Start:  "start Docker Desktop or run `sudo systemctl start docker`",
+		Permit: "join the docker group (`sudo usermod -aG docker $USER`; docker-users on Windows) and log in again",
+	}
+}
+
+// find connects to the engine that the user chose or, if there is no choice, to one at a usual place.
+func find(ctx context.Context, dialer endpoint.Dialer, reopen string) (*endpoint.Link, error) {
+	var address endpoint.Address
+	var origin string
+	var err error
+	switch {
+	case reopen != "":
+		address, err = endpoint.Parse(reopen)
+	case !dialer.Host.Info().Remote:
+		address, origin, err = chosen(dialer.Env)
+	}
+	if err != nil {
+		return nil, endpoint.Unavailable("correct "+cmp.Or(origin, "the address"), "Docker cannot be found by %s: %v", cmp.Or(origin, reopen), err)
+	}
+	if address.Scheme != "" {
+		link, err := dialer.Connect(ctx, address)
+		return link, advice().Explain(err, origin)
+	}
+	link, err := dialer.First(ctx, usualPlaces(dialer.Host.Info(), dialer.Env))
+	if endpoint.Is(err, endpoint.Absent) && !dialer.Installed(ctx) {
+		return nil, endpoint.Unavailable("install it (https://docs.docker.com/get-docker/), or set DOCKER_HOST", "Docker is not installed")
+	}
+	return link, advice().Explain(err, "")
+}
+
+// chosen returns the address that the user's settings name, if any, and the setting that names it.
+func chosen(env environ.Env) (address endpoint.Address, origin string, err error) {
+	if host := env.Get("DOCKER_HOST"); host != "" {
+		address, err = endpoint.Parse(host)
+		var settings endpoint.TLS
+		if verify := env.Get("DOCKER_TLS_VERIFY") != ""; verify || env.Get("DOCKER_TLS") != "" {
+			settings = certificates(cmp.Or(env.Get("DOCKER_CERT_PATH"), env.DockerConfig()))
+			settings.Enabled, settings.SkipVerify = true, !verify
+		}
+		return secured(address, settings), "DOCKER_HOST", err
+	}
+	name, origin := env.Get("DOCKER_CONTEXT"), "DOCKER_CONTEXT"
+	if name == "" {
+		// Like docker itself, go on without a file that cannot be read.
+		var config struct{ CurrentContext string }
+		_ = environ.ReadJSON(env.DockerConfig("config.json"), &config)
+		name, origin = config.CurrentContext, "the current `docker context`"
+	}
+	if name == "" || name == "default" {
+		return endpoint.Address{}, "", nil
+	}
+	address, err = contextAddress(env, name)
+	return address, origin, err
+}
+
+func contextAddress(env environ.Env, name string) (endpoint.Address, error) {
+	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	var meta struct {
+		Endpoints struct {
+			Docker struct {
+				Host          string
+				SkipTLSVerify bool
+			}
+		}
+	}
+	if err := environ.ReadJSON(env.DockerConfig("contexts", "meta", id, "meta.json"), &meta); err != nil {
+		return endpoint.Address{}, err
+	}
+	target := meta.Endpoints.Docker
+	if target.Host == "" {
+		return endpoint.Address{}, fmt.Errorf("there is no context %q", name)
+	}
+	address, err := endpoint.Parse(target.Host)
+	settings := certificates(env.DockerConfig("contexts", "tls", id, "docker"))
+	settings.SkipVerify = target.SkipTLSVerify
+	settings.Enabled = settings != endpoint.TLS{}
+	return secured(address, settings), err
+}
+
+// certificates returns those of Docker's three TLS files that dir holds.
+func certificates(dir string) endpoint.TLS {
+	present := func(name string) string {
+		path, err := filepath.Abs(filepath.Join(dir, name))
+		if _, statErr := os.Stat(path); err != nil || statErr != nil || dir == "" {
+			return ""
+		}
+		return path
+	}
+	return endpoint.TLS{CA: present("ca.pem"), Cert: present("cert.pem"), Key: present("key.pem")}
+}
+
+// secured completes a TCP address with its TLS settings and the port that goes with them.
+func secured(address endpoint.Address, settings endpoint.TLS) endpoint.Address {
+	if address.Scheme != "tcp" {
+		return address
+	}
+	address.TLS = settings
+	if settings.Enabled {
+		address.Port = cmp.Or(address.Port, "2376")
+	}
+	address.Port = cmp.Or(address.Port, "2375")
+	return address
+}
+
+func usualPlaces(host runners.HostInfo, env environ.Env) []endpoint.Address {
+	if host.OS == "windows" {
+		return []endpoint.Address{endpoint.Pipe("docker_engine"), endpoint.Pipe("dockerDesktopLinuxEngine")}
+	}
+	if host.Remote {
+		env = nil
+	}
+	var places []endpoint.Address
+	for _, path := range []string{
+		"/var/run/docker.sock",
+		cmp.Or(env.Under("XDG_RUNTIME_DIR", "docker.sock"), fmt.Sprintf("/run/user/%d/docker.sock", host.UID)),
+		env.Home(".docker", "run", "docker.sock"),
+		env.Home(".docker", "desktop", "docker.sock"),
+	} {
+		if path != "" {
+			places = append(places, endpoint.Socket(path))
+		}
+	}
+	return places
+}
+
+// clientEnv returns the variables that point docker and compose at address.
+func clientEnv(address endpoint.Address) []string {
+	env := []string{"DOCKER_HOST=" + address.URL()}
+	if file := cmp.Or(address.TLS.CA, address.TLS.Cert); file != "" {
+		env = append(env, "DOCKER_CERT_PATH="+filepath.Dir(file))
+	}
+	switch {
+	case address.TLS.SkipVerify:
+		env = append(env, "DOCKER_TLS=1")
+	case address.TLS.Enabled:
+		env = append(env, "DOCKER_TLS_VERIFY=1")
+	}
+	return env
+}

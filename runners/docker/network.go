@@ -1,0 +1,126 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"encoding"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/network"
+	"github.com/moby/moby/client"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/engineapi"
+)
+
+func (e *engine) CreateNetwork(ctx context.Context, n runners.Network) error {
+	options := client.NetworkCreateOptions{Driver: n.Driver, Options: n.Options, Labels: n.Labels, Internal: n.Internal}
+	if n.IPv6 {
+		options.EnableIPv6 = new(true)
+	}
+	if len(n.Subnets) > 0 {
+		options.IPAM = &network.IPAM{Driver: "default", Config: make([]network.IPAMConfig, len(n.Subnets))}
+	}
+	for i, subnet := range n.Subnets {
+		config := &options.IPAM.Config[i]
+		err := errors.Join(parse(&config.Subnet, subnet.CIDR), parse(&config.Gateway, subnet.Gateway), parse(&config.IPRange, subnet.Range))
+		if err != nil {
+			return failed(err, "create network", n.Name)
+		}
+	}
+	err := e.gate.Finish(ctx, func(ctx context.Context) error {
+		_, err := e.api.NetworkCreate(e.withLegacy(ctx, legacyFields{CheckDuplicate: true}), n.Name, options)
+		return err
+	})
+	err = engineapi.Mark(err, runners.ErrConflict, "already exists", "overlaps", "have overlapping")
+	err = engineapi.Mark(err, runners.ErrNoSubnet, "non-overlapping", "fully subnetted")
+	return failed(err, "create network", n.Name)
+}
+
+// removeNetwork frees a network of endpoints that outlived their containers.
+func (e *engine) removeNetwork(ctx context.Context, id string) error {
+	stuck := func(err error) bool { return engineapi.Says(err, "active endpoints") }
+	return engineapi.Retry(ctx, stuck, func() error {
+		_, err := e.api.NetworkRemove(ctx, id, client.NetworkRemoveOptions{})
+		if stuck(err) {
+			// If either call fails, so does the next removal, and that is the error to tell.
+			found, _ := e.api.NetworkInspect(ctx, id, client.NetworkInspectOptions{})
+			for _, member := range found.Network.Containers {
+				_, _ = e.api.NetworkDisconnect(ctx, id, client.NetworkDisconnectOptions{Container: member.Name, Force: true})
+			}
+		}
+		return err
+	})
+}
+
+func setNetworking(config *container.Config, host *container.HostConfig, n runners.Networking) error {
+	config.Hostname, config.Domainname = n.Hostname, n.Domainname
+	host.ExtraHosts, host.DNSSearch, host.DNSOptions = n.ExtraHosts, n.DNSSearch, n.DNSOptions
+	host.NetworkMode = container.NetworkMode(n.Mode)
+	if len(n.Networks) > 0 {
+		host.NetworkMode = container.NetworkMode(n.Networks[0].Network)
+	}
+	var err error
+	host.DNS = make([]netip.Addr, len(n.DNS))
+	for i, server := range n.DNS {
+		err = errors.Join(err, parse(&host.DNS[i], server))
+	}
+	config.ExposedPorts, host.PortBindings = network.PortSet{}, network.PortMap{}
+	for _, exposed := range n.Expose {
+		var port network.Port
+		err = errors.Join(err, parse(&port, exposed))
+		config.ExposedPorts[port] = struct{}{}
+	}
+	for _, published := range n.Ports {
+		var port network.Port
+		var binding network.PortBinding
+		err = errors.Join(err,
+			parse(&port, fmt.Sprintf("%d/%s", published.Container, cmp.Or(published.Protocol, "tcp"))),
+			parse(&binding.HostIP, published.HostIP))
+		if published.Host != 0 {
+			binding.HostPort = strconv.Itoa(published.Host)
+		}
+		config.ExposedPorts[port] = struct{}{}
+		host.PortBindings[port] = append(host.PortBindings[port], binding)
+	}
+	return err
+}
+
+func endpointsOf(attachments []runners.Attachment) (map[string]*network.EndpointSettings, error) {
+	endpoints := map[string]*network.EndpointSettings{}
+	var err error
+	for i, a := range attachments {
+		settings := &network.EndpointSettings{Aliases: a.Aliases}
+		if i == 0 && len(attachments) > 1 {
+			settings.GwPriority = 1
+		}
+		if a.IPv4 != "" || a.IPv6 != "" {
+			fixed := &network.EndpointIPAMConfig{}
+			err = errors.Join(err, parse(&fixed.IPv4Address, a.IPv4), parse(&fixed.IPv6Address, a.IPv6))
+			settings.IPAMConfig = fixed
+		}
+		err = errors.Join(err, parse(&settings.MacAddress, a.MAC))
+		endpoints[a.Network] = settings
+	}
+	return endpoints, err
+}
+
+// parse leaves into alone if there is no text.
+func parse(into encoding.TextUnmarshaler, text string) error {
+	if text != "" && into.UnmarshalText([]byte(text)) != nil {
+		return fmt.Errorf("%q is not a valid address", text)
+	}
+	return nil
+}
+
+// spell returns an address as text, and none as nothing.
+func spell(address netip.Addr) string {
+	if !address.IsValid() {
+		return ""
+	}
+	return address.String()
+}

@@ -1,0 +1,135 @@
+package endpoint
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/environ"
+)
+
+// patience is how long an engine may take over its first answer.
+const patience = 10 * time.Second
+
+// Dialer connects to engines of one kind.
+type Dialer struct {
+	Host runners.Host
+	// Env is the caller's environment.
+	Env environ.Env
+	// Program is the engine's client: "docker" or "podman".
+	Program string
+}
+
+// Link is the way to an engine that has answered.
+type Link struct {
+	Address Address
+	// Dial opens a connection that is ready for plain HTTP.
+	Dial      func(context.Context) (net.Conn, error)
+	Transport *http.Transport
+	// PodmanVersion is empty unless the engine is Podman.
+	PodmanVersion string
+}
+
+// Connect pings the engine at address. It fails with a [*Failure], or with ctx's error.
+func (d Dialer) Connect(ctx context.Context, address Address) (*Link, error) {
+	link := &Link{Address: address, Dial: func(ctx context.Context) (net.Conn, error) { return d.dial(ctx, address) }}
+	link.Transport = &http.Transport{
+		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return link.Dial(ctx) },
+		DisableCompression: true,
+		// A TLS setting, which HTTP/2 would add to a copy, makes the Docker client dial by itself.
+		TLSNextProto:        map[string]func(string, *tls.Conn) http.RoundTripper{},
+		MaxIdleConnsPerHost: 16,
+		// Podman's socket unit hangs up after ten seconds, and a request that meets that cannot be sent again.
+		IdleConnTimeout: 8 * time.Second,
+	}
+	if err := Bounded(ctx, address, link.ping); err != nil {
+		link.Transport.CloseIdleConnections()
+		return nil, err
+	}
+	return link, nil
+}
+
+// Bounded puts one of the first questions to an engine. It fails with a [*Failure], or with ctx's error.
+func Bounded(ctx context.Context, address Address, ask func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	switch err := ask(limited); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case limited.Err() != nil:
+		return &Failure{Address: address, Cause: Hung, Err: err}
+	default:
+		return &Failure{Address: address, Cause: causeOf(err), Err: err}
+	}
+}
+
+func (l *Link) ping(ctx context.Context) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://d/_ping", nil)
+	if err != nil {
+		return err
+	}
+	response, err := l.Transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 200))
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK || response.Header.Get("Api-Version") == "" {
+		return fmt.Errorf("the answer is not an engine's: %s %q", response.Status, strings.TrimSpace(string(body)))
+	}
+	l.PodmanVersion = response.Header.Get("Libpod-Api-Version")
+	return nil
+}
+
+func (d Dialer) dial(ctx context.Context, address Address) (net.Conn, error) {
+	switch address.Scheme {
+	case "ssh":
+		return d.dialSSH(ctx, address)
+	case "npipe":
+		return d.Host.Dial(ctx, "npipe", strings.ReplaceAll(address.Path, "/", `\`))
+	case "unix":
+		return d.Host.Dial(ctx, "unix", address.Path)
+	}
+	conn, err := d.Host.Dial(ctx, "tcp", net.JoinHostPort(address.Host, address.Port))
+	if err != nil || !address.TLS.Enabled {
+		return conn, err
+	}
+	config, err := address.TLS.config(address.Host)
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return tls.Client(conn, config), nil
+}
+
+func (t TLS) config(server string) (*tls.Config, error) {
+	config := &tls.Config{ServerName: server, InsecureSkipVerify: t.SkipVerify}
+	if t.CA != "" {
+		pem, err := os.ReadFile(t.CA)
+		config.RootCAs = x509.NewCertPool()
+		if err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("no certificate can be read from %s", t.CA)
+		}
+	}
+	if t.Cert != "" {
+		pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
+		if err != nil {
+			return nil, fmt.Errorf("no key pair can be read from %s and %s", t.Cert, t.Key)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}

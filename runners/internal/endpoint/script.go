@@ -1,0 +1,61 @@
+package endpoint
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+// Installed reports whether the host has the engine's client.
+func (d Dialer) Installed(ctx context.Context) bool {
+	if !d.Host.Info().Remote {
+		return d.Env.LookPath(d.Program) != ""
+	}
+	return Script(ctx, d.Host, `command -v "$1"`, d.Program) == nil
+}
+
+// Script runs a short shell script on host, and leaves nothing behind.
+func Script(ctx context.Context, host runners.Host, script string, args ...string) error {
+	owner := newOwner()
+	defer release(ctx, host, owner)
+	return Run(ctx, host, runners.Command{
+		Sandbox: owner,
+		Args:    append([]string{cmp.Or(host.Info().Sh, "sh"), "-c", script, "sh"}, args...),
+		Env:     host.Info().Env,
+	})
+}
+
+// Run runs a command to its end, or kills it when ctx ends. A failure is worded by its stderr.
+func Run(ctx context.Context, host runners.Host, command runners.Command) error {
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
+	process, err := host.Start(ctx, command)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = process.Kill(context.WithoutCancel(ctx)) })()
+	code, err := process.Wait()
+	if err != nil || code == 0 {
+		return err
+	}
+	return cmp.Or(ctx.Err(), exitError(code, stderr.String()))
+}
+
+func exitError(code int, stderr string) error {
+	return fmt.Errorf("%s (exit status %d)", strings.Join(strings.Fields(stderr), " "), code)
+}
+
+// newOwner names the owner of a process that belongs to no sandbox.
+func newOwner() string { return "engine-" + strings.ToLower(rand.Text()[:12]) }
+
+func release(ctx context.Context, host runners.Host, owner string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_ = host.Clear(ctx, owner) // Its processes end by themselves; at worst a note of them stays.
+}

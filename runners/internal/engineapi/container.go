@@ -1,0 +1,34 @@
+package engineapi
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+// ClearsCommand reports whether the container is to run the image's entrypoint alone. Engines take
+// an empty command for a missing one, and drop the image's only if they are given an entrypoint.
+func ClearsCommand(c runners.Container) bool {
+	return c.Entrypoint == nil && c.Command != nil && len(c.Command) == 0
+}
+
+// SecurityOption splits an option, which may be written name=value or name:value.
+func SecurityOption(option string) (name, value string) {
+	if i := strings.IndexAny(option, "=:"); i >= 0 {
+		return option[:i], option[i+1:]
+	}
+	return option, ""
+}
+
+// SortPorts puts published ports in a stable order, IPv4 first, and spells "all addresses" one way.
+func SortPorts(ports []runners.Port) []runners.Port {
+	for i := range ports {
+		ports[i].HostIP = cmp.Or(ports[i].HostIP, "0.0.0.0")
+	}
+	slices.SortFunc(ports, func(a, b runners.Port) int {
+		return cmp.Or(a.Container-b.Container, cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.HostIP, b.HostIP), a.Host-b.Host)
+	})
+	return ports
+}

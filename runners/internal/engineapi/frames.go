@@ -1,0 +1,60 @@
+package engineapi
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// The streams that a frame can belong to.
+const (
+	frameStdout = 1
+	frameStderr = 2
+	frameError  = 3
+)
+
+// CopyOutput copies a container's output, which comes in frames unless it is a terminal's.
+func CopyOutput(from io.Reader, framed bool, stdout, stderr io.Writer) error {
+	stdout, stderr = OrDiscard(stdout), OrDiscard(stderr)
+	buffer := make([]byte, 32<<10)
+	if !framed {
+		_, err := io.CopyBuffer(struct{ io.Writer }{stdout}, from, buffer)
+		return err
+	}
+	for {
+		var header [8]byte
+		if _, err := io.ReadFull(from, header[:]); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		frame := &io.LimitedReader{R: from, N: int64(binary.BigEndian.Uint32(header[4:]))}
+		to := stdout
+		switch header[0] {
+		case frameStdout:
+		case frameStderr:
+			to = stderr
+		case frameError:
+			n, _ := io.ReadFull(frame, buffer)
+			return errors.New(string(buffer[:n]))
+		default:
+			return fmt.Errorf("the engine sent %q in place of output", header)
+		}
+		// Hiding ReadFrom keeps each frame from allocating a buffer of its own.
+		if _, err := io.CopyBuffer(struct{ io.Writer }{to}, frame, buffer); err != nil {
+			return err
+		}
+		if frame.N > 0 {
+			return io.ErrUnexpectedEOF
+		}
+	}
+}
+
+// OrDiscard returns w, or in place of nil a writer that discards.
+func OrDiscard(w io.Writer) io.Writer {
+	if w == nil {
+		return io.Discard
+	}
+	return w
+}

@@ -1,0 +1,81 @@
+package engineapi
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/distribution/reference"
+)
+
+// Describe turns what an engine tells of an image into the neutral form.
+func Describe(id string, digests []string, platform ocispec.Platform, config dockerspec.DockerOCIImageConfig) runners.Image {
+	image := runners.Image{
+		ID:       ImageID(id),
+		Platform: path.Join(platform.OS, platform.Architecture, platform.Variant),
+		Labels:   config.Labels,
+	}
+	for _, digest := range digests {
+		image.Digests = append(image.Digests, Familiar(digest))
+	}
+	for _, port := range slices.Sorted(maps.Keys(config.ExposedPorts)) {
+		if !strings.Contains(port, "/") {
+			port += "/tcp"
+		}
+		image.Exposed = append(image.Exposed, port)
+	}
+	if check := config.Healthcheck; check != nil && len(check.Test) > 0 {
+		image.Health = &runners.Health{
+			Test:          check.Test,
+			Interval:      check.Interval,
+			Timeout:       check.Timeout,
+			StartPeriod:   check.StartPeriod,
+			StartInterval: check.StartInterval,
+			Retries:       check.Retries,
+		}
+	}
+	return image
+}
+
+// ImageID spells an id as Docker does.
+func ImageID(id string) string { return "sha256:" + strings.TrimPrefix(id, "sha256:") }
+
+// Familiar spells a reference as Docker does, without docker.io and library.
+func Familiar(ref string) string {
+	named, err := reference.ParseNormalizedNamed(ref)
+	if err != nil {
+		return ref
+	}
+	return reference.FamiliarString(named)
+}
+
+// PerTag lists an image once for each of its tags.
+func PerTag(image runners.Resource, tags []string) []runners.Resource {
+	var listed []runners.Resource
+	image.Kind, image.ID = runners.KindImage, ImageID(image.ID)
+	for _, tag := range tags {
+		if !strings.Contains(tag, "<none>") {
+			image.Name = Familiar(tag)
+			listed = append(listed, image)
+		}
+	}
+	return listed
+}
+
+// Platform reads os[/architecture[/variant]].
+func Platform(text string) ocispec.Platform {
+	system, rest, _ := strings.Cut(strings.ToLower(text), "/")
+	architecture, variant, _ := strings.Cut(rest, "/")
+	switch architecture {
+	case "x86_64", "x86-64":
+		architecture = "amd64"
+	case "aarch64":
+		architecture = "arm64"
+	}
+	return ocispec.Platform{OS: system, Architecture: architecture, Variant: variant}
+}

@@ -1,0 +1,135 @@
+package podman
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/distribution/reference"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/credentials"
+	"github.com/cuebox/cuebox/runners/internal/engineapi"
+)
+
+func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
+	answer, err := e.startBuild(ctx, b, buildContext)
+	if err != nil {
+		return "", engineapi.During(err, "build", b.Tag)
+	}
+	defer answer.Close()
+	id, err := readBuild(answer, engineapi.OrDiscard(log))
+	return id, engineapi.During(cmp.Or(ctx.Err(), err), "build", b.Tag)
+}
+
+func (e *engine) startBuild(ctx context.Context, b runners.Build, buildContext io.Reader) (_ io.ReadCloser, err error) {
+	if b.ExtraHosts, err = e.resolveHostGateway(ctx, runners.Networking{Mode: b.Network, ExtraHosts: b.ExtraHosts}); err != nil {
+		return nil, err
+	}
+	build := post("/build", "")
+	if build.query, err = buildQuery(b); err != nil {
+		return nil, err
+	}
+	build.header = http.Header{"Content-Type": {"application/x-tar"}}
+	if logins := e.logins.All(ctx); len(logins) > 0 {
+		build.header.Set("X-Registry-Config", credentials.Header(logins))
+	}
+	// The two routes share their code. Only libpod's fetches a remote context,
+	// and only the compatible one reads a short name in FROM as Docker Hub's.
+	if b.Remote != "" {
+		return e.api.open(ctx, build)
+	}
+	build.stream = buildContext
+	return e.api.openCompatible(ctx, build)
+}
+
+// buildQuery leaves out CacheFrom, a mere hint, by which Podman means repositories of its own cache format.
+func buildQuery(b runners.Build) (url.Values, error) {
+	tag, err := reference.ParseDockerRef(b.Tag)
+	if err != nil {
+		return nil, err
+	}
+	dockerfile := cmp.Or(b.Dockerfile, "Dockerfile")
+	if b.Remote != "" && dockerfile != "Dockerfile" {
+		return nil, fmt.Errorf("%s cannot be chosen in a remote context on Podman: check the repository out and build from its folder", dockerfile)
+	}
+	const defaultShmSize = 64 << 20
+	query := url.Values{
+		"t":          {tag.String()},
+		"dockerfile": {encode([]string{dockerfile})},
+		"nocache":    {strconv.FormatBool(b.NoCache)},
+		"pull":       {strconv.FormatBool(b.Pull)},
+		"shmsize":    {strconv.FormatInt(cmp.Or(b.ShmSize, defaultShmSize), 10)},
+		"layers":     {"true"},
+		"rm":         {"true"},
+		"forcerm":    {"true"},
+		"httpproxy":  {"false"},
+		// The OCI format has no place for HEALTHCHECK and SHELL.
+		"outputformat": {"application/vnd.docker.distribution.manifest.v2+json"},
+	}
+	var ulimits []string
+	for _, limit := range b.Ulimits {
+		ulimits = append(ulimits, fmt.Sprintf("%s=%d:%d", limit.Name, limit.Soft, limit.Hard))
+	}
+	set := func(wanted bool, name, value string) {
+		if wanted {
+			query.Set(name, value)
+		}
+	}
+	set(b.Remote != "", "remote", b.Remote)
+	set(b.Target != "", "target", b.Target)
+	set(b.Platform != "", "platform", b.Platform)
+	set(len(b.Args) > 0, "buildargs", encode(b.Args))
+	set(len(b.Labels) > 0, "labels", encode(labelPairs(b.Labels)))
+	set(len(b.ExtraHosts) > 0, "extrahosts", encode(b.ExtraHosts))
+	set(len(ulimits) > 0, "ulimits", encode(ulimits))
+	set(b.Network == "none", "networkmode", "1") // Buildah's NetworkDisabled.
+	set(b.Network != "" && b.Network != "default", "nsoptions", networkNamespace(b.Network))
+	return query, nil
+}
+
+// labelPairs are sorted, because Podman would go through a map in any order, and miss its cache.
+func labelPairs(labels map[string]string) []string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, name+"="+labels[name])
+	}
+	return pairs
+}
+
+func networkNamespace(network string) string {
+	const user = `{"Name":"user","Host":true}`
+	switch network {
+	case "host":
+		return `[` + user + `,{"Name":"network","Host":true}]`
+	case "none":
+		network = ""
+	}
+	return fmt.Sprintf(`[%s,{"Name":"network","Path":%q}]`, user, network)
+}
+
+// readBuild takes the id from the builder's last words, which no step's output can follow.
+func readBuild(answer io.Reader, log io.Writer) (id string, err error) {
+	err = engineapi.ReadMessages(answer, func(message engineapi.Message) {
+		if line := strings.TrimSpace(message.Stream); isImageID(line) {
+			id = line
+		}
+		id = cmp.Or(message.BuiltImage(), id)
+		fmt.Fprint(log, message.Stream)
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case id == "":
+		return "", errors.New("the build ended without an image")
+	}
+	return engineapi.ImageID(id), nil
+}

@@ -1,0 +1,114 @@
+package podman
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/distribution/reference"
+	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
+	"github.com/moby/moby/api/types/registry"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/credentials"
+	"github.com/cuebox/cuebox/runners/internal/engineapi"
+)
+
+type imageData struct {
+	ID          string
+	RepoDigests []string
+	ocispec.Platform
+	Config      dockerspec.DockerOCIImageConfig
+	Healthcheck *dockerspec.HealthcheckConfig
+	// ref is the name that Podman found it by.
+	ref string
+}
+
+// findImage reads a short name as Docker Hub's, or else as that of an image built with `podman build -t`.
+func (e *engine) findImage(ctx context.Context, ref string) (imageData, error) {
+	names, err := localNames(ref)
+	for _, name := range names {
+		image := imageData{ref: name}
+		if err = e.api.call(ctx, get("/images/%s/json", name), &image); !errors.Is(err, runners.ErrNotFound) {
+			return image, err
+		}
+		err = engineapi.Fail(err, "no such image: %s", ref)
+	}
+	return imageData{}, err
+}
+
+func localNames(ref string) ([]string, error) {
+	if id := strings.TrimPrefix(ref, "sha256:"); isImageID(id) {
+		return []string{id}, nil
+	}
+	named, err := reference.ParseDockerRef(ref)
+	if err != nil {
+		return nil, err
+	}
+	if reference.Domain(named) != "docker.io" || strings.HasPrefix(ref, "docker.io/") {
+		return []string{named.String()}, nil
+	}
+	return []string{named.String(), "localhost/" + reference.FamiliarString(named)}, nil
+}
+
+func isImageID(text string) bool {
+	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
+}
+
+func (e *engine) InspectImage(ctx context.Context, ref string) (runners.Image, error) {
+	image, err := e.findImage(ctx, ref)
+	if err != nil {
+		return runners.Image{}, engineapi.During(err, "inspect image", ref)
+	}
+	image.Config.Healthcheck = cmp.Or(image.Healthcheck, image.Config.Healthcheck)
+	return engineapi.Describe(image.ID, image.RepoDigests, image.Platform, image.Config), nil
+}
+
+func (e *engine) PullImage(ctx context.Context, ref, platform string, progress func(runners.Progress)) error {
+	named, err := reference.ParseDockerRef(ref)
+	if err != nil {
+		return engineapi.During(err, "pull", ref)
+	}
+	wanted := engineapi.Platform(platform)
+	pull := post("/images/pull", "").with(url.Values{
+		"reference": {named.String()},
+		"OS":        {wanted.OS},
+		"Arch":      {wanted.Architecture},
+		"Variant":   {wanted.Variant},
+		// Byte counts, from the releases that know the option.
+		"compatMode": {"true"},
+	})
+	// Keyed by registry, so that the login is not offered to its mirrors. With none, the service tries its own.
+	login, loginProblem := e.logins.Lookup(ctx, named.Name())
+	if login.ServerAddress != "" {
+		pull.header = http.Header{"X-Registry-Config": {credentials.Header(map[string]registry.AuthConfig{login.ServerAddress: login})}}
+	}
+	answer, err := e.api.open(ctx, pull)
+	if err == nil {
+		defer answer.Close()
+		err = engineapi.ReadPull(answer, progress)
+	}
+	return engineapi.PullFailed(cmp.Or(ctx.Err(), err), ref, loginProblem)
+}
+
+// removeImage only takes the tag off an image that a container still uses.
+func (e *engine) removeImage(ctx context.Context, tag string) error {
+	named, err := reference.ParseDockerRef(tag)
+	if err != nil {
+		return err
+	}
+	var report struct{ Errors []string }
+	query := url.Values{"images": {named.String()}, "noprune": {"true"}, "ignore": {"true"}}
+	if err := e.api.call(ctx, remove("/images/remove", "").with(query), &report); err != nil || len(report.Errors) == 0 {
+		return err
+	}
+	tagged, ok := named.(reference.Tagged)
+	if !ok {
+		return errors.New(report.Errors[0])
+	}
+	return e.api.call(ctx, post("/images/%s/untag", named.String()).with(url.Values{"repo": {named.Name()}, "tag": {tagged.Tag()}}), nil)
+}

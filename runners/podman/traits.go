@@ -1,0 +1,104 @@
+package podman
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/endpoint"
+)
+
+const (
+	traitsFormat = 1
+	// traitsLifetime bounds how long a change to the engine's settings goes unnoticed.
+	traitsLifetime = time.Hour
+)
+
+// traits is what /info tells. That call takes a third of a second, so its answer is remembered.
+type traits struct {
+	Format   int                 `json:"format"`
+	Version  string              `json:"version"`
+	Learnt   time.Time           `json:"learnt"`
+	Rootless bool                `json:"rootless"`
+	SELinux  bool                `json:"selinux"`
+	Enforces runners.Enforcement `json:"enforces"`
+}
+
+func (e *engine) traits(ctx context.Context, opts Options) (traits, error) {
+	path := e.traitsPath(ctx, opts.StateDir)
+	var known traits
+	if saved, err := os.ReadFile(path); err == nil && json.Unmarshal(saved, &known) == nil &&
+		known.Format == traitsFormat && known.Version == e.link.PodmanVersion && time.Since(known.Learnt).Abs() < traitsLifetime {
+		return known, nil
+	}
+	err := endpoint.Bounded(ctx, e.link.Address, func(ctx context.Context) (err error) {
+		known, err = e.askTraits(ctx)
+		return err
+	})
+	if err == nil && path != "" && !opts.NoStart {
+		known.save(path)
+	}
+	return known, err
+}
+
+// traitsPath returns nothing where an answer cannot be told from another engine's.
+func (e *engine) traitsPath(ctx context.Context, stateDir string) string {
+	if stateDir == "" {
+		return ""
+	}
+	host := e.host.Info()
+	key := fmt.Appendf(nil, "%s %d ", e.link.Address, host.UID)
+	if host.Remote {
+		// The same socket path leads to another engine on each host.
+		boot, err := e.host.ReadFile(ctx, "/proc/sys/kernel/random/boot_id")
+		if err != nil {
+			return ""
+		}
+		key = fmt.Append(key, string(boot), host.Env)
+	}
+	return filepath.Join(stateDir, "podman", fmt.Sprintf("engine-%.8x.json", sha256.Sum256(key)))
+}
+
+func (e *engine) askTraits(ctx context.Context) (traits, error) {
+	var info struct {
+		Host struct {
+			CgroupVersion     string
+			CgroupControllers []string
+			Security          struct{ Rootless, SELinuxEnabled bool }
+		}
+	}
+	err := e.api.call(ctx, get("/info", ""), &info)
+	host := info.Host
+	known := traits{
+		Format:   traitsFormat,
+		Version:  e.link.PodmanVersion,
+		Learnt:   time.Now(),
+		Rootless: host.Security.Rootless,
+		SELinux:  host.Security.SELinuxEnabled,
+	}
+	if !known.Rootless || host.CgroupVersion != "v1" {
+		known.Enforces = enforcement(host.CgroupControllers)
+	}
+	return known, err
+}
+
+func enforcement(controllers []string) runners.Enforcement {
+	return runners.Enforcement{
+		Memory: slices.Contains(controllers, "memory"),
+		CPUs:   slices.Contains(controllers, "cpu"),
+		Pids:   slices.Contains(controllers, "pids"),
+	}
+}
+
+// save ignores failures: a file that is missing or half-written only means asking again.
+func (t traits) save(path string) {
+	if encoded, err := json.Marshal(t); err == nil && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
+		_ = os.WriteFile(path, encoded, 0o600)
+	}
+}
