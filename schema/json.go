@@ -12,6 +12,7 @@ func JSON() ([]byte, error) {
 	root.Schema = "http://json-schema.org/draft-07/schema#"
 	root.Title = "cuebox spec"
 	delete(root.Properties, "inputs")
+	root.Patterns = map[string]*jsonSchema{"^x-": {}}
 	root.Properties["$schema"] = &jsonSchema{Type: []string{"string"}}
 	text, err := json.MarshalIndent(root, "", "  ")
 	return append(text, '\n'), err
@@ -30,6 +31,7 @@ type jsonSchema struct {
 	Items         *jsonSchema            `json:"items,omitempty"`
 	Properties    map[string]*jsonSchema `json:"properties,omitempty"`
 	PropertyNames *jsonSchema            `json:"propertyNames,omitempty"`
+	Patterns      map[string]*jsonSchema `json:"patternProperties,omitempty"`
 	// Additional is false or a schema.
 	Additional any           `json:"additionalProperties,omitempty"`
 	AnyOf      []*jsonSchema `json:"anyOf,omitempty"`

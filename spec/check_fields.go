@@ -23,7 +23,7 @@ func (d *draft) checkFields() {
 	}
 	d.checkProcesses()
 	d.checkLifetime()
-	if ref, strategy := d.tree.Get("workspace", "ref"), d.profile.Workspace.Strategy; ref != nil && strategy != "" && strategy != "git_worktree" {
+	if ref, strategy := d.tree.Get("workspace", "ref"), d.profile.Workspace.Strategy; ref.Is(tree.String) && strategy != "" && strategy != "git_worktree" {
 		d.report(ref, "workspace.ref", "a ref needs a Git worktree, and the strategy is "+strategy, `add strategy: "git_worktree"`)
 	}
 	if validate := d.tree.Get("validate"); !d.spec.options.ProvisionOnly && !validate.HoldsInvalid() && len(d.profile.Validate.Steps) == 0 {

@@ -114,7 +114,7 @@ func (n *namespace) lookup(name *tree.Node, field string, roles ...role) bool {
 	}
 	wanted := string(roles[0])
 	for _, r := range roles[1:] {
-		wanted += " or " + string(r)
+		wanted = strings.Replace(wanted, " or ", ", ", 1) + " or " + string(r)
 	}
 	switch {
 	case n.partial:

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,7 +144,9 @@ func parseYAMLSpec(name string, text []byte) (*tree.Node, error) {
 	return documents[0], nil
 }
 
-func isCompose(n *tree.Node) bool { return n.Get("services") != nil || n.Get("include") != nil }
+func isCompose(n *tree.Node) bool {
+	return cmp.Or(n.Get("services"), n.Get("include"), n.Get("volumes"), n.Get("networks")) != nil
+}
 
 // composeSpec returns the spec that a Compose file alone stands for. Without files, they are discovered.
 func composeSpec(name string, files []*tree.Node) *tree.Node {

@@ -16,7 +16,7 @@ import (
 const composeBuiltin = "compose-e2e"
 
 var builtins = sync.OnceValue(func() *tree.Node {
-	return cuefile.Trusted("", schema.Builtins()).Get("builtins")
+	return cuefile.Trusted(schema.Builtins()).Get("builtins")
 })
 
 func builtin(name string) *tree.Node { return builtins().Get(strings.TrimPrefix(name, "profile.")) }

@@ -90,7 +90,7 @@ func (j *job) build(ctx context.Context) (err error) {
 	details := types.ConfigDetails{WorkingDir: j.dir, ConfigFiles: j.configs, Environment: j.vars.mapping(j.passedThrough())}
 	configure := func(o *loader.Options) {
 		o.SetProjectName(j.Name, true)
-		o.SkipResolveEnvironment = true
+		o.SkipResolveEnvironment, o.SkipResolveLabels = true, true
 		o.Interpolate.Substitute = j.vars.substitute
 	}
 	model, err := loader.LoadModelWithContext(ctx, details, configure)

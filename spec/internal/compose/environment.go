@@ -92,7 +92,7 @@ func parseRaw(text string, lookup dotenv.LookupFn) map[string]string {
 	return values
 }
 
-// resolveEnvironments folds each service's env files into its environment. compose-go
+// resolveEnvironments folds each service's env and label files into it. compose-go
 // can, but would neither decode the files nor say which variables they use.
 func (j *job) resolveEnvironments(project *types.Project) error {
 	passed := j.passedThrough()
@@ -107,9 +107,9 @@ func (j *job) resolveEnvironments(project *types.Project) error {
 			if err := j.resolveEnvironment(container); err != nil {
 				problems.Add(cmp.Or(j.locate("", "services", name, "env_file"), j.Pos), tree.Join("services", name)+".env_file", err)
 			}
-		}
-		for _, file := range service.LabelFiles {
-			j.result.Read = append(j.result.Read, j.root.Name(file))
+			if err := j.resolveLabels(container); err != nil {
+				problems.Add(cmp.Or(j.locate("", "services", name, "label_file"), j.Pos), tree.Join("services", name)+".label_file", err)
+			}
 		}
 		project.Services[name] = service
 	}
@@ -139,6 +139,23 @@ func (j *job) resolveEnvironment(container *types.ContainerSpec) error {
 		maps.Copy(merged, values)
 	}
 	container.Environment, container.EnvFiles = merged.ToMappingWithEquals().OverrideBy(own), nil
+	return nil
+}
+
+func (j *job) resolveLabels(container *types.ContainerSpec) error {
+	if len(container.LabelFiles) == 0 {
+		return nil
+	}
+	labels := types.Labels{}
+	for _, file := range container.LabelFiles {
+		values, err := j.parseEnvFile(file, "", types.Mapping(labels).Resolve)
+		if err != nil {
+			return err
+		}
+		maps.Copy(labels, values)
+	}
+	maps.Copy(labels, container.Labels)
+	container.Labels = labels
 	return nil
 }
 

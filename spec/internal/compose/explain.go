@@ -125,12 +125,16 @@ func (j *job) place(message string) source.Problem {
 	} else if match := namedResource.FindStringSubmatch(message); match != nil {
 		path = []string{match[1] + "s", match[2]}
 	}
-	problem := source.Problem{Message: j.tidy(message)}
+	var problem source.Problem
+	problem.Message, problem.Fix, _ = strings.Cut(j.tidy(message), "\n")
 	if match := extraKey.FindStringSubmatch(message); match != nil {
-		if near := source.Nearest(match[1], knownKeys(path)); near != "" {
+		path = append(path, match[1])
+	}
+	if len(path) > 0 && (extraKey.MatchString(message) || strings.HasSuffix(message, " false schema")) {
+		problem = source.Problem{Field: strings.Join(path, "."), Message: "unknown Compose key"}
+		if near := source.Nearest(path[len(path)-1], knownKeys(path[:len(path)-1])); near != "" {
 			problem.Fix = fmt.Sprintf("did you mean %q?", near)
 		}
-		path = append(path, match[1])
 	}
 	if problem.Pos = j.locate(file, path...); problem.Pos.File == "" {
 		// A message such as "invalid containerPort: 80a" ends with the value at fault.
@@ -155,6 +159,7 @@ func (j *job) tidy(message string) string {
 		": invalid compose project", "",
 		"decoding failed due to the following error(s):\n\n", "",
 		".[]", "",
+		"a array", "a list",
 	).Replace(strings.TrimSpace(message))
 }
 

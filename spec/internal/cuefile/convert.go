@@ -20,6 +20,7 @@ import (
 type converter struct {
 	root     source.Root // empty for CUE that is not in a file
 	fallback source.Position
+	order    order
 	names    map[string]string // of files, as they are shown
 
 	values       int
@@ -44,8 +45,8 @@ func (c *converter) position(pos token.Pos, otherwise source.Position) source.Po
 	return source.Position{File: c.names[at.Filename], Line: at.Line, Column: at.Column}
 }
 
-func (c *converter) convert(written cue.Value, parent source.Position, depth int) *tree.Node {
-	n := &tree.Node{Pos: c.position(written.Pos(), parent)}
+func (c *converter) convert(written cue.Value, key string, pos source.Position, depth int) *tree.Node {
+	n := &tree.Node{Key: key, Pos: pos}
 	if c.values++; c.values > tree.MaxValues || depth > tree.MaxDepth {
 		c.tooLarge = true
 	}
@@ -73,7 +74,7 @@ func (c *converter) convert(written cue.Value, parent source.Position, depth int
 	}
 	if err != nil {
 		c.foundInvalid = true
-		return &tree.Node{Kind: tree.Invalid, Pos: n.Pos, Problems: c.problems(err, n.Pos, false)}
+		return &tree.Node{Kind: tree.Invalid, Key: key, Pos: pos, Problems: c.problems(err, n.Pos, false)}
 	}
 	return n
 }
@@ -82,29 +83,21 @@ func (c *converter) convertItems(n *tree.Node, value cue.Value, depth int) error
 	n.Kind = tree.List
 	items, err := value.List()
 	for err == nil && items.Next() {
-		n.Children = append(n.Children, c.convert(items.Value(), n.Pos, depth))
+		n.Children = append(n.Children, c.convert(items.Value(), "", c.position(items.Value().Pos(), n.Pos), depth))
 	}
 	return err
 }
 
 func (c *converter) convertFields(n *tree.Node, value cue.Value, depth int) error {
 	n.Kind = tree.Map
-	fields, err := value.Fields(cue.Optional(true))
-	for err == nil && fields.Next() {
-		selector := fields.Selector()
-		if selector.LabelType() != cue.StringLabel {
-			err = errors.New("a list with a faulty item")
-			break
+	fields, err := c.fields(value, n.Key)
+	for _, f := range fields {
+		key, pos := f.selector.Unquoted(), c.position(f.pos, n.Pos)
+		child := c.convert(f.value, key, pos, depth)
+		if f.selector.ConstraintType() == cue.RequiredConstraint {
+			child = &tree.Node{Kind: tree.Invalid, Key: key, Pos: pos, Problems: source.Problems{{Pos: pos, Message: "the field is required but has no value"}}}
 		}
-		if selector.ConstraintType() == cue.OptionalConstraint {
-			continue
-		}
-		field := c.convert(fields.Value(), n.Pos, depth)
-		if selector.ConstraintType() == cue.RequiredConstraint {
-			field = &tree.Node{Kind: tree.Invalid, Pos: field.Pos, Problems: source.Problems{{Pos: field.Pos, Message: "the field is required but has no value"}}}
-		}
-		field.Key = selector.Unquoted()
-		n.Children = append(n.Children, field)
+		n.Children = append(n.Children, child)
 	}
 	switch {
 	case err == nil && (value.Kind() == cue.StructKind || n.HoldsInvalid()):
@@ -117,6 +110,35 @@ func (c *converter) convertFields(n *tree.Node, value cue.Value, depth int) erro
 		Message: declaration(value) + " is not one value",
 		Fix:     "write a value, or mark a default with *",
 	}}
+}
+
+type field struct {
+	selector cue.Selector
+	value    cue.Value
+	pos      token.Pos
+}
+
+// fields lists the fields of the struct under key.
+func (c *converter) fields(value cue.Value, key string) ([]field, error) {
+	var fields []field
+	all, err := value.Fields(cue.Optional(true))
+	for err == nil && all.Next() {
+		f := field{all.Selector(), all.Value(), all.Value().Pos()}
+		if f.selector.LabelType() != cue.StringLabel {
+			return nil, errors.New("not a struct")
+		}
+		// The exact place costs another evaluation, which only what bears a name in a plan is worth.
+		if key == "steps" || key == "processes" || key == "ready" {
+			f.pos = c.order.firstWritten(f.value)
+		}
+		if f.selector.ConstraintType() != cue.OptionalConstraint {
+			fields = append(fields, f)
+		}
+	}
+	if key == "steps" {
+		slices.SortStableFunc(fields, func(a, b field) int { return c.order.compare(a.pos, b.pos) })
+	}
+	return fields, err
 }
 
 // numberText keeps a number's written form, unless only CUE would understand it.
@@ -190,6 +212,8 @@ func (c *converter) problem(e cueerrors.Error, at source.Position) source.Proble
 	switch {
 	case strings.HasPrefix(message, "reference ") && strings.HasSuffix(message, " not found"):
 		problem.Fix = "if it is meant as text, put it in double quotes"
+	case strings.HasPrefix(message, "missing ','"), strings.HasPrefix(message, "expected label"):
+		problem.Fix = `a name that holds "-" or "." needs double quotes, as does all text`
 	case strings.Contains(message, "escape sequence"):
 		problem.Fix = `double the backslash, or write a raw string: #"..."#`
 	case len(others) > 0:

@@ -10,7 +10,6 @@ import (
 
 	"cuelang.org/go/cue"
 	"cuelang.org/go/cue/ast"
-	"cuelang.org/go/cue/build"
 	"cuelang.org/go/cue/cuecontext"
 	"cuelang.org/go/cue/load"
 	"cuelang.org/go/cue/parser"
@@ -42,10 +41,9 @@ func Load(ctx context.Context, request Request) (Result, error) {
 	return watchdog{maxTime, maxHeap}.run(ctx, request.Root.Name(request.Path), request.evaluate)
 }
 
-// Trusted evaluates CUE that is part of the program. Its values have the position "name".
-func Trusted(name, text string) *tree.Node {
-	c := converter{fallback: source.Position{File: name}}
-	return c.convert(cuecontext.New().CompileString(text), c.fallback, 0)
+// Trusted evaluates CUE that is part of the program. Its values have no position.
+func Trusted(text string) *tree.Node {
+	return new(converter).convert(cuecontext.New().CompileString(text), "", source.Position{}, 0)
 }
 
 func (r Request) evaluate() (Result, error) {
@@ -61,7 +59,8 @@ func (r Request) evaluate() (Result, error) {
 	if value, err = c.withInputs(value, r.Inputs); err != nil {
 		return Result{}, err
 	}
-	node := c.convert(value, c.fallback, 0)
+	c.order = newOrder(files)
+	node := c.convert(value, "", c.fallback, 0)
 	switch {
 	case c.tooLarge:
 		return Result{}, source.Problems{tree.TooLarge(c.fallback)}
@@ -72,13 +71,18 @@ func (r Request) evaluate() (Result, error) {
 	if err := value.Err(); err != nil && !c.foundInvalid {
 		return Result{}, c.problems(err, c.fallback, true)
 	}
-	return Result{Tree: node, Files: files}, nil
+	result := Result{Tree: node}
+	for _, file := range files {
+		result.Files = append(result.Files, r.Root.Name(file.Filename))
+	}
+	return result, nil
 }
 
 // build compiles a lone file directly, and anything else as CUE's own tool would.
-func (r Request) build(file *ast.File) (cue.Value, []string, error) {
+// It returns the files too, imported ones first.
+func (r Request) build(file *ast.File) (cue.Value, []*ast.File, error) {
 	if file.PackageName() == "" && !importsModules(file) {
-		return cuecontext.New().BuildFile(file), []string{r.Root.Name(r.Path)}, nil
+		return cuecontext.New().BuildFile(file), []*ast.File{file}, nil
 	}
 	target := "./" + filepath.Base(r.Path)
 	if file.PackageName() != "" {
@@ -96,11 +100,9 @@ func (r Request) build(file *ast.File) (cue.Value, []string, error) {
 	if instance.Err != nil {
 		return cue.Value{}, nil, instance.Err
 	}
-	var files []string
-	for _, part := range append([]*build.Instance{instance}, instance.Dependencies()...) {
-		for _, file := range part.BuildFiles {
-			files = append(files, r.Root.Name(file.Filename))
-		}
+	var files []*ast.File
+	for _, part := range append(instance.Dependencies(), instance) {
+		files = append(files, part.Files...)
 	}
 	return cuecontext.New().BuildInstance(instance), files, nil
 }
@@ -111,7 +113,7 @@ func (r Request) cleanSiblings() (map[string]load.Source, error) {
 	entries, err := os.ReadDir(filepath.Dir(r.Path))
 	for _, entry := range entries {
 		path := filepath.Join(filepath.Dir(r.Path), entry.Name())
-		if filepath.Ext(path) != ".cue" || !(entry.Type().IsRegular() || path == r.Path) {
+		if filepath.Ext(path) != ".cue" || !entry.Type().IsRegular() && path != r.Path {
 			continue
 		}
 		text, err := r.Root.Read(path)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
@@ -32,7 +34,7 @@ func Convert(file *tree.Node, parseDuration func(string) (time.Duration, error))
 	c.set(written(file, "cleanup"), "teardown", "cleanup")
 	c.set(c.duration(written(file, "timeout"), "timeout"), "constraints", "timeout")
 
-	return tree.Nest(c.profile.Named("", file.Pos), "profiles", profileName(file.Get("name").Value())), c.warnings, c.problems.Err()
+	return tree.Nest(c.profile.Named("", file.Pos), "profiles", profileName(file.Get("name").Value())), c.warnings.Sorted(), c.problems.Err()
 }
 
 type converter struct {
@@ -76,9 +78,13 @@ func (c *converter) warnOfUnknown(n *tree.Node, field string, known ...string) {
 	}
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+var (
+	accent    = regexp.MustCompile(`\p{Mn}`)
+	notInName = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+)
 
 func profileName(name string) string {
+	name = accent.ReplaceAllString(norm.NFD.String(name), "")
 	return cmp.Or(strings.Trim(notInName.ReplaceAllString(name, "-"), "-."), "e2e")
 }
 

@@ -19,7 +19,12 @@ func ParseJSON(file string, text []byte) (*Node, error) {
 		}
 	}
 	if err, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
-		return nil, source.Problems{{Pos: r.position(max(int(err.Offset)-1, 0)), Message: "invalid JSON: " + err.Error()}}
+		offset := max(int(err.Offset)-1, 0)
+		problem := source.Problem{Pos: r.position(offset), Message: "invalid JSON: " + err.Error()}
+		if bytes.HasPrefix(text[offset:], []byte("/")) || bytes.HasSuffix(bytes.TrimSpace(text[:offset]), []byte(",")) {
+			problem.Fix = "JSON has no comments, trailing commas or bare words; CUE and YAML specs do"
+		}
+		return nil, source.Problems{problem}
 	}
 	return r.document()
 }

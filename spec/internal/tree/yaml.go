@@ -2,8 +2,11 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -36,26 +39,46 @@ func ParseYAML(file string, text []byte) ([]*Node, error) {
 	}
 }
 
-var yamlPlace = regexp.MustCompile(`^(?:yaml: )?(?:(while .*?)(?: at line (\d+)[^:]*)?: )?(?:line (\d+)[^:]*: )?(.*)$`)
+// The parser's errors are of internal types, so their places are read from their text.
+var yamlError = regexp.MustCompile(`^(?:yaml: )?(?:(while .*?) at (line \d+|<unknown position>)[^:]*: )?(?:(line \d+|<unknown position>)[^:]*: )?(.*)$`)
 
 func syntaxProblem(file string, text []byte, err error) source.Problem {
 	problem := source.Problem{Pos: source.Position{File: file}, Message: "invalid YAML: " + err.Error()}
-	if match := yamlPlace.FindStringSubmatch(err.Error()); match != nil {
-		problem.Message = strings.TrimSpace("invalid YAML: " + match[4] + " " + match[1])
-		if match[2] != "" && match[3] != "" && match[2] != match[3] {
-			problem.Message += " that starts on line " + match[2]
-		}
-		for _, line := range match[2:4] {
-			if number, err := strconv.Atoi(line); err == nil {
-				problem.Pos.Line = number
-			}
+	if match := yamlError.FindStringSubmatch(err.Error()); match != nil {
+		context, start, end := match[1], errorLine(err, match[2]), errorLine(err, match[3])
+		problem.Pos.Line = cmp.Or(end, start)
+		problem.Message = strings.TrimSpace("invalid YAML: " + match[4] + " " + context)
+		if start != 0 && start < end {
+			problem.Message += fmt.Sprintf(" that starts on line %d", start)
 		}
 	}
-	lines := strings.Split(string(text), "\n")
-	if n := problem.Pos.Line; n > 0 && n <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[n-1], " "), "\t") {
-		problem.Fix = "indent with spaces, not tabs"
-	}
+	problem.Fix = syntaxFix(text, problem.Pos.Line)
 	return problem
+}
+
+// syntaxFix looks for what is hard to see in the line of an error and in the one before it.
+func syntaxFix(text []byte, line int) string {
+	lines := strings.Split(string(text), "\n")
+	for number := min(line, len(lines)); number >= max(line-1, 1); number-- {
+		switch content := strings.TrimLeft(lines[number-1], " "); {
+		case strings.HasPrefix(content, "\t"):
+			return "indent with spaces, not tabs"
+		case strings.HasPrefix(content, "```"):
+			return "remove the Markdown fence around the text"
+		case strings.Contains(content, "\u00a0"):
+			return fmt.Sprintf("line %d holds a no-break space: type a plain one in its place", number)
+		}
+	}
+	return ""
+}
+
+// errorLine reads a place in an error. A ParserError counts lines from zero, and others from one.
+func errorLine(err error, place string) int {
+	line, _ := strconv.Atoi(strings.TrimPrefix(place, "line ")) // zero is written as unknown
+	if place != "" && reflect.TypeOf(err).Name() == "ParserError" {
+		line++
+	}
+	return line
 }
 
 type yamlReader struct {

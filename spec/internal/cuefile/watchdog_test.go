@@ -1,0 +1,35 @@
+package cuefile
+
+import (
+	"context"
+	"runtime"
+	"testing"
+	"time"
+
+	"gotest.tools/v3/assert"
+)
+
+func TestWatchdog(t *testing.T) {
+	// hold stands for an evaluation that takes some memory and does not end.
+	hold := func(size int) func() (Result, error) {
+		return func() (Result, error) {
+			memory := make([]byte, size)
+			<-t.Context().Done()
+			runtime.KeepAlive(memory)
+			return Result{}, nil
+		}
+	}
+	_, err := watchdog{time.Millisecond, maxHeap}.run(t.Context(), "cuebox.cue", hold(0))
+	assert.ErrorContains(t, err, "cuebox.cue: evaluation takes longer than the limit of 1ms")
+
+	_, err = watchdog{time.Minute, 1 << 20}.run(t.Context(), "cuebox.cue", hold(32<<20))
+	assert.ErrorContains(t, err, "cuebox.cue: evaluation takes more memory than the limit of 1 MiB")
+
+	_, err = watchdog{time.Minute, maxHeap}.run(t.Context(), "cuebox.cue", func() (Result, error) { panic("a bug") })
+	assert.Error(t, err, "cuebox.cue: CUE cannot evaluate the spec: a bug")
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = watchdog{time.Minute, maxHeap}.run(ctx, "cuebox.cue", hold(0))
+	assert.ErrorIs(t, err, context.Canceled)
+}
