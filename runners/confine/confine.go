@@ -1,0 +1,37 @@
+// Package confine makes the local host a [runners.Confiner] on Linux 5.12 or later. It needs user
+// namespaces, and no root. On other systems the host reports that it enforces nothing.
+//
+// A command is started through three runs of a helper program, which calls [Main]:
+//
+//	launch  is the process that the host knows. It exits with the command's status.
+//	init    is process 1 of new user, mount, pid, IPC and perhaps network namespaces. It builds
+//	        the view of the files, and stays for as long as any descendant does.
+//	exec    has a further user namespace, from which none of that can be undone. It takes on
+//	        Landlock and the resource limits, and becomes the command.
+//
+// Paths are held twice: what is not allowed is not mounted or is read-only, and Landlock denies it
+// as well. The system's folders are /usr, /bin, /sbin, /lib*, /etc, /opt, /nix/store and /sys.
+//
+// The host's Unix sockets are denied by Landlock from ABI 9. Before that, those are covered that
+// are hidden by name, lie in an engine's usual place or are bound when the command starts. Abstract
+// sockets belong to the network; on the host's network and before ABI 6, the command cannot make
+// Unix sockets at all, other than connected pairs.
+//
+// CPU and memory limits need a writable cgroup, since no rlimit bounds a tree. A pid limit takes
+// a cgroup or, for any user but root, RLIMIT_NPROC.
+package confine
+
+import "github.com/cuebox/cuebox/runners"
+
+// Wrap returns the local host as a [runners.Confiner]. helper is a command, with an absolute path,
+// that passes any further arguments to [Main] and exits with the result.
+//
+// Whatever clears a sandbox must wrap its host too, or empty cgroups may stay behind.
+func Wrap(local runners.Host, helper []string) runners.Host { return newHost(local, helper) }
+
+// Main is the helper program. It must be called before the program starts any work of its own.
+func Main(args []string) int { return runStage(args) }
+
+// helperFailed is the helper's own exit status. No caller takes it for a command's, because a
+// start succeeds only once the helper has reported that the command runs.
+const helperFailed = 125

@@ -1,0 +1,131 @@
+package confine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+type host struct {
+	runners.Host
+	helper   []string
+	landlock int // the ABI to use; 0 for none
+
+	mu      sync.Mutex
+	support *runners.ConfinementSupport
+}
+
+func newHost(local runners.Host, helper []string) *host {
+	return &host{Host: local, helper: helper, landlock: landlockABI()}
+}
+
+func (h *host) Confines(ctx context.Context) runners.ConfinementSupport {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.support != nil {
+		return *h.support
+	}
+	support := h.presumedSupport(findCgroups())
+	if support.Isolation.Enforced() {
+		if err := h.rehearse(ctx); err != nil {
+			support = runners.NoConfinement(err.Error())
+		}
+	}
+	if ctx.Err() == nil {
+		h.support = &support
+	}
+	return support
+}
+
+// rehearse goes through a whole start but for the command. Nothing less tells whether the
+// namespaces work: a security module may grant them and then deny what is done inside.
+func (h *host) rehearse(ctx context.Context) error {
+	limits := runners.Confinement{ListedOnly: true, Network: runners.NetworkNone}
+	command := runners.Command{Sandbox: fmt.Sprintf("confinement-probe-%d-%p", os.Getpid(), h), Dir: "/"}
+	_, err := h.start(ctx, command, limits, nil)
+	return errors.Join(err, h.Host.Clear(context.WithoutCancel(ctx), command.Sandbox))
+}
+
+// presumedSupport is what holds if the namespaces work.
+func (h *host) presumedSupport(cgroups hierarchies) runners.ConfinementSupport {
+	switch {
+	case h.Info().Remote:
+		return runners.NoConfinement("processes are confined only on the machine that cuebox runs on")
+	case len(h.helper) == 0:
+		return runners.NoConfinement("no helper program was given")
+	}
+	support := runners.ConfinementSupport{
+		Isolation:   runners.Mechanism{Means: "user, pid and mount namespaces"},
+		Paths:       runners.Mechanism{Means: "a mount namespace"},
+		Network:     runners.Mechanism{Means: "a network namespace"},
+		MaxFileSize: runners.Mechanism{Means: "RLIMIT_FSIZE"},
+		CPUs:        cgroups.enforcement(cpu),
+		Memory:      cgroups.enforcement(memory),
+		Pids:        cgroups.enforcement(pids),
+	}
+	if h.landlock >= landlockRefer {
+		support.Paths.Means = "Landlock and a mount namespace"
+	}
+	if !support.Pids.Enforced() && processLimitBinds() {
+		support.Pids = runners.Mechanism{Means: "RLIMIT_NPROC in a user namespace"}
+	}
+	return support
+}
+
+// processLimitBinds reports whether RLIMIT_NPROC bounds one tree. Root is exempt from it, and
+// before Linux 5.14 it counts the user's processes in all namespaces.
+func processLimitBinds() bool {
+	var name unix.Utsname
+	var major, minor int
+	if unix.Uname(&name) != nil {
+		return false
+	}
+	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	return err == nil && os.Getuid() != 0 && (major > 5 || major == 5 && minor >= 14)
+}
+
+func (h *host) StartConfined(ctx context.Context, command runners.Command, limits runners.Confinement) (runners.ConfinedProcess, error) {
+	cgroups := findCgroups()
+	if err := errors.Join(validate(command, limits), h.presumedSupport(cgroups).Check(limits)); err != nil {
+		return nil, err
+	}
+	p, err := h.start(ctx, command, limits, cgroups)
+	if err != nil {
+		return nil, fmt.Errorf("confine %s: %w", command.Args[0], err)
+	}
+	return p, nil
+}
+
+func validate(command runners.Command, limits runners.Confinement) error {
+	switch {
+	case len(command.Args) == 0:
+		return errors.New("the command is empty")
+	case limits.CPUs < 0 || limits.Memory < 0 || limits.Pids < 0 || limits.MaxFileSize < 0:
+		return errors.New("a limit cannot be negative")
+	case limits.Network.Isolated() && limits.Network != runners.NetworkNone && limits.Network != runners.NetworkPrivate:
+		return fmt.Errorf("unknown network %q: use open, none or private", limits.Network)
+	case len(limits.Forwards) > 0 && limits.Network != runners.NetworkPrivate:
+		return errors.New("ports are forwarded only into a private network")
+	}
+	for _, path := range slices.Concat(limits.Read, limits.Write, limits.Hide) {
+		if !filepath.IsAbs(path) {
+			return fmt.Errorf("cannot confine to %q: the path is not absolute", path)
+		}
+	}
+	return nil
+}
+
+func (h *host) Clear(ctx context.Context, sandbox string) error {
+	if err := h.Host.Clear(ctx, sandbox); err != nil {
+		return err
+	}
+	return findCgroups().of(sandbox).remove(ctx)
+}

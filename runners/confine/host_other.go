@@ -1,0 +1,23 @@
+//go:build !linux
+
+package confine
+
+import (
+	"context"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+type host struct{ runners.Host }
+
+func newHost(local runners.Host, _ []string) host { return host{local} }
+
+func runStage([]string) int { return helperFailed }
+
+func (host) Confines(context.Context) runners.ConfinementSupport {
+	return runners.NoConfinement("host processes are confined only on Linux; run the step in a container")
+}
+
+func (h host) StartConfined(ctx context.Context, _ runners.Command, limits runners.Confinement) (runners.ConfinedProcess, error) {
+	return nil, h.Confines(ctx).Check(limits)
+}

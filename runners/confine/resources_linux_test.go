@@ -1,0 +1,83 @@
+package confine
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"gotest.tools/v3/assert"
+	"gotest.tools/v3/fs"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+// enforces reports whether the limits hold here, and asserts that a start is refused if not.
+func (b *box) enforces(limits runners.Confinement) bool {
+	if b.Confines(b.t.Context()).Check(limits) == nil {
+		return true
+	}
+	_, err := b.StartConfined(b.t.Context(), b.command("true", runners.Streams{}), limits)
+	assert.ErrorContains(b.t, err, "no writable cgroup")
+	return false
+}
+
+func TestPids(t *testing.T) {
+	b := newBox(t)
+	const forks = `for i in $(seq %d); do sleep 30 & done`
+	b.stops(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 8))
+	b.allows(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 7))
+	b.allows(runners.Confinement{Pids: 1}, "true")
+}
+
+func TestFileSize(t *testing.T) {
+	b := newBox(t)
+	b.allows(runners.Confinement{MaxFileSize: 4096}, `head -c 4096 /dev/zero >file`)
+	b.stops(runners.Confinement{MaxFileSize: 4096}, `ulimit -f unlimited || true; head -c 4097 /dev/zero >file`)
+}
+
+func TestMemory(t *testing.T) {
+	b, limits := newBox(t), runners.Confinement{Memory: 48 << 20}
+	if !b.enforces(limits) {
+		return
+	}
+	b.stops(limits, `$SELF act allocate 96`)
+	for script, want := range map[string]bool{`$SELF act allocate 96 || true`: true, `$SELF act allocate 1; kill -9 $$`: false} {
+		assert.Equal(t, b.begin(limits, script, runners.Streams{}).OutOfMemory(), want, script)
+	}
+	assert.Equal(t, len(findCgroups().of(b.sandbox)), 0)
+	assert.Equal(t, b.allows(limits, `ls /sys/fs/cgroup`), "")
+}
+
+func TestCPUs(t *testing.T) {
+	b, limits := newBox(t), runners.Confinement{CPUs: 0.05}
+	if !b.enforces(limits) {
+		return
+	}
+	// The child keeps the cgroup, whose count of throttled periods is the evidence.
+	b.allows(limits, `sleep 60 & i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done`)
+	stat, err := os.ReadFile(filepath.Join(findCgroups().of(b.sandbox)[0], "cpu.stat"))
+	assert.NilError(t, err)
+	assert.Assert(t, regexp.MustCompile(`nr_throttled [1-9]`).Match(stat), "%s", stat)
+}
+
+func TestUnifiedHierarchyUsesTheNearestDelegatedParent(t *testing.T) {
+	level := func(given string, more ...fs.PathOp) []fs.PathOp {
+		return append(more, fs.WithFile("cgroup.procs", ""), fs.WithFile("cgroup.subtree_control", given))
+	}
+	root := fs.NewDir(t, "cgroup", fs.WithDir("user", level("memory pids\n",
+		fs.WithDir("app", level("pids\n", fs.WithDir("shell", level("")...))...))...))
+	found := parseCgroups("30 1 0:26 / "+root.Path()+" rw - cgroup2 cgroup2 rw\n", "0::/user/app/shell\n")
+	assert.Equal(t, found.enforcement(memory).Means, "cgroup v2")
+	assert.Assert(t, !found.enforcement(cpu).Enforced())
+	assert.Equal(t, found.commonParent(found[pids], runners.Confinement{Pids: 1}), root.Join("user", "app"))
+	assert.Equal(t, found.commonParent(found[pids], runners.Confinement{Pids: 1, Memory: 1}), root.Join("user"))
+}
+
+func BenchmarkStart(b *testing.B) {
+	box := newBox(b)
+	for b.Loop() {
+		box.allows(locked, "true")
+	}
+}
