@@ -64,7 +64,7 @@ func codeBlock(heading string, lines []string) string {
 	return fmt.Sprintf("_%s_\n\n%stext\n%s\n%s\n\n", escapeMarkdown(heading), fence, text, fence)
 }
 
-// escapeMarkdown returns one line that shows as the text, in a table too, as long as it does not begin a paragraph with a list's marker.
+// escapeMarkdown returns one line that shows as the text, in a heading or a table too.
 func escapeMarkdown(text string) string {
 	var escaped strings.Builder
 	for _, r := range cleanLine(text) {

@@ -10,8 +10,13 @@ import (
 	"github.com/charmbracelet/x/ansi"
 )
 
-// maxPending is how many bytes may wait for the next redraw.
-const maxPending = 64 << 10
+const (
+	// maxPending is how many bytes may wait for the next redraw.
+	maxPending = 64 << 10
+	// eraseFrame erases from the cursor down, in two parts: done at once from the
+	// top row it clears the screen, which tmux and others copy to their scrollback.
+	eraseFrame = ansi.EraseLineRight + "\x1b[B" + ansi.EraseScreenBelow + "\x1b[A"
+)
 
 // screen is the one way out of a Terminal: lines that stay, and below them a frame that is redrawn.
 // It leaves the terminal's modes and cursor alone, so a killed cuebox has nothing to restore.
@@ -85,15 +90,15 @@ func (s *screen) redraw(render func(rows int) []string) {
 	var out bytes.Buffer
 	if height := s.height(columns); height > 0 {
 		fmt.Fprintf(&out, "\r\x1b[%dA", height)
-		if s.pending.Len() > 0 {
-			out.WriteString(ansi.EraseScreenBelow)
+		if s.pending.Len() > 0 || len(frame) == 0 {
+			out.WriteString(eraseFrame)
 		}
 	}
 	_, _ = s.pending.WriteTo(&out)
 	for _, line := range frame { // Writing over the old lines does not flicker as erasing them first would.
 		out.WriteString(line + ansi.EraseLineRight + "\r\n")
 	}
-	if len(s.frame) > 0 {
+	if len(frame) > 0 {
 		out.WriteString(ansi.EraseScreenBelow)
 	}
 	s.frame = frame

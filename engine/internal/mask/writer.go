@@ -11,6 +11,9 @@ const (
 	wrapWidth = 64
 	// lookBehind is how much it takes to tell whether a line break is such a wrap.
 	lookBehind = wrapWidth + len("\r")
+	// maxColor is the length of the longest colour sequence, and maxSkipped bounds how many are held back.
+	maxColor   = 48
+	maxSkipped = 1 << 16
 )
 
 type span struct{ start, end int }
@@ -22,52 +25,88 @@ type writer struct {
 	to    io.Writer
 	state state
 
-	window  []byte // a little that was written already, then what is held back
-	written int
-	hidden  []span // in order and apart
-	wraps   []int  // line breaks that the search stepped over
-	hiding  bool   // whether the last thing written was the replacement
-	out     []byte
+	window   []byte // a little that was written already, then what is held back
+	written  int
+	searched int
+	hidden   []span // in order and apart
+	skipped  []int  // bytes that the search stepped over: wraps of base64, and colours
+	hiding   bool   // whether the last thing written was the replacement
+	out      []byte
 }
 
 func (w *writer) Write(p []byte) (int, error) {
-	from := len(w.window)
 	w.window = append(w.window, p...)
-	w.search(from)
-	if err := w.release(w.startOf(len(w.window), w.forms.nodes[w.state].open)); err != nil {
+	w.search(false)
+	if err := w.release(w.startOf(w.searched, w.forms.nodes[w.state].open)); err != nil {
 		return 0, err
 	}
 	return len(p), nil
 }
 
 func (w *writer) Close() error {
+	w.search(true)
 	w.state = root
 	return w.release(len(w.window))
 }
 
-func (w *writer) search(from int) {
-	forms, at, window := w.forms, w.state, w.window
-	for i := from; i < len(window); i++ {
+// search goes on to the end of the window or, unless that is the end of all, to a colour sequence that is cut short.
+func (w *writer) search(final bool) {
+	forms, at, window, i := w.forms, w.state, w.window, w.searched
+	for ; i < len(window); i++ {
 		c := window[i]
 		if at == root && forms.first[c] == root {
 			continue
 		}
-		if isLineBreak(c) && at != root && isWrap(window[:i], c) {
-			w.wraps = append(w.wraps, i)
-			continue
+		next := forms.step(at, c)
+		if c < ' ' && at != root && len(w.skipped) < maxSkipped {
+			n, cut := interruption(window, i, next != root)
+			if cut && !final {
+				break
+			}
+			if n > 0 {
+				for j := range n {
+					w.skipped = append(w.skipped, i+j)
+				}
+				i += n - 1
+				continue
+			}
 		}
-		at = forms.step(at, c)
+		at = next
 		if length := forms.nodes[at].matched; length > 0 {
 			w.hide(span{w.startOf(i+1, length), i + 1})
 		}
 	}
-	w.state = at
+	w.state, w.searched = at, i
+}
+
+// interruption measures what may stand at i in the middle of a secret: a wrap of base64, or
+// a colour, as when grep marks a part. literal says that the byte there may be the secret's own.
+func interruption(window []byte, i int, literal bool) (n int, cut bool) {
+	if c := window[i]; isLineBreak(c) && isWrap(window[:i], c) {
+		return 1, false
+	}
+	if window[i] != '\x1b' || literal {
+		return 0, false
+	}
+	sequence := window[i:min(i+maxColor, len(window))]
+	parameters, ok := bytes.CutPrefix(sequence, []byte("\x1b["))
+	if !ok {
+		return 0, len(sequence) == 1
+	}
+	switch rest := bytes.TrimLeft(parameters, "0123456789;:"); {
+	case len(rest) == 0:
+		return 0, len(sequence) < maxColor
+	case rest[0] == 'm' || rest[0] == 'K':
+		return len(sequence) - len(rest) + 1, false
+	default:
+		return 0, false
+	}
 }
 
 // startOf returns where the last length searched bytes before end begin.
 func (w *writer) startOf(end int, length int32) int {
 	start := end - int(length)
-	for i := len(w.wraps) - 1; i >= 0 && w.wraps[i] >= start; i-- {
+	for i := len(w.skipped) - 1; i >= 0 && w.skipped[i] >= start; i-- {
 		start--
 	}
 	return start
@@ -117,15 +156,15 @@ func (w *writer) replace(end int) {
 // slide forgets what is no longer needed.
 func (w *writer) slide() {
 	w.hidden = slices.DeleteFunc(w.hidden, func(s span) bool { return s.end <= w.written })
-	w.wraps = slices.DeleteFunc(w.wraps, func(i int) bool { return i < w.written })
+	w.skipped = slices.DeleteFunc(w.skipped, func(i int) bool { return i < w.written })
 	by := max(w.written-lookBehind, 0)
 	w.window = w.window[:copy(w.window, w.window[by:])]
-	w.written -= by
+	w.written, w.searched = w.written-by, w.searched-by
 	for i, s := range w.hidden {
 		w.hidden[i] = span{s.start - by, s.end - by}
 	}
-	for i := range w.wraps {
-		w.wraps[i] -= by
+	for i := range w.skipped {
+		w.skipped[i] -= by
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -44,9 +45,7 @@ func Replace(dir string, files []File) error {
 		return err
 	}
 	for _, file := range files {
-		if _, err := root.Lstat(file.Name); err == nil && !ours[file.Name] {
-			return inTheWay(file.Name)
-		} else if err != nil && !errors.Is(err, fs.ErrNotExist) && !ours[path.Dir(file.Name)] {
+		if err := checkFree(root, file.Name, ours); err != nil {
 			return err
 		}
 	}
@@ -56,6 +55,36 @@ func Replace(dir string, files []File) error {
 		}
 	}
 	return writeAll(root, files)
+}
+
+// checkFree makes sure that name will be free once our files are gone.
+func checkFree(root *os.Root, name string, ours map[string]bool) error {
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if ours[dir] {
+			return nil
+		}
+	}
+	switch info, err := root.Lstat(name); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !allOurs(root, name, info.IsDir(), ours):
+		return inTheWay(name)
+	default:
+		return nil
+	}
+}
+
+// allOurs reports whether name is our file, or a folder that goes with our files.
+func allOurs(root *os.Root, name string, isDir bool, ours map[string]bool) bool {
+	if !isDir {
+		return ours[name]
+	}
+	entries, _ := fs.ReadDir(root.FS(), name)
+	return len(entries) > 0 && !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return !allOurs(root, path.Join(name, entry.Name()), entry.IsDir(), ours)
+	})
 }
 
 func inTheWay(name string) error {
