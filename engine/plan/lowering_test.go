@@ -179,3 +179,10 @@ func TestAPrivateSecretMayComeFromAnEnvFile(t *testing.T) {
 	}
 	assert.DeepEqual(t, values, []string{"two", "one"})
 }
+
+func TestAnOverrideGetsPastARefusedKey(t *testing.T) {
+	repository := stackOf("services: {trainer: {image: a, gpus: all}}", "")
+	_, err := plan.New(load(t, repository), plan.Request{}, usual)
+	assert.ErrorContains(t, err, "services.trainer.gpus")
+	operation(t, planOf(t, repository+"-- compose.override.yaml --\nservices:\n  trainer:\n    gpus: !reset null\n"), "start:trainer")
+}
