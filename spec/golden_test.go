@@ -79,7 +79,8 @@ func run(t *testing.T, root, command string) string {
 	dir := filepath.Join(append([]string{root}, args[1:]...)...)
 
 	var lines []string
-	profile, err := &spec.Profile{}, error(nil)
+	var profile *spec.Profile
+	var err error
 	if args[0] == "init" {
 		var content []byte
 		if content, err = spec.Init(t.Context(), dir, opts.Environ); err == nil {

@@ -48,19 +48,19 @@ profiles: e2e: {
 
 // testSteps runs the services that look like test suites: by their names, and by being no server.
 func testSteps(project *types.Project) string {
-	var steps string
+	var steps []string
 	for _, name := range project.ServiceNames() {
 		s := project.Services[name]
 		runsSomething := s.Build != nil || len(s.Command)+len(s.Entrypoint)+len(s.DependsOn) > 0
 		serves := len(s.Ports) > 0 || s.HealthCheck != nil || len(project.GetDependentsForService(s)) > 0
 		if testLike.MatchString(name) && runsSomething && !serves {
-			steps += fmt.Sprintf("validate: steps: %s: {service: %q, fresh: true}\n", stepLabel(project, "run-"+name), name)
+			steps = append(steps, fmt.Sprintf("validate: steps: %s: {service: %q, fresh: true}\n", stepLabel(project, "run-"+name), name))
 		}
 	}
-	if steps == "" {
+	if len(steps) == 0 {
 		return ""
 	}
-	return "// Runs the service's own command once the rest is ready. Its exit code is the verdict.\n" + steps
+	return "// Runs the service's own command once the rest is ready. Its exit code is the verdict.\n" + strings.Join(steps, "")
 }
 
 // stackSteps checks a stack of which nothing is known, without counting on any tool in its images.

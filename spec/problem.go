@@ -13,5 +13,5 @@ type (
 
 	// Problems is the error for a spec that cannot be run as it is written.
 	// It is a slice that holds every [Problem] found.
-	Problems = source.Problems
+	Problems = source.Problems //nolint:errname // also a plain list, as of warnings
 )

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"cuelang.org/go/cue"
+	"cuelang.org/go/cue/cuecontext"
 	"cuelang.org/go/encoding/json"
 
 	"github.com/cuebox/cuebox/spec/internal/source"
@@ -57,9 +58,10 @@ func parseInput(pair string, declared map[string]cue.Value) (string, cue.Value, 
 		}
 		return name, cue.Value{}, problem
 	}
-	candidates := []cue.Value{input.Context().Encode(text)}
+	ctx := cuecontext.New()
+	candidates := []cue.Value{ctx.Encode(text)}
 	if expr, err := json.Extract("--input", []byte(text)); err == nil {
-		candidates = append(candidates, input.Context().BuildExpr(expr))
+		candidates = append(candidates, ctx.BuildExpr(expr))
 	}
 	for _, value := range candidates {
 		if input.Unify(value).Validate() == nil {

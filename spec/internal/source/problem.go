@@ -51,7 +51,7 @@ func (p Problem) String() string {
 }
 
 // Problems is the error for a spec that cannot be run as it is written. It holds every mistake found.
-type Problems []Problem
+type Problems []Problem //nolint:errname // also a plain list, as of warnings
 
 func (ps Problems) Error() string {
 	lines := make([]string, len(ps))

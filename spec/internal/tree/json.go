@@ -22,7 +22,7 @@ func ParseJSON(file string, text []byte) (*Node, error) {
 		offset := max(int(err.Offset)-1, 0)
 		problem := source.Problem{Pos: r.position(offset), Message: "invalid JSON: " + err.Error()}
 		if bytes.HasPrefix(text[offset:], []byte("/")) || bytes.HasSuffix(bytes.TrimSpace(text[:offset]), []byte(",")) {
-			problem.Fix = "JSON has no comments, trailing commas or bare words; CUE and YAML specs do"
+			problem.Fix = "JSON allows no comments, trailing commas or unquoted keys"
 		}
 		return nil, source.Problems{problem}
 	}
