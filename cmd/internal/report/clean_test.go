@@ -57,3 +57,7 @@ func TestColorsStayWithinTheirLine(t *testing.T) {
 	s.scan([]byte("\x1b[31mred\x1b[2K\x1b[>4;2m\nplain\n\x1b[32m1%\r\x1b[33m2%\nkept\r\x1b[0m\n"))
 	assert.DeepEqual(t, lines, []string{"\x1b[31mred\x1b[0m", "plain", "2%", "kept"})
 }
+
+func TestTruncateCountsColumnsAndEndsColors(t *testing.T) {
+	assert.Equal(t, truncate("\x1b[31m日本語です\x1b[0m", 6), "\x1b[31m日本…\x1b[0m")
+}

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/cuebox/cuebox/engine/event"
 )
 
@@ -136,7 +134,7 @@ func (t *Terminal) stageRow(stage []*operation, now time.Time) string {
 func (t *Terminal) operationRow(r *run, op *operation, now time.Time) string {
 	p := t.palette
 	width := max(r.titleWidth, len("start service"))
-	name := padRight(ansi.Truncate(op.title, maxTitle, "…"), width)
+	name := padRight(truncate(op.title, maxTitle), width)
 	mark, duration, note := p.mark(op.Status), took(op.Outcome), p.paint(faint, remark(op.Outcome))
 	switch {
 	case op.running():

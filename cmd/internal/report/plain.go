@@ -11,13 +11,13 @@ import (
 const progressEvery = 5 * time.Second
 
 // log prints a line about an operation. The prefix is what keeps output from passing for cuebox's own.
-func (t *Terminal) log(r *run, op *operation, text string) {
+func (t *Terminal) log(op *operation, text string) {
 	if t.options.Labels { // Groups cannot overlap, and the stages of several runs do.
 		t.screen.group("output")
 	} else {
 		t.screen.group(op.Stage)
 	}
-	t.screen.print(t.label(r) + t.palette.paint(faint, padRight(op.title, r.titleWidth)) + " " + text)
+	t.screen.print(op.prefix + text)
 }
 
 func (t *Terminal) logStart(r *run, op *operation) {
@@ -26,20 +26,20 @@ func (t *Terminal) logStart(r *run, op *operation) {
 	}
 	switch {
 	case op.Attempts > 1:
-		t.log(r, op, fmt.Sprint("↻ attempt ", op.Attempts))
+		t.log(op, fmt.Sprint("↻ attempt ", op.Attempts))
 	case r.rerun && r.notable(op, op.Started):
-		t.log(r, op, joinNonEmpty(": ", "▸ started", cleanLine(op.Cause)))
+		t.log(op, joinNonEmpty(": ", "▸ started", cleanLine(op.Cause)))
 	case !op.routine() && op.Kind != "ready":
-		t.log(r, op, "▸ started")
+		t.log(op, "▸ started")
 	}
 }
 
-func (t *Terminal) logProgress(r *run, op *operation, now time.Time) {
+func (t *Terminal) logProgress(op *operation, now time.Time) {
 	if t.options.Live || now.Sub(op.logged) < progressEvery {
 		return
 	}
 	op.logged = now
-	t.log(r, op, "… "+op.activity())
+	t.log(op, "… "+op.activity())
 }
 
 // logEnd leaves operations that never ran to the summary.
@@ -47,5 +47,5 @@ func (t *Terminal) logEnd(r *run, op *operation) {
 	if t.options.Live || !r.notable(op, op.Started) || op.Started.IsZero() && op.Status != event.StatusFailed {
 		return
 	}
-	t.log(r, op, t.palette.mark(op.Status)+" "+joinNonEmpty("  ", formatDuration(op.Duration), remark(op.Outcome)))
+	t.log(op, t.palette.mark(op.Status)+" "+joinNonEmpty("  ", formatDuration(op.Duration), remark(op.Outcome)))
 }

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/cuebox/cuebox/engine/event"
 )
 
@@ -96,7 +94,7 @@ func took(o event.Outcome) string {
 func evidenceLines(e event.Evidence) []string {
 	lines := cleanLines(e.Text)
 	return each(lines[max(len(lines)-maxEvidenceLines, 0):], func(line string) string {
-		return ansi.Truncate(line, maxEvidenceWidth, "…")
+		return truncate(line, maxEvidenceWidth)
 	})
 }
 

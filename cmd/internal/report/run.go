@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/cuebox/cuebox/engine/event"
 )
 
@@ -34,6 +32,7 @@ type run struct {
 type operation struct {
 	event.Outcome
 	title    string
+	prefix   string // of its lines in a log
 	progress event.Progress
 	logged   time.Time // when its progress was last printed
 	output   lineScanner
@@ -59,7 +58,7 @@ func titleWidth(operations []*operation) int {
 	width := 0
 	for _, op := range operations {
 		if !op.routine() {
-			width = max(width, min(ansi.StringWidth(op.title), maxTitle))
+			width = max(width, min(widthOf(op.title), maxTitle))
 		}
 	}
 	return width

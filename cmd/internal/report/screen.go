@@ -6,16 +6,17 @@ import (
 	"io"
 	"slices"
 	"strings"
-
-	"github.com/charmbracelet/x/ansi"
 )
 
 const (
 	// maxPending is how many bytes may wait for the next redraw.
 	maxPending = 64 << 10
+
+	eraseRight = "\x1b[K"
+	eraseBelow = "\x1b[J"
 	// eraseFrame erases from the cursor down, in two parts: done at once from the
 	// top row it clears the screen, which tmux and others copy to their scrollback.
-	eraseFrame = ansi.EraseLineRight + "\x1b[B" + ansi.EraseScreenBelow + "\x1b[A"
+	eraseFrame = eraseRight + "\x1b[B" + eraseBelow + "\x1b[A"
 )
 
 // screen is the one way out of a Terminal: lines that stay, and below them a frame that is redrawn.
@@ -82,7 +83,7 @@ func (s *screen) redraw(render func(rows int) []string) {
 	}
 	frame := render(rows - 1) // The cursor needs a row.
 	for i, line := range frame {
-		frame[i] = ansi.Truncate(strings.ReplaceAll(line, "\t", "    "), columns-1, "…")
+		frame[i] = truncate(strings.ReplaceAll(line, "\t", "    "), columns-1)
 	}
 	if s.pending.Len() == 0 && slices.Equal(frame, s.frame) {
 		return
@@ -96,10 +97,10 @@ func (s *screen) redraw(render func(rows int) []string) {
 	}
 	_, _ = s.pending.WriteTo(&out)
 	for _, line := range frame { // Writing over the old lines does not flicker as erasing them first would.
-		out.WriteString(line + ansi.EraseLineRight + "\r\n")
+		out.WriteString(line + eraseRight + "\r\n")
 	}
 	if len(frame) > 0 {
-		out.WriteString(ansi.EraseScreenBelow)
+		out.WriteString(eraseBelow)
 	}
 	s.frame = frame
 	_, _ = out.WriteTo(s.to)
@@ -109,7 +110,7 @@ func (s *screen) redraw(render func(rows int) []string) {
 func (s *screen) height(columns int) int {
 	rows := 0
 	for _, line := range s.frame {
-		rows += 1 + max(ansi.StringWidth(line)-1, 0)/columns
+		rows += 1 + max(widthOf(line)-1, 0)/columns
 	}
 	return rows
 }

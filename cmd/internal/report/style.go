@@ -3,7 +3,7 @@ package report
 import (
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
+	"github.com/clipperhouse/displaywidth"
 
 	"github.com/cuebox/cuebox/engine/event"
 )
@@ -59,8 +59,18 @@ func (p palette) quote(line string) string {
 	return p.paint(faint, "│") + " " + line
 }
 
+// widthOf counts the columns that text takes up. Colours take none.
+func widthOf(text string) int {
+	return displaywidth.Options{ControlSequences: true}.String(text)
+}
+
+// truncate keeps the colour sequences of the part that it cuts off, so a colour still ends.
+func truncate(text string, width int) string {
+	return displaywidth.Options{ControlSequences: true}.TruncateString(text, width, "…")
+}
+
 func padRight(text string, width int) string {
-	return text + strings.Repeat(" ", max(width-ansi.StringWidth(text), 0))
+	return text + strings.Repeat(" ", max(width-widthOf(text), 0))
 }
 
 // hang puts head before the first line and indents the others to match.
@@ -68,7 +78,7 @@ func hang(head string, lines []string) []string {
 	hung := make([]string, len(lines))
 	for i, line := range lines {
 		hung[i] = head + line
-		head = padRight("", ansi.StringWidth(head))
+		head = padRight("", widthOf(head))
 	}
 	return hung
 }

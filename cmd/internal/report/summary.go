@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/cuebox/cuebox/engine/event"
 )
 
@@ -46,7 +44,7 @@ func (t *Terminal) outcomeRows(r *run, result event.Result) []string {
 	}
 	r.titleWidth = 0
 	for _, op := range slices.Concat(shown...) {
-		r.titleWidth = max(r.titleWidth, min(ansi.StringWidth(op.title), maxTitle))
+		r.titleWidth = max(r.titleWidth, min(widthOf(op.title), maxTitle))
 	}
 	var lines []string
 	for i, stage := range stages {

@@ -117,7 +117,8 @@ func (t *Terminal) start(e event.Event, started event.RunStarted) {
 	r := newRun(e, started, runName(started.Profile, started.Dir, t.options.Dirs))
 	r.rerun = t.options.Causes && t.last == e.Sandbox
 	for _, op := range r.operations {
-		op.output = lineScanner{color: t.options.Color, emit: func(line []byte, _ bool) { t.output(r, op, string(line)) }}
+		op.prefix = t.label(r) + t.palette.paint(faint, padRight(op.title, r.titleWidth)) + " "
+		op.output = lineScanner{color: t.options.Color, emit: func(line []byte, _ bool) { t.output(op, string(line)) }}
 	}
 	t.runs = append(t.runs, r)
 	if !t.options.Live {
@@ -139,7 +140,7 @@ func (t *Terminal) update(r *run, e event.Event) {
 	case event.Progress:
 		if op := r.byID[body.ID]; op != nil {
 			op.progress = body
-			t.logProgress(r, op, e.Time)
+			t.logProgress(op, e.Time)
 		}
 	case event.OperationFinished:
 		if op := r.byID[body.ID]; op != nil {
@@ -149,9 +150,9 @@ func (t *Terminal) update(r *run, e event.Event) {
 	}
 }
 
-func (t *Terminal) output(r *run, op *operation, line string) {
+func (t *Terminal) output(op *operation, line string) {
 	if !t.options.Live || t.options.Stream && op.Stage == stageValidate {
-		t.log(r, op, t.palette.quote(line))
+		t.log(op, t.palette.quote(line))
 	} else {
 		op.remember(line)
 	}

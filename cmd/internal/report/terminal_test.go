@@ -11,7 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
 	"gotest.tools/v3/assert"
 	"gotest.tools/v3/assert/cmp"
 	"gotest.tools/v3/golden"
@@ -187,7 +186,7 @@ func (w *window) Write(p []byte) (int, error) {
 		case last == 'K' && w.fresh:
 			w.lines[w.row] = ""
 		case last == 'K':
-			assert.Check(w.t, ansi.StringWidth(w.lines[w.row]) < w.columns, w.lines[w.row])
+			assert.Check(w.t, widthOf(w.lines[w.row]) < w.columns, w.lines[w.row])
 		default:
 			assert.Check(w.t, last == 'm', "unexpected %q", token)
 		}
