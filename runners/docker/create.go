@@ -44,9 +44,13 @@ func (e *engine) create(ctx context.Context, request client.ContainerCreateOptio
 		request.NetworkingConfig.EndpointsConfig = map[string]*network.EndpointSettings{first.Network: endpoints[first.Network]}
 	}
 	if slices.ContainsFunc(later, func(a runners.Attachment) bool { return a.MAC != "" }) {
-		return "", errors.New("Docker before 25 sets a MAC address only on a container's first network")
+		return "", errors.New("a MAC address on any network but the first needs Docker 25 or later")
 	}
-	created, err := e.api.ContainerCreate(e.withLegacy(ctx, legacy), request)
+	api, err := e.sending(legacy)
+	if err != nil {
+		return "", err
+	}
+	created, err := api.ContainerCreate(ctx, request)
 	if err != nil {
 		return "", err
 	}

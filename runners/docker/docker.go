@@ -28,12 +28,13 @@ type Options struct {
 }
 
 type engine struct {
-	api      *client.Client
-	host     runners.Host
-	info     runners.EngineInfo
-	gate     engineapi.Gate
-	logins   credentials.Store
-	buildKit bool
+	api       *client.Client
+	transport *http.Transport
+	host      runners.Host
+	info      runners.EngineInfo
+	gate      engineapi.Gate
+	logins    credentials.Store
+	buildKit  bool
 }
 
 // Open finds Docker as its own client does. It fails with a [*runners.UnavailableError], or with ctx's error.
@@ -42,25 +43,29 @@ func Open(ctx context.Context, host runners.Host, opts Options) (runners.Contain
 	if err != nil {
 		return nil, err
 	}
-	link.Transport.CloseIdleConnections() // The client works with a copy.
+	defer link.Transport.CloseIdleConnections() // The client works with a copy.
 	if link.PodmanVersion != "" {
 		return nil, endpoint.Unavailable("use the podman runner, with CONTAINER_HOST="+link.Address.URL(),
 			"the engine at %s is Podman %s, not Docker", link.Address.URL(), link.PodmanVersion)
 	}
-	api, err := client.New(
-		client.WithHost("tcp://"+client.DummyHost),
-		client.WithHTTPClient(&http.Client{Transport: link.Transport, CheckRedirect: client.CheckRedirect}),
-		client.WithHTTPRequestHook(addLegacyFields),
-	)
+	api, err := newClient(link.Transport)
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{api: api, host: host, gate: engineapi.NewGate(), logins: credentials.ForDocker(opts.Environ)}
+	e := &engine{api: api, transport: link.Transport, host: host, gate: engineapi.NewGate(), logins: credentials.ForDocker(opts.Environ)}
 	if err := e.introduce(ctx, link.Address); err != nil {
 		api.Close()
 		return nil, err
 	}
 	return e, nil
+}
+
+// newClient names a host only for form's sake: the transport decides where connections go.
+func newClient(transport http.RoundTripper, opts ...client.Opt) (*client.Client, error) {
+	return client.New(append(opts,
+		client.WithHost("tcp://"+client.DummyHost),
+		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
+	)...)
 }
 
 func (e *engine) introduce(ctx context.Context, address endpoint.Address) error {
@@ -106,7 +111,10 @@ func describe(address endpoint.Address, about system.Info) runners.EngineInfo {
 
 func (e *engine) Info() runners.EngineInfo { return e.info }
 
-func (e *engine) Close() error { return e.api.Close() }
+func (e *engine) Close() error {
+	e.transport.CloseIdleConnections()
+	return e.api.Close()
+}
 
 // speaks reports whether the API in use is the given version or a later one.
 func (e *engine) speaks(version string) bool {

@@ -2,10 +2,11 @@ package docker
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"io"
 	"net/http"
+
+	"github.com/moby/moby/client"
 )
 
 // legacyFields are what daemons before API 1.44 need in a request, and the client no longer sends.
@@ -14,30 +15,34 @@ type legacyFields struct {
 	MacAddress     string `json:",omitempty"`
 }
 
-type legacyKey struct{}
-
-// withLegacy has fields added to the request that is made with the returned context, if the daemon needs them.
-func (e *engine) withLegacy(ctx context.Context, fields legacyFields) context.Context {
+// sending returns a client that adds fields to each request, if the daemon needs them.
+func (e *engine) sending(fields legacyFields) (*client.Client, error) {
 	if e.speaks("1.44") || fields == (legacyFields{}) {
-		return ctx
+		return e.api, nil
 	}
-	return context.WithValue(ctx, legacyKey{}, fields)
+	return newClient(legacyTransport{e.transport, fields}, client.WithAPIVersion(e.api.ClientVersion()))
 }
 
-func addLegacyFields(request *http.Request) error {
-	fields, ok := request.Context().Value(legacyKey{}).(legacyFields)
-	if !ok {
-		return nil
-	}
+type legacyTransport struct {
+	next   http.RoundTripper
+	fields legacyFields
+}
+
+func (t legacyTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	defer request.Body.Close()
 	var object map[string]json.RawMessage
-	extra, _ := json.Marshal(fields) // A bool and a string always encode.
-	decoder := json.NewDecoder(io.MultiReader(request.Body, bytes.NewReader(extra)))
-	for decoder.More() {
-		if err := decoder.Decode(&object); err != nil {
-			return err
-		}
+	if err := json.NewDecoder(request.Body).Decode(&object); err != nil {
+		return nil, err
+	}
+	extra, _ := json.Marshal(t.fields) // A bool and a string always encode.
+	if err := json.Unmarshal(extra, &object); err != nil {
+		return nil, err
 	}
 	body, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	request = request.Clone(request.Context())
 	request.Body, request.GetBody, request.ContentLength = io.NopCloser(bytes.NewReader(body)), nil, int64(len(body))
-	return err
+	return t.next.RoundTrip(request)
 }

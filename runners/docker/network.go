@@ -33,7 +33,10 @@ func (e *engine) CreateNetwork(ctx context.Context, n runners.Network) error {
 		}
 	}
 	err := e.gate.Finish(ctx, func(ctx context.Context) error {
-		_, err := e.api.NetworkCreate(e.withLegacy(ctx, legacyFields{CheckDuplicate: true}), n.Name, options)
+		api, err := e.sending(legacyFields{CheckDuplicate: true})
+		if err == nil {
+			_, err = api.NetworkCreate(ctx, n.Name, options)
+		}
 		return err
 	})
 	err = engineapi.Mark(err, runners.ErrConflict, "already exists", "overlaps", "have overlapping")

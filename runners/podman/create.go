@@ -3,6 +3,7 @@ package podman
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -23,6 +24,10 @@ func (e *engine) CreateContainer(ctx context.Context, c runners.Container) (stri
 }
 
 func (e *engine) prepare(ctx context.Context, c runners.Container) (*spec, error) {
+	if len(c.Limits.Ulimits) > 0 && !e.since(5, 0) && !e.info.Rootless && !e.info.Distant {
+		limits, _ := e.host.ReadFile(ctx, "/proc/self/limits") // Where there is none, Podman's own values stay.
+		c.Limits.Ulimits = completeUlimits(c.Limits.Ulimits, string(limits))
+	}
 	s, err := newSpec(c, e.info)
 	if err != nil {
 		return nil, err
@@ -48,6 +53,21 @@ func (e *engine) prepare(ctx context.Context, c runners.Container) (*spec, error
 		}
 	}
 	return s, e.createSources(ctx, c.Mounts)
+}
+
+// completeUlimits adds the host's own hard limits for processes and files. Given any limit, Podman 4
+// forgets those in containers.conf, and asks for more than an engine in a CI container may grant.
+func completeUlimits(given []runners.Ulimit, hostLimits string) []runners.Ulimit {
+	for line := range strings.Lines(hostLimits) {
+		for name, format := range map[string]string{"nproc": "Max processes %s %d", "nofile": "Max open files %s %d"} {
+			var hard int64
+			_, err := fmt.Sscanf(line, format, new(string), &hard)
+			if err == nil && !slices.ContainsFunc(given, func(u runners.Ulimit) bool { return u.Name == name }) {
+				given = append(slices.Clip(given), runners.Ulimit{Name: name, Soft: hard, Hard: hard})
+			}
+		}
+	}
+	return given
 }
 
 // fitTo does the part of Docker's rules that depends on the image.
