@@ -170,7 +170,7 @@ func (s Store) Resolve(prefix string) (string, error) {
 
 // Forget removes a sandbox's record and logs.
 func (s Store) Forget(id string) error {
-	return errors.Join(os.RemoveAll(s.Logs(id)), os.RemoveAll(s.Path(id)))
+	return errors.Join(os.RemoveAll(s.Logs(id)), os.RemoveAll(s.Path(id)), os.RemoveAll(s.livePath(id)))
 }
 
 func names(dir string) ([]string, error) {

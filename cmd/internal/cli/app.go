@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cuebox/cuebox/cmd/internal/connect"
+	"github.com/cuebox/cuebox/cmd/internal/report"
+	"github.com/cuebox/cuebox/engine"
+)
+
+// app is what every command has at hand.
+type app struct {
+	System
+	verbose bool
+	// restore, if set, undoes what a command has done to the terminal.
+	restore atomic.Pointer[func()]
+}
+
+func (a *app) getenv(name string) string {
+	for _, variable := range slices.Backward(a.Environ) {
+		key, value, _ := strings.Cut(variable, "=")
+		if key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {
+			return value
+		}
+	}
+	return ""
+}
+
+// stateDir returns CUEBOX_STATE_DIR, or else the system's place for a user's state.
+func (a *app) stateDir() (string, error) {
+	if dir := a.getenv("CUEBOX_STATE_DIR"); dir != "" {
+		return filepath.Abs(dir)
+	}
+	base := a.getenv("XDG_STATE_HOME")
+	if runtime.GOOS == "windows" {
+		base = cmp.Or(base, a.getenv("LOCALAPPDATA"))
+	}
+	if !filepath.IsAbs(base) {
+		home := cmp.Or(a.getenv("HOME"), a.getenv("USERPROFILE"))
+		if home == "" {
+			return "", usagef("there is no home folder to keep sandboxes in: set CUEBOX_STATE_DIR")
+		}
+		base = filepath.Join(home, ".local", "state")
+	}
+	return filepath.Join(base, "cuebox"), nil
+}
+
+// withEngine calls use with an engine that has the built-in runners.
+func (a *app) withEngine(use func(*engine.Engine) error) error {
+	dir, err := a.stateDir()
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return fmt.Errorf("find cuebox's own program, to start a keeper with: %w", err)
+	}
+	connector := connect.Connector{StateDir: dir, Environ: a.Environ}
+	if a.verbose {
+		connector.Trace = slog.New(slog.NewTextHandler(a.Stderr, nil))
+	}
+	e := engine.New(engine.Config{StateDir: dir, Environ: a.Environ, Connector: connector, Keeper: []string{self, "keeper", dir}})
+	defer e.Close()
+	// Whatever the command, a checkout that a killed apply left half-changed is mended first.
+	mended, err := e.Recover(context.Background())
+	for _, text := range mended {
+		a.warn(text)
+	}
+	if err != nil {
+		a.warn(err.Error())
+	}
+	return use(e)
+}
+
+// printf writes to standard output what may hold a user's text.
+func (a *app) printf(format string, args ...any) {
+	fmt.Fprint(a.Stdout, report.Clean(fmt.Sprintf(format, args...)))
+}
+
+// documentFormat is the version of the JSON that commands print.
+const documentFormat = 1
+
+func printJSON[Document any](a *app, document Document) error {
+	encoder := json.NewEncoder(a.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(document)
+}
+
+// each calls do for every item, goes on after an error, and returns them all.
+func each[Item any](items []Item, do func(Item) error) error {
+	var errs []error
+	for _, item := range items {
+		errs = append(errs, do(item))
+	}
+	return errors.Join(errs...)
+}

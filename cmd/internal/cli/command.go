@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/pflag"
+)
+
+// command is one of cuebox's commands.
+type command struct {
+	name string
+	// group is its heading in the overview; without one it is hidden.
+	group string
+	// operands shows what follows the name, as in "ID [SERVICE]...".
+	operands string
+	// least and most bound the operands before "--"; a negative most is no bound.
+	least, most int
+	// takesCommand allows a command after "--".
+	takesCommand bool
+	summary      string
+	details      string
+	examples     []string
+	// declare adds the command's flags, and returns what runs once they are parsed.
+	declare func(*pflag.FlagSet) action
+}
+
+type action func(ctx context.Context, a *app, in input) error
+
+// input is what is left of a command line after its flags.
+type input struct {
+	operands []string
+	// command is what follows "--".
+	command []string
+}
+
+// The groups of commands.
+const (
+	groupRun     = "Run a repository's checks"
+	groupKeep    = "Sandboxes that stay"
+	groupChanges = "What a sandbox changed"
+	groupSetup   = "Setting up"
+)
+
+func commands() []command {
+	return []command{
+		runCommand(), watchCommand(), checkCommand(), planCommand(),
+		upCommand(), listCommand(), showCommand(), execCommand(), logsCommand(), extendCommand(), downCommand(), gcCommand(),
+		diffCommand(), applyCommand(), rollbackCommand(),
+		initCommand(), doctorCommand(), schemaCommand(), versionCommand(),
+		keeperCommand(),
+	}
+}
+
+func (a *app) dispatch(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		writeOverview(a.Stderr)
+		return exitError(exitUsage)
+	}
+	switch name := args[0]; {
+	case name == "help" && len(args) > 1:
+		args = []string{args[1], "--help"}
+	case name == "help" || name == "--help" || name == "-h":
+		writeOverview(a.Stdout)
+		return nil
+	case name == "--version":
+		args = []string{"version"}
+	}
+	all := commands()
+	i := slices.IndexFunc(all, func(c command) bool { return c.name == args[0] })
+	if i < 0 {
+		var names []string
+		for _, c := range all {
+			if c.group != "" {
+				names = append(names, c.name)
+			}
+		}
+		return usagef("unknown command %q%s\n    `cuebox --help` lists the commands.", args[0], didYouMean(args[0], names))
+	}
+	return all[i].invoke(ctx, a, args[1:])
+}
+
+// flags returns the command's flags, with those that every command has.
+func (c command) flags(a *app) (*pflag.FlagSet, action) {
+	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SortFlags = false
+	act := c.declare(flags)
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every call to a runner")
+	return flags, act
+}
+
+func (c command) invoke(ctx context.Context, a *app, args []string) error {
+	flags, act := c.flags(a)
+	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
+		c.writeHelp(a.Stdout, flags)
+		return nil
+	} else if err != nil {
+		return c.misuse(err.Error() + suggestFlag(err, flags))
+	}
+	in := input{operands: flags.Args()}
+	if dash := flags.ArgsLenAtDash(); dash >= 0 && c.takesCommand {
+		if in.operands, in.command = in.operands[:dash], in.operands[dash:]; len(in.command) == 0 {
+			return c.misuse(`no command follows "--"`)
+		}
+	}
+	switch {
+	case len(in.operands) < c.least:
+		return c.misuse("too few arguments")
+	case c.most >= 0 && len(in.operands) > c.most:
+		return c.misuse(fmt.Sprintf("unexpected argument %q", in.operands[c.most]))
+	}
+	return act(ctx, a, in)
+}
+
+func (c command) misuse(what string) error {
+	return usagef("%s\n    Usage: %s\n    `cuebox %s --help` tells more.", what, c.synopsis(), c.name)
+}
+
+func (c command) synopsis() string {
+	return strings.TrimSpace("cuebox " + c.name + " [flags] " + c.operands)
+}
+
+func suggestFlag(err error, flags *pflag.FlagSet) string {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return ""
+	}
+	var names []string
+	flags.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
+	return didYouMean("--"+unknown.GetSpecifiedName(), names)
+}
+
+func didYouMean(word string, known []string) string {
+	best, least := "", 3
+	for _, candidate := range known {
+		if distance := levenshtein.ComputeDistance(word, candidate); distance < least && distance < len(strings.TrimLeft(word, "-")) {
+			best, least = candidate, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return "; did you mean " + best + "?"
+}
+
+func (c command) writeHelp(w io.Writer, flags *pflag.FlagSet) {
+	fmt.Fprintf(w, "%s.\n\nUsage:\n  %s\n\n", c.summary, c.synopsis())
+	if c.details != "" {
+		fmt.Fprintf(w, "%s\n\n", c.details)
+	}
+	fmt.Fprintf(w, "Flags:\n%s\nExamples:\n  %s\n", flags.FlagUsagesWrapped(100), strings.Join(c.examples, "\n  "))
+}
+
+func writeOverview(w io.Writer) {
+	fmt.Fprint(w, "cuebox runs a repository's end-to-end checks in a disposable sandbox.\n\nUsage:\n  cuebox COMMAND [flags] [arguments]\n")
+	table := tabwriter.NewWriter(w, 14, 0, 2, ' ', 0)
+	group := ""
+	for _, c := range commands() {
+		if c.group == "" {
+			continue
+		} else if c.group != group {
+			group = c.group
+			fmt.Fprintf(table, "\n%s:\n", group)
+		}
+		fmt.Fprintf(table, "  %s\t%s\n", c.name, c.summary)
+	}
+	table.Flush()
+	fmt.Fprint(w, `
+Examples:
+  cuebox init             write a spec from the Compose file in this folder
+  cuebox run              provision, validate, tear down
+  cuebox run -- make test the same, with this command as the test
+
+Exit status: 0 passed, 1 a check failed, 2 bad usage or spec, 3 the sandbox broke, 128+n signal n.
+"cuebox COMMAND --help" tells more.
+`)
+}

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cuebox/cuebox/engine"
+	"github.com/cuebox/cuebox/engine/plan"
+)
+
+// diagnosis is how one thing is on this machine.
+type diagnosis struct {
+	Name   string `json:"name"`
+	Works  bool   `json:"works"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+func doctorCommand() command {
+	return command{
+		name: "doctor", group: groupSetup,
+		summary:  "Say which runners work here, and how to mend the others",
+		details:  "The exit status is 3 if the state folder cannot be used, or if the runner that --runner names does not work.",
+		examples: []string{"cuebox doctor", "cuebox doctor --runner podman"},
+		declare: func(flags *pflag.FlagSet) action {
+			asJSON := declareJSON(flags)
+			var s selection
+			s.declareRunner(flags)
+			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, _ input) error {
+				names := []string{"podman", "docker", "wsl2", "local"}
+				if only := s.request.Runner; only != "" && !slices.Contains(names, only) {
+					return usagef("unknown runner %q%s", only, didYouMean(only, names))
+				} else if only != "" {
+					names = []string{only}
+				}
+				var found []diagnosis
+				for _, name := range names {
+					found = append(found, diagnoseRunner(e.Examine(ctx, engine.Target{Runner: name})))
+				}
+				state := a.diagnoseState(ctx, e)
+				if err := a.printDiagnoses(found, state, *asJSON); err != nil {
+					return err
+				}
+				if !state.Works || !slices.ContainsFunc(found, func(d diagnosis) bool { return d.Works }) {
+					return exitError(exitSandbox)
+				}
+				return nil
+			})
+		},
+	}
+}
+
+func diagnoseRunner(facts plan.RunnerFacts) diagnosis {
+	if facts.Unavailable != nil {
+		return diagnosis{Name: facts.Name, Detail: facts.Unavailable.Reason, Fix: facts.Unavailable.Fix}
+	}
+	info := facts.Engine
+	if info == nil {
+		shells := slices.DeleteFunc([]string{facts.Host.Sh, facts.Host.Bash, facts.Host.PowerShell}, func(path string) bool { return path == "" })
+		return diagnosis{Name: facts.Name, Works: true, Detail: facts.Host.OS + ", with " + cmp.Or(strings.Join(shells, ", "), "no shell")}
+	}
+	details := []string{info.Name + " " + info.Version + " at " + info.Endpoint}
+	if info.Rootless {
+		details = append(details, "rootless")
+	}
+	if info.Distant {
+		details = append(details, "cannot see this machine's files")
+	}
+	if !info.Enforces.Memory || !info.Enforces.CPUs || !info.Enforces.Pids {
+		details = append(details, "ignores some resource limits")
+	}
+	return diagnosis{Name: facts.Name, Works: true, Detail: strings.Join(details, "; ")}
+}
+
+func (a *app) diagnoseState(ctx context.Context, e *engine.Engine) diagnosis {
+	dir, _ := a.stateDir() // the engine could not have been made without it
+	state := diagnosis{Name: "state", Detail: dir}
+	probe, err := "", os.MkdirAll(dir, 0o700)
+	if err == nil {
+		probe, err = os.MkdirTemp(dir, "doctor-")
+	}
+	if err != nil {
+		state.Detail, state.Fix = err.Error(), "Set CUEBOX_STATE_DIR to a folder that you can write to."
+		return state
+	}
+	state.Works = os.Remove(probe) == nil
+	garbage, err := e.GC(ctx, engine.GCOptions{DryRun: true})
+	if leftovers := len(garbage.Expired) + len(garbage.Orphaned); leftovers > 0 {
+		state.Detail += fmt.Sprintf("; expired or orphaned sandboxes: %d", leftovers)
+		state.Fix = "`cuebox gc` removes them."
+	}
+	if err != nil {
+		state.Fix = strings.TrimSpace(state.Fix + "\n" + err.Error())
+	}
+	return state
+}
+
+func (a *app) printDiagnoses(runners []diagnosis, state diagnosis, asJSON bool) error {
+	if asJSON {
+		return printJSON(a, struct {
+			Format  int         `json:"format"`
+			Runners []diagnosis `json:"runners"`
+			State   diagnosis   `json:"state"`
+		}{documentFormat, runners, state})
+	}
+	var rows []string
+	for _, d := range append(runners, state) {
+		verdict := "no"
+		if d.Works {
+			verdict = "ok"
+		}
+		rows = append(rows, d.Name+"\t"+verdict+"\t"+d.Detail)
+		for line := range strings.Lines(d.Fix) {
+			rows = append(rows, "\t\t"+strings.TrimSpace(line))
+		}
+	}
+	a.printTable(rows)
+	return nil
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/cuebox/cuebox/cmd/internal/report"
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/plan"
+)
+
+// listeners are those who follow events as they happen.
+type listeners struct {
+	terminal *report.Terminal
+	hub      *report.Hub
+}
+
+// listen shows the runs of these plans on screen.
+func (a *app) listen(screen *os.File, plans []*plan.Plan, options report.TerminalOptions) *listeners {
+	interactive := isTerminal(screen) && a.getenv("TERM") != "dumb" && acceptsEscapes(screen)
+	options.Live = interactive && !a.verbose
+	options.Color = interactive && a.getenv("NO_COLOR") == ""
+	options.Size = func() (int, int) { return windowSize(screen) }
+	options.GitHub, options.GitHubWorkspace = a.getenv("GITHUB_ACTIONS") == "true", a.getenv("GITHUB_WORKSPACE")
+	options.Labels = len(plans) > 1
+	for _, p := range plans {
+		options.Dirs = append(options.Dirs, p.Dir)
+	}
+	return &listeners{terminal: report.NewTerminal(screen, options), hub: a.hub()}
+}
+
+// hub returns the State Hub that the environment asks for, or nil.
+func (a *app) hub() *report.Hub {
+	url, workstream := a.getenv("STATE_HUB_URL"), a.getenv("WORKSTREAM_ID")
+	if url == "" && workstream == "" {
+		return nil
+	}
+	return report.NewHub(cmp.Or(url, "http://127.0.0.1:8000"), workstream, "cuebox", a.warn)
+}
+
+func (l *listeners) handle(e event.Event) {
+	if l.terminal != nil {
+		l.terminal.Handle(e)
+	}
+	if l.hub != nil {
+		l.hub.Handle(e)
+	}
+}
+
+func (l *listeners) close() {
+	if l.terminal != nil {
+		l.terminal.Close()
+	}
+	if l.hub != nil {
+		l.hub.Close()
+	}
+}
+
+// quietly returns a sink for commands on existing sandboxes, which show only notices and what steps print.
+func (a *app) quietly() (sink event.Sink, stop func()) {
+	output := report.CleanWriter(a.Stderr)
+	others := &listeners{hub: a.hub()}
+	return func(e event.Event) {
+			others.handle(e)
+			switch body := e.Body.(type) {
+			case event.Notice:
+				if body.Warning {
+					a.warn(body.Text)
+				} else {
+					fmt.Fprintln(a.Stderr, report.Clean(body.Text))
+				}
+			case event.Output:
+				_, _ = output.Write(body.Data)
+			}
+		}, func() {
+			output.Close()
+			others.close()
+		}
+}

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cuebox/cuebox/engine"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/spec"
+)
+
+func checkCommand() command {
+	return command{
+		name: "check", group: groupRun, operands: "[DIR]...", most: -1,
+		summary:  "Report every mistake in a spec and its Compose files",
+		details:  "Without -p every profile is checked. No engine is needed, and nothing is created.",
+		examples: []string{"cuebox check", "cuebox check -p e2e --input postgres=15"},
+		declare: func(flags *pflag.FlagSet) action {
+			var s selection
+			s.declareSpec(flags)
+			flags.BoolVar(&s.all, "all", false, "take every profile, as without -p")
+			return func(ctx context.Context, a *app, in input) error {
+				s.all = s.all || len(s.profiles) == 0
+				choices, err := s.choose(ctx, a, in)
+				if err != nil {
+					return err
+				}
+				return a.withEngine(func(e *engine.Engine) error {
+					plans, err := s.plans(ctx, choices, e.Check)
+					if err == nil {
+						a.printChecked(choices, plans)
+					}
+					return err
+				})
+			}
+		},
+	}
+}
+
+func (a *app) printChecked(choices []choice, plans []*plan.Plan) {
+	warned := map[spec.Problem]bool{}
+	var text strings.Builder
+	for i, p := range plans {
+		for _, warning := range p.Warnings {
+			if !warned[warning] {
+				warned[warning] = true
+				a.warn(warning.String())
+			}
+		}
+		fmt.Fprintf(&text, "%s: profile %s is valid\n", choices[i].spec.File(), p.Profile)
+	}
+	a.printf("%s", &text)
+}
+
+func planCommand() command {
+	return command{
+		name: "plan", group: groupRun, operands: "[DIR]... [-- COMMAND...]", most: -1, takesCommand: true,
+		summary: "Show what a run would do, and why",
+		details: "A plan names the runner, every operation with its cause, what is rewritten in the Compose file,\n" +
+			"and the variables that come from outside. It needs no engine running, and creates nothing.",
+		examples: []string{"cuebox plan", "cuebox plan --json > before.json", "cuebox plan --diff before.json", "cuebox plan --all --json | jq -c .matrix"},
+		declare: func(flags *pflag.FlagSet) action {
+			var p planFlags
+			p.declareSpec(flags)
+			p.declareMany(flags)
+			p.declareRunner(flags)
+			declareShell(flags, &p.shell)
+			flags.BoolVar(&p.json, "json", false, "print the plan as JSON; several plans come with a matrix for CI")
+			flags.BoolVar(&p.graph, "graph", false, "print the graph of operations as Mermaid")
+			flags.StringVar(&p.diff, "diff", "", "say how the plan differs from the one that plan --json wrote to `FILE`")
+			return p.run
+		},
+	}
+}
+
+type planFlags struct {
+	selection
+	json, graph bool
+	diff        string
+}
+
+// planList is the JSON of several plans.
+type planList struct {
+	Format int `json:"format"`
+	// Matrix has the shape that GitHub Actions takes.
+	Matrix struct {
+		Include []matrixEntry `json:"include"`
+	} `json:"matrix"`
+	Plans []*plan.Plan `json:"plans"`
+}
+
+type matrixEntry struct {
+	Dir     string `json:"dir"`
+	Profile string `json:"profile"`
+}
+
+func (p *planFlags) run(ctx context.Context, a *app, in input) error {
+	several := p.all || len(p.profiles) > 1 || len(in.operands) > 1 || p.shard.count > 0
+	switch {
+	case p.json && p.graph || p.diff != "" && (p.json || p.graph):
+		return usagef("give only one of --json, --graph and --diff")
+	case p.diff != "" && several:
+		return usagef("--diff compares one profile")
+	}
+	choices, err := p.choose(ctx, a, in)
+	if err != nil {
+		return err
+	}
+	return a.withEngine(func(e *engine.Engine) error {
+		plans, err := p.plans(ctx, choices, e.Preview)
+		switch {
+		case err != nil:
+			return err
+		case p.diff != "":
+			return a.printPlanDiff(p.diff, plans[0])
+		case p.json && several:
+			return printJSON(a, newPlanList(choices, plans))
+		case p.json:
+			return printJSON(a, plans[0])
+		}
+		texts := make([]string, len(plans))
+		for i, planned := range plans {
+			if texts[i] = planned.Text(); p.graph {
+				texts[i] = planned.Mermaid()
+			}
+		}
+		a.printf("%s", strings.Join(texts, "\n"))
+		return nil
+	})
+}
+
+func newPlanList(choices []choice, plans []*plan.Plan) planList {
+	list := planList{Format: documentFormat, Plans: append([]*plan.Plan{}, plans...)}
+	list.Matrix.Include = make([]matrixEntry, len(plans))
+	for i, p := range plans {
+		list.Matrix.Include[i] = matrixEntry{Dir: choices[i].dir, Profile: p.Profile}
+	}
+	return list
+}
+
+func (a *app) printPlanDiff(file string, now *plan.Plan) error {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return usagef("--diff: %v", err)
+	}
+	before, err := plan.Decode(data)
+	if err != nil {
+		return usagef("--diff: %s: %v", file, err)
+	}
+	differences := plan.Diff(before, now)
+	if len(differences) == 0 {
+		differences = []string{"The plans are the same."}
+	}
+	a.printf("%s\n", strings.Join(differences, "\n"))
+	return nil
+}

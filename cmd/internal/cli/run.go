@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cuebox/cuebox/cmd/internal/report"
+	"github.com/cuebox/cuebox/engine"
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/plan"
+)
+
+func runCommand() command {
+	return command{
+		name: "run", group: groupRun, operands: "[DIR]... [-- COMMAND...]", most: -1, takesCommand: true,
+		summary: "Provision a sandbox, run the checks in it, and remove it",
+		details: "DIR is a repository's root, by default this folder. A COMMAND replaces the spec's validate steps\n" +
+			"with that one step on the host. Several folders and profiles run side by side.",
+		examples: []string{
+			"cuebox run",
+			"cuebox run -p e2e --runner docker --keep",
+			"cuebox run -- pytest e2e/tests",
+			"cuebox run --all --shard 1/4 --report out",
+		},
+		declare: func(flags *pflag.FlagSet) action {
+			var r runFlags
+			r.declareSpec(flags)
+			r.declareMany(flags)
+			r.declareRunner(flags)
+			declareShell(flags, &r.shell)
+			declareJobs(flags, &r.options.Jobs)
+			flags.BoolVar(&r.request.Keep, "keep", false, "leave the sandbox running afterwards")
+			flags.BoolVar(&r.options.Apply, "apply", false, "take the sandbox's changes into the checkout if the run passes")
+			flags.BoolVar(&r.failFast, "fail-fast", false, "cancel the other runs when one does not pass")
+			r.outputs.declare(flags)
+			return r.run
+		},
+	}
+}
+
+func declareJobs(flags *pflag.FlagSet, jobs *int) {
+	flags.IntVarP(jobs, "jobs", "j", engine.DefaultJobs, "run at most `N` sandboxes, and N steps of each, at a time")
+}
+
+type runFlags struct {
+	selection
+	options  engine.Options
+	failFast bool
+	outputs  outputs
+}
+
+func (r *runFlags) run(ctx context.Context, a *app, in input) error {
+	if r.options.Jobs < 1 {
+		return usagef("--jobs must be at least 1")
+	}
+	return a.withEngine(func(e *engine.Engine) error {
+		var plans []*plan.Plan
+		choices, err := r.choose(ctx, a, in)
+		if err == nil {
+			plans, err = r.plans(ctx, choices, e.Plan)
+		}
+		if err == nil {
+			err = gather(plans, e.CheckSecrets)
+		}
+		if err != nil {
+			return errors.Join(err, r.outputs.write(a, []event.Result{refusal(ctx, err)}))
+		}
+		if len(plans) == 0 {
+			a.warn("this shard has nothing to run")
+		}
+		screen := a.Stdout
+		if r.outputs.json {
+			screen = a.Stderr
+		}
+		listeners := a.listen(screen, plans, report.TerminalOptions{})
+		r.options.Events = listeners.handle
+		results, err := r.runAll(ctx, e, plans)
+		listeners.close()
+		if err := errors.Join(err, r.outputs.write(a, results)); err != nil {
+			return err
+		}
+		return exitWith(exitStatusOf(results))
+	})
+}
+
+func (r *runFlags) runAll(ctx context.Context, e *engine.Engine, plans []*plan.Plan) ([]event.Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results := make([]event.Result, len(plans))
+	var runs errgroup.Group
+	runs.SetLimit(r.options.Jobs)
+	for i, p := range plans {
+		runs.Go(func() (err error) {
+			if results[i], err = e.Run(ctx, p, r.options); r.failFast && results[i].Verdict != event.Passed {
+				cancel()
+			}
+			return err
+		})
+	}
+	return results, runs.Wait()
+}
+
+// refusal stands in the reports for runs that never began.
+func refusal(ctx context.Context, err error) event.Result {
+	if ctx.Err() != nil {
+		return event.Result{Verdict: event.Cancelled}
+	}
+	return event.Result{Verdict: event.Error, Failures: []event.Failure{{Message: err.Error()}}}
+}
+
+// exitStatusOf passes over cancelled runs: a signal sets the status itself, and
+// with --fail-fast the run that failed does.
+func exitStatusOf(results []event.Result) int {
+	has := func(verdict event.Verdict) bool {
+		return slices.ContainsFunc(results, func(r event.Result) bool { return r.Verdict == verdict })
+	}
+	switch {
+	case has(event.Error):
+		return exitSandbox
+	case has(event.Failed):
+		return exitFailed
+	case has(event.Cancelled):
+		return exitSandbox
+	}
+	return exitPassed
+}
+
+func upCommand() command {
+	return command{
+		name: "up", group: groupKeep, operands: "[DIR]", most: 1,
+		summary:  "Provision a sandbox, leave it running, and print its id",
+		details:  "The id alone goes to standard output. The sandbox stays until `cuebox down`, or until its ttl has\npassed and `cuebox gc` runs.",
+		examples: []string{"id=$(cuebox up)", "cuebox up -p e2e --set constraints.ttl=30m"},
+		declare: func(flags *pflag.FlagSet) action {
+			s := selection{request: plan.Request{ProvisionOnly: true}}
+			s.declareSpec(flags)
+			s.declareRunner(flags)
+			return func(ctx context.Context, a *app, in input) error {
+				return a.withEngine(func(e *engine.Engine) error {
+					p, err := s.one(ctx, a, in, e.Plan)
+					if err != nil {
+						return err
+					}
+					id, err := a.bringUp(p, func(options engine.Options) (event.Result, error) { return e.Up(ctx, p, options) })
+					if err == nil {
+						fmt.Fprintln(a.Stdout, id)
+					}
+					return err
+				})
+			}
+		},
+	}
+}
+
+// bringUp shows, on standard error, a sandbox being provisioned, and returns its id.
+func (a *app) bringUp(p *plan.Plan, up func(engine.Options) (event.Result, error)) (string, error) {
+	listeners := a.listen(a.Stderr, []*plan.Plan{p}, report.TerminalOptions{})
+	defer listeners.close()
+	result, err := up(engine.Options{Events: listeners.handle})
+	if err != nil {
+		return "", err
+	}
+	return result.SandboxID, exitWith(exitStatusOf([]event.Result{result}))
+}

@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/spec"
+)
+
+// selection is the flags that say which profiles to take, and how to read and place them.
+type selection struct {
+	load     spec.Options
+	request  plan.Request
+	profiles []string
+	all      bool
+	shard    shard
+	shell    string
+}
+
+// declareSpec adds the flags of every command that reads a spec.
+func (s *selection) declareSpec(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&s.profiles, "profile", "p", nil, "take the profile `NAME`; not needed if the spec has only one")
+	flags.StringVarP(&s.load.File, "file", "f", "", "read the spec from `FILE`")
+	flags.StringArrayVar(&s.load.Inputs, "input", nil, "set one of the spec's inputs, as `NAME=VALUE`")
+	flags.StringArrayVar(&s.load.Sets, "set", nil, "override a field of the profile, as `PATH=VALUE`")
+}
+
+// declareRunner adds the flags that say where a sandbox lives.
+func (s *selection) declareRunner(flags *pflag.FlagSet) {
+	flags.StringVar(&s.request.Runner, "runner", "", "use this `RUNNER` and no other: podman, docker, wsl2 or local")
+}
+
+// declareMany adds the flags of commands that take several profiles.
+func (s *selection) declareMany(flags *pflag.FlagSet) {
+	flags.BoolVar(&s.all, "all", false, "take every profile")
+	flags.Var(&s.shard, "shard", "take only share `I/N` of the runs, counting from 1")
+}
+
+func declareShell(flags *pflag.FlagSet, shell *string) {
+	flags.StringVar(shell, "shell", "", "take the command as a script for `SHELL`: sh, bash or powershell")
+}
+
+// commandOf returns what follows "--", or nil.
+func commandOf(in input, shell string) (*spec.Run, error) {
+	switch {
+	case shell != "" && !slices.Contains([]string{"sh", "bash", "powershell"}, shell):
+		return nil, usagef("--shell takes sh, bash or powershell, not %q", shell)
+	case shell != "" && in.command == nil:
+		return nil, usagef(`--shell needs a script after "--"`)
+	case shell != "":
+		return &spec.Run{Shell: shell, Script: strings.Join(in.command, " ")}, nil
+	case in.command != nil:
+		return &spec.Run{Args: in.command}, nil
+	}
+	return nil, nil
+}
+
+// choice is one profile of one repository.
+type choice struct {
+	// dir is the folder as the user gave it.
+	dir  string
+	spec *spec.Spec
+	name string
+}
+
+// choose reads the spec in each folder, and returns the profiles that the flags pick.
+func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, error) {
+	if s.all && len(s.profiles) > 0 {
+		return nil, usagef("--all takes every profile, so -p cannot go with it")
+	}
+	options := s.load
+	options.Environ, options.ProvisionOnly = a.Environ, s.request.ProvisionOnly
+	var err error
+	if options.Command, err = commandOf(in, s.shell); err != nil {
+		return nil, err
+	}
+	dirs := in.operands
+	if len(dirs) == 0 {
+		dirs = []string{"."}
+	}
+	var choices []choice
+	err = gather(dirs, func(dir string) error {
+		loaded, err := spec.Load(ctx, dir, options)
+		if err != nil {
+			return within(dir, len(dirs), err)
+		}
+		names := s.profiles
+		if s.all {
+			names = loaded.Names()
+		} else if len(names) == 0 {
+			names = []string{""}
+		}
+		for _, name := range names {
+			if !slices.ContainsFunc(choices, func(c choice) bool { return c.dir == dir && c.name == name }) {
+				choices = append(choices, choice{dir, loaded, name})
+			}
+		}
+		return nil
+	})
+	return s.shard.of(choices), err
+}
+
+// planner is one of the ways to plan a profile.
+type planner func(context.Context, *spec.Profile, plan.Request) (*plan.Plan, error)
+
+// plans plans every choice, and reports the mistakes of all of them at once.
+func (s *selection) plans(ctx context.Context, choices []choice, planWith planner) ([]*plan.Plan, error) {
+	dirs := map[string]bool{}
+	for _, c := range choices {
+		dirs[c.dir] = true
+	}
+	var plans []*plan.Plan
+	err := gather(choices, func(c choice) error {
+		profile, err := c.spec.Profile(ctx, c.name)
+		if err != nil {
+			return within(c.dir, len(dirs), err)
+		}
+		p, err := planWith(ctx, profile, s.request)
+		plans = append(plans, p)
+		return within(c.dir, len(dirs), err)
+	})
+	return plans, err
+}
+
+// one plans the single profile of a command that takes no more.
+func (s *selection) one(ctx context.Context, a *app, in input, planWith planner) (*plan.Plan, error) {
+	if len(s.profiles) > 1 {
+		return nil, usagef("this command takes one profile")
+	}
+	choices, err := s.choose(ctx, a, in)
+	if err != nil {
+		return nil, err
+	}
+	plans, err := s.plans(ctx, choices, planWith)
+	if err != nil {
+		return nil, err
+	}
+	return plans[0], nil
+}
+
+// gather calls do for every item and joins their problems, each once. Any other error ends it.
+func gather[Item any](items []Item, do func(Item) error) error {
+	var all spec.Problems
+	seen := map[spec.Problem]bool{}
+	for _, item := range items {
+		err := do(item)
+		problems, ok := errors.AsType[spec.Problems](err)
+		if err != nil && !ok {
+			return err
+		}
+		for _, problem := range problems {
+			if !seen[problem] {
+				seen[problem], all = true, append(all, problem)
+			}
+		}
+	}
+	if len(all) > 0 {
+		return all
+	}
+	return nil
+}
+
+// within says which repository a problem is in, where there are several.
+func within(dir string, repositories int, err error) error {
+	problems, ok := errors.AsType[spec.Problems](err)
+	if !ok || repositories == 1 {
+		return err
+	}
+	problems = slices.Clone(problems)
+	for i := range problems {
+		if problems[i].Pos.Line > 0 {
+			problems[i].Pos.File = strings.TrimRight(dir, `/\`) + "/" + problems[i].Pos.File
+		}
+	}
+	return problems
+}
+
+// shard is the value of --shard. Its zero value takes everything.
+type shard struct{ index, count int }
+
+func (s *shard) Set(text string) error {
+	indexText, countText, _ := strings.Cut(text, "/")
+	index, indexErr := strconv.Atoi(indexText)
+	count, countErr := strconv.Atoi(countText)
+	if indexErr != nil || countErr != nil || index < 1 || index > count {
+		return errors.New("write it as I/N with I from 1 to N, as in 2/4")
+	}
+	*s = shard{index, count}
+	return nil
+}
+
+func (*shard) String() string { return "" }
+func (*shard) Type() string   { return "shard" }
+
+// of deals the choices out in turn. Their order depends only on the command line and the specs.
+func (s *shard) of(choices []choice) []choice {
+	if s.count == 0 {
+		return choices
+	}
+	var share []choice
+	for i := s.index - 1; i < len(choices); i += s.count {
+		share = append(share, choices[i])
+	}
+	return share
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cuebox/cuebox/cmd/internal/report"
+	"github.com/cuebox/cuebox/engine"
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/plan"
+)
+
+const watchKeys = "r reruns all, f reruns what failed, p provisions afresh, q quits"
+
+func watchCommand() command {
+	return command{
+		name: "watch", group: groupRun, operands: "[DIR] [-- COMMAND...]", most: 1, takesCommand: true,
+		summary:  "Keep a sandbox warm, and redo what each change touches",
+		details:  "On a terminal " + watchKeys + ".\nQuitting removes the sandbox.",
+		examples: []string{"cuebox watch", "cuebox watch -- go test ./e2e/...", "cuebox watch --json | jq -r .verdict"},
+		declare: func(flags *pflag.FlagSet) action {
+			var w watchFlags
+			w.declareSpec(flags)
+			w.declareRunner(flags)
+			declareShell(flags, &w.shell)
+			declareJobs(flags, &w.options.Jobs)
+			flags.BoolVar(&w.options.Poll, "poll", false, "look at the files instead of waiting for the system's events")
+			flags.BoolVar(&w.json, "json", false, "print one line of JSON for each verdict, and all else to standard error")
+			return onEngine(w.run)
+		},
+	}
+}
+
+type watchFlags struct {
+	selection
+	options engine.WatchOptions
+	json    bool
+}
+
+func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input) error {
+	w.options.Replan = func(ctx context.Context) (*plan.Plan, error) { return w.one(ctx, a, in, e.Plan) }
+	p, err := w.options.Replan(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, quit := context.WithCancel(ctx)
+	defer quit()
+	screen := a.Stdout
+	if w.json {
+		screen = a.Stderr
+	}
+	if isTerminal(a.Stdin) && isForeground(a.Stdin) && a.takeTerminal(readKeysSingly) == nil {
+		defer a.restoreTerminal()
+		fmt.Fprintln(screen, "Watching:", watchKeys+".")
+		w.options.Requests = a.readKeys(ctx, quit)
+	}
+	listeners := a.listen(screen, []*plan.Plan{p}, report.TerminalOptions{Causes: true})
+	defer listeners.close()
+	w.options.Events = func(e event.Event) {
+		listeners.handle(e)
+		// A round that a change overtook has no verdict to tell.
+		if finished, ok := e.Body.(event.RunFinished); ok && w.json && finished.Verdict != event.Cancelled {
+			if report.WriteJSON(a.Stdout, []event.Result{finished.Result}, false) != nil {
+				quit()
+			}
+		}
+	}
+	return e.Watch(ctx, p, w.options)
+}
+
+func (a *app) readKeys(ctx context.Context, quit func()) <-chan engine.Request {
+	const endOfTransmission = 4
+	meanings := map[byte]engine.Request{'r': engine.RerunAll, '\n': engine.RerunAll, '\r': engine.RerunAll, 'f': engine.RerunFailed, 'p': engine.ProvisionAfresh}
+	requests := make(chan engine.Request)
+	go func() {
+		defer quit()
+		for key := []byte{0}; ; {
+			if _, err := a.Stdin.Read(key); err != nil || key[0] == 'q' || key[0] == endOfTransmission {
+				return
+			}
+			if request, ok := meanings[key[0]]; ok {
+				select {
+				case requests <- request:
+				case <-ctx.Done():
+					return
+				}
+			}
+		}
+	}()
+	return requests
+}

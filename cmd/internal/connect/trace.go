@@ -1,0 +1,152 @@
+package connect
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+// tracer logs calls by the names of what they concern. It leaves out arguments
+// and environments, which may hold secrets.
+type tracer struct{ log *slog.Logger }
+
+// call is deferred as `defer t.call(…)(&err)`.
+func (t tracer) call(method, subject string) func(*error) {
+	began := time.Now()
+	return func(err *error) {
+		log := t.log.With("of", subject, "took", time.Since(began).Round(100*time.Microsecond))
+		if *err != nil {
+			log = log.With("error", *err)
+		}
+		log.Info(method)
+	}
+}
+
+type tracedHost struct {
+	runners.Host
+	tracer
+}
+
+func (h tracedHost) Start(ctx context.Context, cmd runners.Command) (_ runners.Process, err error) {
+	defer h.call("Start", cmd.Args[0])(&err)
+	return h.Host.Start(ctx, cmd)
+}
+
+func (h tracedHost) Push(ctx context.Context, sandbox, dir string, paths ...string) (_ string, err error) {
+	defer h.call("Push", dir)(&err)
+	return h.Host.Push(ctx, sandbox, dir, paths...)
+}
+
+func (h tracedHost) Pull(ctx context.Context, sandbox, dir string) (err error) {
+	defer h.call("Pull", dir)(&err)
+	return h.Host.Pull(ctx, sandbox, dir)
+}
+
+func (h tracedHost) ReadFile(ctx context.Context, path string) (_ []byte, err error) {
+	defer h.call("ReadFile", path)(&err)
+	return h.Host.ReadFile(ctx, path)
+}
+
+func (h tracedHost) Dial(ctx context.Context, network, address string) (_ net.Conn, err error) {
+	defer h.call("Dial", address)(&err)
+	return h.Host.Dial(ctx, network, address)
+}
+
+func (h tracedHost) Lock(ctx context.Context, name string) (_ runners.Lock, err error) {
+	defer h.call("Lock", name)(&err)
+	return h.Host.Lock(ctx, name)
+}
+
+func (h tracedHost) Clear(ctx context.Context, sandbox string) (err error) {
+	defer h.call("Clear", sandbox)(&err)
+	return h.Host.Clear(ctx, sandbox)
+}
+
+type tracedContainers struct {
+	runners.Containers
+	tracer
+}
+
+func (c tracedContainers) InspectImage(ctx context.Context, ref string) (_ runners.Image, err error) {
+	defer c.call("InspectImage", ref)(&err)
+	return c.Containers.InspectImage(ctx, ref)
+}
+
+func (c tracedContainers) PullImage(ctx context.Context, ref, platform string, progress func(runners.Progress)) (err error) {
+	defer c.call("PullImage", ref)(&err)
+	return c.Containers.PullImage(ctx, ref, platform, progress)
+}
+
+func (c tracedContainers) BuildImage(ctx context.Context, build runners.Build, buildContext io.Reader, log io.Writer) (_ string, err error) {
+	defer c.call("BuildImage", build.Tag)(&err)
+	return c.Containers.BuildImage(ctx, build, buildContext, log)
+}
+
+func (c tracedContainers) CreateNetwork(ctx context.Context, network runners.Network) (err error) {
+	defer c.call("CreateNetwork", network.Name)(&err)
+	return c.Containers.CreateNetwork(ctx, network)
+}
+
+func (c tracedContainers) CreateVolume(ctx context.Context, volume runners.Volume) (err error) {
+	defer c.call("CreateVolume", volume.Name)(&err)
+	return c.Containers.CreateVolume(ctx, volume)
+}
+
+func (c tracedContainers) CreateContainer(ctx context.Context, container runners.Container) (_ string, err error) {
+	defer c.call("CreateContainer", container.Name)(&err)
+	return c.Containers.CreateContainer(ctx, container)
+}
+
+func (c tracedContainers) List(ctx context.Context, kind runners.Kind, label string) (_ []runners.Resource, err error) {
+	defer c.call("List", string(kind)+" "+label)(&err)
+	return c.Containers.List(ctx, kind, label)
+}
+
+func (c tracedContainers) Remove(ctx context.Context, resource runners.Resource) (err error) {
+	defer c.call("Remove", resource.Name)(&err)
+	return c.Containers.Remove(ctx, resource)
+}
+
+func (c tracedContainers) Start(ctx context.Context, container string) (err error) {
+	defer c.call("Start", container)(&err)
+	return c.Containers.Start(ctx, container)
+}
+
+func (c tracedContainers) Stop(ctx context.Context, container string, grace time.Duration) (err error) {
+	defer c.call("Stop", container)(&err)
+	return c.Containers.Stop(ctx, container, grace)
+}
+
+func (c tracedContainers) Wait(ctx context.Context, container string) (_ int, err error) {
+	defer c.call("Wait", container)(&err)
+	return c.Containers.Wait(ctx, container)
+}
+
+func (c tracedContainers) Inspect(ctx context.Context, container string) (_ runners.State, err error) {
+	defer c.call("Inspect", container)(&err)
+	return c.Containers.Inspect(ctx, container)
+}
+
+func (c tracedContainers) Exec(ctx context.Context, container string, exec runners.Exec) (_ int, err error) {
+	defer c.call("Exec", container)(&err)
+	return c.Containers.Exec(ctx, container, exec)
+}
+
+func (c tracedContainers) Logs(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) (err error) {
+	defer c.call("Logs", container)(&err)
+	return c.Containers.Logs(ctx, container, follow, stdout, stderr)
+}
+
+func (c tracedContainers) CopyTo(ctx context.Context, container, dir string, archive io.Reader) (err error) {
+	defer c.call("CopyTo", container+":"+dir)(&err)
+	return c.Containers.CopyTo(ctx, container, dir, archive)
+}
+
+func (c tracedContainers) CopyFrom(ctx context.Context, container, path string, archive io.Writer) (err error) {
+	defer c.call("CopyFrom", container+":"+path)(&err)
+	return c.Containers.CopyFrom(ctx, container, path, archive)
+}

@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/state"
+)
+
+// GCOptions tunes [Engine.GC].
+type GCOptions struct {
+	// DryRun only tells what would be removed.
+	DryRun bool
+	// KeepLogs is how long the record and logs of a destroyed sandbox stay.
+	KeepLogs time.Duration
+	Events   event.Sink
+}
+
+// Garbage is what [Engine.GC] removed.
+type Garbage struct {
+	// Expired and Orphaned hold the sandboxes as they were found.
+	Expired  []Sandbox `json:"expired"`
+	Orphaned []Sandbox `json:"orphaned"`
+	// Logs holds the ids of destroyed sandboxes whose records and logs went.
+	Logs []string `json:"logs"`
+	// CacheBytes is the size of the workspace copies that were kept for reuse.
+	CacheBytes int64 `json:"cache_bytes"`
+}
+
+// GC removes expired sandboxes, those whose run died, old logs and cached
+// workspaces. It goes on after an error, and returns all of them.
+func (e *Engine) GC(ctx context.Context, options GCOptions) (Garbage, error) {
+	garbage := Garbage{Expired: []Sandbox{}, Orphaned: []Sandbox{}, Logs: []string{}}
+	ids, err := e.store.IDs()
+	for _, id := range ids {
+		err = errors.Join(err, e.collect(ctx, id, options, &garbage))
+	}
+	freed, pruneErr := e.workspaces.Prune(ctx, options.DryRun)
+	garbage.CacheBytes = freed
+	return garbage, errors.Join(err, pruneErr)
+}
+
+func (e *Engine) collect(ctx context.Context, id string, options GCOptions, garbage *Garbage) error {
+	record, err := e.store.Read(id)
+	if errors.Is(err, state.ErrUnknown) {
+		// Its maker was killed before it wrote the record, or is about to write it.
+		if info, err := os.Stat(e.store.Path(id)); err != nil || time.Since(info.ModTime()) < time.Hour || options.DryRun {
+			return nil
+		}
+		return e.store.Forget(id)
+	} else if err != nil {
+		return err
+	}
+	if record.State == state.Destroyed {
+		if time.Since(record.UpdatedAt) < options.KeepLogs {
+			return nil
+		}
+		if garbage.Logs = append(garbage.Logs, id); options.DryRun {
+			return nil
+		}
+		return e.store.Forget(id)
+	}
+	// A keeper may be at work; the caller wants it done.
+	var patience time.Duration
+	if record.State == state.Destroying {
+		patience = removalTimeout
+	}
+	_, err = e.reap(ctx, id, patience, Options{Events: options.Events}, func(r state.Record) bool {
+		switch {
+		case isOrphan(r):
+			garbage.Orphaned = append(garbage.Orphaned, e.describe(r))
+		case hasLapsed(r):
+			garbage.Expired = append(garbage.Expired, e.describe(r))
+		default:
+			return false
+		}
+		return !options.DryRun
+	})
+	return err
+}
+
+// isOrphan is true of a sandbox that nobody owns, unless it was left on purpose.
+func isOrphan(r state.Record) bool {
+	return r.State != state.Destroyed && (!r.Kept || r.State == state.Destroying)
+}
+
+// reap removes a sandbox that nobody owns, if doomed says so of its record, and reports whether it did.
+func (e *Engine) reap(ctx context.Context, id string, patience time.Duration, options Options, doomed func(state.Record) bool) (bool, error) {
+	owner, err := e.store.Own(ctx, id, patience)
+	if errors.Is(err, state.ErrOwned) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if _, err := e.store.Read(id); err != nil {
+		owner.Release()
+		return false, err
+	}
+	s, err := e.salvage(id, options)
+	if err != nil {
+		owner.Release()
+		return false, err
+	}
+	s.owner = owner
+	defer s.close()
+	if !doomed(s.record) {
+		return false, nil
+	}
+	err = s.dispose(ctx)
+	return err == nil, err
+}
+
+// reapOrphans removes what killed runs left on this sandbox's host.
+func (s *sandbox) reapOrphans(ctx context.Context) {
+	ids, _ := s.store.Live() // the run itself will report a state folder that cannot be used
+	for _, id := range ids {
+		record, err := s.store.Read(id)
+		if err != nil || id == s.id || record.Host != s.record.Host || !isOrphan(record) {
+			continue
+		}
+		if reaped, err := s.reap(ctx, id, 0, Options{}, isOrphan); reaped {
+			s.notef("removed sandbox %s, which a killed run had left", id)
+		} else if err != nil && ctx.Err() == nil {
+			s.warnf("%v", err)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package stack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+const (
+	// createWindow is how long an unanswered create may still take effect.
+	createWindow = 10 * time.Second
+	// sweepPatience is how long a sweep goes on without progress, as while an engine restarts.
+	sweepPatience = 15 * time.Second
+)
+
+// ProjectName returns the Compose project name of a sandbox, which begins the names of its resources.
+func ProjectName(sandbox string) string {
+	return strings.Replace(plan.Project, plan.SandboxID, sandbox, 1)
+}
+
+// Sweep removes the sandbox's resources of the given kinds, whoever created them,
+// and returns only when a fresh listing shows none and no create is outstanding.
+// Kinds are removed side by side, so containers need a sweep of their own first.
+func (s *Stack) Sweep(ctx context.Context, kinds ...runners.Kind) error {
+	for progress := time.Now(); ; {
+		outstanding := s.Pending.Since(time.Now().Add(-createWindow))
+		found, removed, err := s.sweepOnce(ctx, kinds)
+		switch {
+		case err == nil && found == 0 && !outstanding:
+			return nil
+		case removed > 0 && err == nil:
+			progress = time.Now()
+			continue
+		case removed > 0:
+			progress = time.Now()
+		case time.Since(progress) > sweepPatience:
+			return err
+		}
+		if stopped := sleep(ctx, 100*time.Millisecond); stopped != nil {
+			return errors.Join(stopped, err)
+		}
+	}
+}
+
+func (s *Stack) sweepOnce(ctx context.Context, kinds []runners.Kind) (found, removed int, err error) {
+	var (
+		mu       sync.Mutex
+		removals sync.WaitGroup
+	)
+	note := func(foundNow, removedNow int, failure error) {
+		mu.Lock()
+		defer mu.Unlock()
+		found, removed = found+foundNow, removed+removedNow
+		if err == nil {
+			err = failure
+		}
+	}
+	for _, kind := range kinds {
+		removals.Go(func() {
+			resources, failure := s.Owned(ctx, kind)
+			note(len(resources), 0, failure)
+			for _, resource := range resources {
+				removals.Go(func() {
+					s.Pending.End(resource.Name)
+					if failure := s.Engine.Remove(ctx, resource); failure != nil {
+						note(0, 0, fmt.Errorf("remove %s %s: %w", kind, resource.Name, failure))
+					} else {
+						note(0, 1, nil)
+					}
+				})
+			}
+		})
+	}
+	removals.Wait()
+	return found, removed, err
+}
+
+// Owned lists the sandbox's resources of one kind.
+func (s *Stack) Owned(ctx context.Context, kind runners.Kind) ([]runners.Resource, error) {
+	project := ProjectName(s.Sandbox)
+	if kind == runners.KindImage {
+		// A label for each sandbox would spoil the layer cache.
+		images, err := s.Engine.List(ctx, kind, "")
+		return slices.DeleteFunc(images, func(image runners.Resource) bool {
+			return !strings.HasPrefix(image.Name, "localhost/"+project+"-")
+		}), err
+	}
+	owned, err := s.Engine.List(ctx, kind, plan.Label+"="+s.Sandbox)
+	if err != nil || kind != runners.KindContainer {
+		return owned, err
+	}
+	// What a step started with `docker compose run` lacks the sandbox's label.
+	guests, err := s.Engine.List(ctx, kind, "com.docker.compose.project="+project)
+	return append(owned, slices.DeleteFunc(guests, func(r runners.Resource) bool { return r.Labels[plan.Label] == s.Sandbox })...), err
+}

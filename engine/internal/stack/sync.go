@@ -1,0 +1,73 @@
+package stack
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+// Transfer is a local file and its place in a container.
+type Transfer struct {
+	Source, Target string
+}
+
+// Sync makes files in a container equal to local ones. Those that are gone here are removed there.
+func (s *Stack) Sync(ctx context.Context, container string, transfers []Transfer) error {
+	var present []Transfer
+	removal := []string{"rm", "-rf", "--"}
+	for _, transfer := range transfers {
+		if _, err := os.Lstat(transfer.Source); errors.Is(err, fs.ErrNotExist) {
+			removal = append(removal, transfer.Target)
+		} else {
+			present = append(present, transfer)
+		}
+	}
+	if len(present) < len(transfers) {
+		if exit, err := s.Engine.Exec(ctx, container, runners.Exec{Args: removal, User: "0"}); err != nil {
+			return err
+		} else if exit != 0 {
+			return fmt.Errorf("rm exited with status %d", exit)
+		}
+	}
+	if len(present) == 0 {
+		return nil
+	}
+	return s.unpack(ctx, container, "/", func(archive *tar.Writer) error {
+		for _, transfer := range present {
+			if err := packTransfer(archive, transfer); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func packTransfer(archive *tar.Writer, transfer Transfer) error {
+	info, err := os.Lstat(transfer.Source)
+	if err != nil {
+		return err
+	}
+	link, _ := os.Readlink(transfer.Source) // empty unless it is one
+	header, err := tar.FileInfoHeader(info, link)
+	if err != nil {
+		return err
+	}
+	header.Name, header.Uid, header.Gid, header.Uname, header.Gname = strings.TrimPrefix(transfer.Target, "/"), 0, 0, "", ""
+	if err := archive.WriteHeader(header); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	file, err := os.Open(transfer.Source)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.CopyN(archive, file, header.Size)
+	return err
+}

@@ -1,0 +1,218 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/stack"
+	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/spec"
+)
+
+// Sandbox is what is on record of a sandbox.
+type Sandbox struct {
+	ID string `json:"sandbox_id"`
+	// State is requested, provisioning, ready, active, expired, failed, destroying or destroyed.
+	State   string `json:"state"`
+	Profile string `json:"profile"`
+	Dir     string `json:"dir"`
+	Runner  string `json:"runner"`
+	Host    string `json:"host,omitempty"`
+	// Project is its Compose project name.
+	Project string            `json:"project"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	// Kept is set if it outlives the program that made it.
+	Kept      bool      `json:"kept"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+	ReadyAt   time.Time `json:"ready_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// Workspace is a path on its host, and Addresses maps its CUEBOX_ADDR_* variables to their values there.
+	Workspace string            `json:"workspace,omitempty"`
+	Addresses map[string]string `json:"addresses,omitempty"`
+	Logs      string            `json:"logs"`
+	// Patch holds the changes that were never applied, once the sandbox is destroyed.
+	Patch string `json:"patch,omitempty"`
+}
+
+func (e *Engine) describe(r state.Record) Sandbox {
+	if hasLapsed(r) && r.State != state.Destroying {
+		r.State = state.Expired
+	}
+	return Sandbox{
+		ID: r.ID, State: string(r.State), Profile: r.Profile, Dir: r.Dir, Runner: r.Runner, Host: r.Host,
+		Project: stack.ProjectName(r.ID), Labels: r.Labels, Kept: r.Kept,
+		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ReadyAt: r.ReadyAt, ExpiresAt: r.ExpiresAt,
+		Workspace: r.Workspace, Addresses: r.Addresses, Logs: e.store.Logs(r.ID), Patch: r.Patch,
+	}
+}
+
+func hasLapsed(r state.Record) bool {
+	return r.Kept && r.State != state.Destroyed && time.Now().After(r.ExpiresAt)
+}
+
+// Sandboxes returns the sandboxes that exist, oldest first, and with destroyed those
+// that did. It returns all that it could read even with an error, which names the others.
+func (e *Engine) Sandboxes(destroyed bool) ([]Sandbox, error) {
+	list := e.store.Live
+	if destroyed {
+		list = e.store.IDs
+	}
+	ids, err := list()
+	sandboxes := []Sandbox{}
+	for _, id := range ids {
+		switch record, readErr := e.store.Read(id); {
+		case errors.Is(readErr, state.ErrUnknown): // being made or forgotten just now
+		case readErr != nil:
+			err = errors.Join(err, readErr)
+		case destroyed || record.State != state.Destroyed:
+			sandboxes = append(sandboxes, e.describe(record))
+		}
+	}
+	slices.SortFunc(sandboxes, func(a, b Sandbox) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	return sandboxes, err
+}
+
+// Sandbox returns one sandbox. Here and in every other method, a prefix of the id is enough.
+func (e *Engine) Sandbox(id string) (Sandbox, error) {
+	id, err := e.store.Resolve(id)
+	if err != nil {
+		return Sandbox{}, err
+	}
+	record, err := e.store.Read(id)
+	return e.describe(record), err
+}
+
+// PlanOf returns the plan that a sandbox was made from.
+func (e *Engine) PlanOf(id string) (*plan.Plan, error) {
+	id, err := e.store.Resolve(id)
+	if err != nil {
+		return nil, err
+	}
+	return e.storedPlan(id)
+}
+
+// Extend adds to the time that a kept sandbox has left, within its max_ttl.
+func (e *Engine) Extend(ctx context.Context, id string, by time.Duration) (Sandbox, error) {
+	s, err := e.load(id, Options{})
+	if err != nil {
+		return Sandbox{}, err
+	}
+	err = s.update(ctx, func(r *state.Record) error {
+		if err := r.Require("be extended", state.Ready, state.Active, state.Failed); err != nil {
+			return err
+		} else if !r.Kept {
+			return inUse(r.ID)
+		}
+		if now := time.Now().UTC(); r.ExpiresAt.Before(now) {
+			r.ExpiresAt = now
+		}
+		if left := r.CreatedAt.Add(s.plan.MaxTTL).Sub(r.ExpiresAt); by > left {
+			return spec.Problems{{
+				Field:   "constraints.max_ttl",
+				Message: fmt.Sprintf("sandbox %s may live %s in all", r.ID, s.plan.MaxTTL),
+				Fix:     fmt.Sprintf("At most %s can be added.", max(0, left).Truncate(time.Second)),
+			}}
+		}
+		r.ExpiresAt = r.ExpiresAt.Add(by)
+		return nil
+	})
+	return e.describe(s.current()), err
+}
+
+// Down runs a kept sandbox's teardown steps and removes it. One that is gone already is no error.
+func (e *Engine) Down(ctx context.Context, id string, options Options) error {
+	id, err := e.store.Resolve(id)
+	if err != nil {
+		return err
+	}
+	s, err := e.salvage(id, options)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if err := s.own(ctx); err != nil {
+		return err
+	}
+	return s.dispose(ctx)
+}
+
+// salvage loads a sandbox that is to be removed, from whichever of its record and its plan can be read.
+func (e *Engine) salvage(id string, options Options) (*sandbox, error) {
+	record, err := e.store.Read(id)
+	p, planErr := e.storedPlan(id)
+	if _, damaged := errors.AsType[*state.DamagedError](err); damaged && planErr == nil {
+		record = state.Record{ID: id, State: state.Destroying, Profile: p.Profile, Dir: p.Dir, Runner: p.Runner.Name, Kept: true}
+		err = e.store.Replace(record)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if planErr != nil {
+		p = &plan.Plan{Profile: record.Profile, Dir: record.Dir, Runner: plan.Runner{Name: record.Runner}}
+	}
+	return e.revive(record, p, options), nil
+}
+
+// dispose removes a recorded sandbox that this process owns. An orphan's teardown
+// steps are left out: nobody waits for them, and its ports must soon be free.
+func (s *sandbox) dispose(ctx context.Context) error {
+	if s.record.State == state.Destroyed {
+		return nil
+	}
+	orderly := s.record.Kept && s.record.State != state.Destroying && includes(s.plan, plan.KindRemove)
+	if hasLapsed(s.record) && s.record.State != state.Destroying && s.record.State != state.Expired {
+		if err := s.move(ctx, state.Expired); err != nil {
+			return err
+		}
+	}
+	if err := s.reconnect(ctx); err != nil {
+		if s.stack != nil {
+			_ = s.stack.Host.Clear(ctx, s.id) // at least its processes
+		}
+		return s.unfinished(err)
+	}
+	if !orderly {
+		ctx, cancel := context.WithTimeout(ctx, removalTimeout)
+		defer cancel()
+		if err := s.move(ctx, state.Destroying); err != nil {
+			return err
+		}
+		return s.destroy(ctx)
+	}
+	s.stack.Adopt(ctx, s.recordedMembers())
+	return s.endOrderly(ctx)
+}
+
+// endOrderly runs the teardown stage by itself. It is no run, so it tells of no result.
+func (s *sandbox) endOrderly(ctx context.Context) error {
+	r := s.newRound(slices.DeleteFunc(slices.Clone(s.plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Teardown }))
+	r.tearDown(ctx, false)
+	var errs []error
+	for _, failure := range r.result.Failures {
+		errs = append(errs, &fault.Error{Failure: failure})
+	}
+	return errors.Join(errs...)
+}
+
+// recordedMembers returns what the plan starts.
+func (s *sandbox) recordedMembers() []stack.Recorded {
+	var members []stack.Recorded
+	for _, op := range s.plan.Operations {
+		if op.Start != nil {
+			members = append(members, stack.Recorded{Name: op.Name, Container: s.named(op.Start.Container)})
+		} else if op.Process != nil {
+			members = append(members, stack.Recorded{Name: op.Name})
+		}
+	}
+	return members
+}
+
+func inUse(id string) error {
+	return fmt.Errorf("sandbox %s is %w, which removes it when it ends or is interrupted", id, ErrInUse)
+}

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/spec"
+)
+
+// Plan observes the machine and plans a profile that is about to run. To get an
+// answer it may start Podman's service.
+func (e *Engine) Plan(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
+	return e.plan(ctx, profile, request, false)
+}
+
+// Preview is [Engine.Plan] for a plan that is only to be read: it starts and
+// creates nothing, and also names the links that leave the repository.
+func (e *Engine) Preview(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
+	p, err := e.plan(ctx, profile, request, true)
+	if err != nil {
+		return nil, err
+	}
+	links, err := workspace.OutsideLinks(ctx, workspaceOptions(p))
+	for _, link := range links {
+		p.Notes = append(p.Notes, plan.Note{Kind: plan.Outside, Subject: link.Path, Text: "a link to " + link.Target})
+	}
+	return p, err
+}
+
+// Check plans a profile without asking any runner, for the sake of its mistakes and warnings.
+func (e *Engine) Check(_ context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
+	return plan.New(profile, request, plan.Facts{})
+}
+
+func (e *Engine) plan(ctx context.Context, profile *spec.Profile, request plan.Request, passive bool) (*plan.Plan, error) {
+	facts, err := e.observe(ctx, profile, request, passive)
+	if err != nil {
+		return nil, err
+	}
+	p, err := plan.New(profile, request, facts)
+	if err != nil {
+		return nil, err
+	}
+	if err := workspace.Validate(ctx, workspaceOptions(p)); err != nil {
+		return nil, spec.Problems{{Pos: profile.Pos, Field: "workspace", Message: err.Error()}}
+	}
+	return p, nil
+}
+
+func (e *Engine) observe(ctx context.Context, profile *spec.Profile, request plan.Request, passive bool) (plan.Facts, error) {
+	candidates, err := plan.Candidates(profile, request)
+	if err != nil {
+		return plan.Facts{}, err
+	}
+	facts := plan.Facts{Reflinks: workspace.Reflinks(profile.Root, e.config.StateDir)}
+	for _, variable := range e.config.Environ {
+		name, _, _ := strings.Cut(variable, "=")
+		facts.CallerVariables = append(facts.CallerVariables, name)
+	}
+	for _, name := range candidates {
+		runner := e.observeRunner(ctx, Target{Runner: name, Passive: passive}, profile)
+		facts.Runners = append(facts.Runners, runner)
+		if plan.Unfit(profile, runner) == nil {
+			break
+		}
+	}
+	return facts, context.Cause(ctx)
+}
+
+func (e *Engine) observeRunner(ctx context.Context, target Target, profile *spec.Profile) plan.RunnerFacts {
+	facts := plan.RunnerFacts{Name: target.Runner}
+	host, err := e.host(ctx, target)
+	if err == nil {
+		facts.Host = host.Info()
+	}
+	if err == nil && (isEngine(target.Runner) || target.Runner != "local" && usesContainers(profile)) {
+		var containers runners.Containers
+		if containers, err = e.containers(ctx, host, target); err == nil {
+			facts.Engine = new(containers.Info())
+		}
+	}
+	if unavailable, ok := errors.AsType[*runners.UnavailableError](err); ok {
+		facts.Unavailable = unavailable
+	} else if err != nil {
+		facts.Unavailable = &runners.UnavailableError{Reason: err.Error()}
+	}
+	return facts
+}
+
+func isEngine(runner string) bool { return runner == "podman" || runner == "docker" }
+
+func usesContainers(profile *spec.Profile) bool {
+	steps := slices.Concat(profile.Provision.Steps, profile.Validate.Steps, profile.Teardown.Steps)
+	return profile.Provision.Compose != nil || slices.ContainsFunc(steps, func(step spec.Step) bool { return step.Image != "" })
+}
+
+// Examine tells whether a runner works here, and what it offers.
+func (e *Engine) Examine(ctx context.Context, target Target) plan.RunnerFacts {
+	return e.observeRunner(ctx, target, &spec.Profile{})
+}

@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
+	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/stack"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+// carryOut does what an operation says. It decides nothing: the plan has.
+func (r *round) carryOut(ctx context.Context, op plan.Operation, out *output, outcome *event.Outcome) error {
+	switch op.Kind {
+	case plan.KindWorkspace:
+		return r.createWorkspace(ctx)
+	case plan.KindPull:
+		return r.stack.Pull(ctx, expand(*op.Pull, r.symbols(inContainer)), func(p runners.Progress) {
+			r.emit(event.Progress{ID: op.ID, Text: p.Status, Done: p.Done, Total: p.Total})
+		})
+	case plan.KindBuild:
+		return r.build(ctx, op, out)
+	case plan.KindNetwork:
+		return r.stack.Network(ctx, expand(*op.Network, r.symbols(inContainer)))
+	case plan.KindVolume:
+		return r.stack.Volume(ctx, expand(*op.Volume, r.symbols(inContainer)))
+	case plan.KindCreate:
+		return r.create(ctx, *op.Create)
+	case plan.KindStart:
+		return r.start(ctx, op, out)
+	case plan.KindProcess:
+		return r.startProcess(ctx, op.Name, *op.Process)
+	case plan.KindReady:
+		return r.awaitReady(ctx, op)
+	case plan.KindStep:
+		return r.step(ctx, op, out, outcome)
+	case plan.KindArtifacts:
+		return r.collectArtifacts(ctx, op.Artifacts)
+	case plan.KindRemove:
+		return r.remove(ctx, *op.Remove, out)
+	}
+	return fmt.Errorf("this cuebox knows no operation of kind %q", op.Kind)
+}
+
+func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) error {
+	// The context is read here, and sent to the engine wherever that is.
+	symbols := s.symbols(inContainer)
+	if op.Build.Context == "" {
+		return s.stack.Build(ctx, expand(op.Build.Build, symbols), nil, log)
+	}
+	symbols[plan.WorkspaceDir] = s.workspace.Dir()
+	build := expand(*op.Build, symbols)
+	if err := s.pull(ctx); err != nil {
+		return err
+	}
+	files, err := dockerfile.Open(dockerfile.Source{
+		Dir: filepath.Clean(build.Context), Path: filepath.Clean(build.Dockerfile), Inline: build.Inline, Args: build.Args, Target: build.Target,
+	})
+	if err != nil {
+		return err
+	}
+	files.Rebase(func(ref string) string {
+		return cmp.Or(build.Aliases[ref], build.Aliases[strings.TrimSuffix(ref, ":latest")], build.Aliases[ref+":latest"], ref)
+	})
+	err = s.stack.Build(ctx, build.Build, files, log)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.builds[op.ID] = files
+	return err
+}
+
+func (s *sandbox) create(ctx context.Context, create plan.Create) error {
+	create, err := s.prepare(create)
+	if err != nil {
+		return err
+	}
+	if err := s.stack.Create(ctx, create); err != nil {
+		return s.explainMounts(create.Container, err)
+	}
+	if s.watched {
+		return s.syncInitially(ctx, create)
+	}
+	return nil
+}
+
+func (s *sandbox) start(ctx context.Context, op plan.Operation, log io.Writer) error {
+	start := expand(*op.Start, s.symbols(inContainer))
+	for i, before := range op.Start.Before {
+		var err error
+		if start.Before[i], err = s.prepare(before); err != nil {
+			return err
+		}
+	}
+	return s.stack.Start(ctx, op.Name, start, log)
+}
+
+func (s *sandbox) startProcess(ctx context.Context, name string, process plan.Process) error {
+	port := process.Port
+	if port == 0 {
+		// A process that is started again keeps its port, which containers may know.
+		port = s.processPort(name)
+	}
+	if port == 0 {
+		var err error
+		if port, err = s.stack.FreePort(ctx); err != nil {
+			return err
+		}
+	}
+	s.setProcessPort(name, port)
+	command := s.hostCommand(process.Command)
+	command.Env = mergeEnv(command.Env, []string{"PORT=" + strconv.Itoa(port)})
+	return s.stack.StartProcess(ctx, name, port, command)
+}
+
+func (s *sandbox) awaitReady(ctx context.Context, op plan.Operation) error {
+	check := stack.Check{Ready: expand(*op.Ready, s.symbols(inContainer)), Name: op.Name}
+	check.Waiting = func(text string) { s.emit(event.Progress{ID: op.ID, Text: s.mask.String(text)}) }
+	check.Run = func(ctx context.Context) (int, string, error) {
+		var tail fault.Tail
+		out := s.mask.Writer(&tail)
+		probe := plan.Step{Command: *op.Ready.Probe.Run, Container: op.Ready.Probe.RunIn}
+		if probe.Container == "" && op.Ready.Process != "" {
+			probe.Env = mergeEnv(probe.Env, []string{"PORT=" + strconv.Itoa(s.processPort(op.Ready.Process))})
+		}
+		exit, err := s.execute(ctx, probe, runners.Streams{Stdout: out, Stderr: out})
+		out.Close()
+		return exit, tail.String(), err
+	}
+	return s.stack.AwaitReady(ctx, check)
+}

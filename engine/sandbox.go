@@ -1,0 +1,241 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
+	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/mask"
+	"github.com/cuebox/cuebox/engine/internal/stack"
+	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/workspace"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+// sandbox is one sandbox in this process's hands: one that it is making, or one reopened from its record.
+type sandbox struct {
+	*Engine
+	id      string
+	plan    *plan.Plan
+	options Options
+	// watched is set in watch mode, where Compose's develop rules apply.
+	watched bool
+
+	secrets map[string]string
+	mask    *mask.Masker
+
+	// stack holds the host and the container engine too. It is nil until they are open.
+	stack *stack.Stack
+	// owner is nil unless this process has the right to change the sandbox.
+	owner  *state.Ownership
+	keeper *keeper
+	claims map[string]runners.Lock
+	// broke hears of a service or process that died.
+	broke chan *fault.Error
+
+	emitting sync.Mutex
+
+	mu        sync.Mutex
+	record    state.Record
+	workspace *workspace.Workspace
+	// builds holds the files of each build operation that has run.
+	builds map[string]*dockerfile.Context
+}
+
+func (e *Engine) newSandbox(id string, p *plan.Plan, options Options) *sandbox {
+	return &sandbox{
+		Engine: e, id: id, plan: p, options: options, mask: mask.New(nil),
+		claims: map[string]runners.Lock{}, broke: make(chan *fault.Error, 64), builds: map[string]*dockerfile.Context{},
+		record: state.Record{ID: id, Profile: p.Profile, Dir: p.Dir, Runner: p.Runner.Name, Labels: options.Labels},
+	}
+}
+
+// establish does all that must come before the sandbox's first resource: it waits
+// for its turn, writes the record, and starts the keeper.
+func (s *sandbox) establish(ctx context.Context) error {
+	if s.plan.Runner.Provisional {
+		return noRunner(s.plan.Runner)
+	}
+	if err := s.connect(ctx, needsEngine(s.plan)); err != nil {
+		return err
+	}
+	if s.stack.Engine != nil {
+		s.record.Endpoint = s.stack.Engine.Info().Endpoint
+	}
+	if err := s.takeClaims(ctx); err != nil {
+		return err
+	}
+	stored, err := json.Marshal(s.plan)
+	if err != nil {
+		return err
+	}
+	if s.owner, err = s.store.Create(ctx, s.record, stored); err != nil {
+		return fault.Newf("cannot record the sandbox: %v", err).Fixf("Set CUEBOX_STATE_DIR to a folder that you can write to.")
+	}
+	s.emit(event.Moved{Profile: s.plan.Profile, To: string(state.Requested)})
+	if s.keeper, err = s.startKeeper(); err != nil {
+		return err
+	}
+	return os.MkdirAll(s.scratch(), 0o700)
+}
+
+func noRunner(choice plan.Runner) error {
+	failure := fault.Newf("no runner is available")
+	for _, passed := range choice.Passed {
+		failure.With(passed.Name, passed.Reason+"\n"+passed.Fix)
+	}
+	return failure.Fixf("`cuebox doctor` tells which runners work here.")
+}
+
+// connect opens the sandbox's host and, if wanted, its container engine. If only
+// the engine fails, the sandbox is left with a stack that has none.
+func (s *sandbox) connect(ctx context.Context, wantEngine bool) error {
+	target := Target{Runner: s.record.Runner, Endpoint: s.record.Endpoint}
+	host, err := s.host(ctx, target)
+	if err != nil {
+		return err
+	}
+	config := stack.Config{Sandbox: s.id, Host: host, Pending: s.store.Pending(s.id), Scratch: s.scratch(), Mask: s.mask}
+	config.Broke = func(failure *fault.Error) {
+		select {
+		case s.broke <- failure:
+		default: // enough has been heard
+		}
+	}
+	if wantEngine {
+		var containers runners.Containers
+		if containers, err = s.containers(ctx, host, target); err == nil {
+			config.Engine = containers
+		}
+	}
+	s.stack = stack.New(ctx, config)
+	return err
+}
+
+// load returns a recorded sandbox, not yet connected to its runner.
+func (e *Engine) load(prefix string, options Options) (*sandbox, error) {
+	id, err := e.store.Resolve(prefix)
+	if err != nil {
+		return nil, err
+	}
+	record, err := e.store.Read(id)
+	if err != nil {
+		return nil, err
+	}
+	p, err := e.storedPlan(id)
+	if err != nil {
+		return nil, err
+	}
+	return e.revive(record, p, options), nil
+}
+
+func (e *Engine) storedPlan(id string) (*plan.Plan, error) {
+	stored, err := e.store.ReadPlan(id)
+	if err != nil {
+		return nil, err
+	}
+	return plan.Decode(stored)
+}
+
+func (e *Engine) revive(record state.Record, p *plan.Plan, options Options) *sandbox {
+	s := e.newSandbox(record.ID, p, options)
+	s.record = record
+	// A secret that today's caller lacks is left out; whoever needs it says so.
+	_ = s.readSecrets()
+	if opened, err := e.workspaces.Open(record.ID); err == nil {
+		s.workspace = opened
+	}
+	return s
+}
+
+func (s *sandbox) reconnect(ctx context.Context) error {
+	return s.connect(ctx, s.record.Endpoint != "" || needsEngine(s.plan))
+}
+
+func needsEngine(p *plan.Plan) bool {
+	return includes(p, plan.KindCreate, plan.KindPull, plan.KindBuild)
+}
+
+// close lets go of the sandbox, whatever has become of it.
+func (s *sandbox) close() {
+	if s.stack != nil {
+		s.stack.Close()
+	}
+	record := s.current()
+	s.keeper.release(record.Kept || record.State == state.Destroyed)
+	s.releaseLocks(func(string) bool { return true })
+	if s.owner != nil && record.State == state.Destroyed {
+		s.owner.Retire()
+	} else if s.owner != nil {
+		s.owner.Release()
+	}
+}
+
+func (s *sandbox) scratch() string { return s.store.Path(s.id, "scratch") }
+
+func includes(p *plan.Plan, kinds ...plan.Kind) bool {
+	return slices.ContainsFunc(p.Operations, func(op plan.Operation) bool { return slices.Contains(kinds, op.Kind) })
+}
+
+func (s *sandbox) current() state.Record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.record
+}
+
+// update changes the stored record, adding what this process has learnt, and tells of a new state.
+func (s *sandbox) update(ctx context.Context, change func(*state.Record) error) error {
+	known := s.current()
+	var from state.State
+	record, err := s.store.Update(context.WithoutCancel(ctx), s.id, func(r *state.Record) error {
+		from = r.State
+		if s.owner != nil {
+			r.Workspace, r.Addresses = known.Workspace, known.Addresses
+		}
+		return change(r)
+	})
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.record = record
+	s.mu.Unlock()
+	if record.State != from {
+		s.emit(event.Moved{Profile: record.Profile, From: string(from), To: string(record.State)})
+	}
+	return nil
+}
+
+func (s *sandbox) move(ctx context.Context, to state.State) error {
+	return s.update(ctx, func(r *state.Record) error {
+		if to == state.Ready && r.ReadyAt.IsZero() {
+			r.ReadyAt = time.Now().UTC()
+		}
+		return r.MoveTo(to)
+	})
+}
+
+// own takes a recorded sandbox. It outwaits a removal, but not a run.
+func (s *sandbox) own(ctx context.Context) error {
+	for deadline := time.Now().Add(removalTimeout); ; {
+		owner, err := s.store.Own(ctx, s.id, time.Second)
+		if record, readErr := s.store.Read(s.id); readErr == nil {
+			s.record = record
+		}
+		busy := s.record.Kept || s.record.State == state.Destroying
+		if !errors.Is(err, state.ErrOwned) {
+			s.owner = owner
+			return err
+		} else if !busy || time.Now().After(deadline) {
+			return inUse(s.id)
+		}
+	}
+}

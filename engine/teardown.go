@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/graph"
+	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/plan"
+)
+
+// Each part of teardown has a deadline of its own, so that one that hangs cannot cost the next its turn.
+const (
+	teardownStepsTimeout = 10 * time.Minute
+	evidenceTimeout      = 5 * time.Minute
+	removalTimeout       = 5 * time.Minute
+)
+
+// tearDown saves the evidence, and removes the sandbox or keeps it. It goes on when ctx has ended.
+func (r *round) tearDown(ctx context.Context, keep bool) {
+	ctx = context.WithoutCancel(ctx)
+	r.skipRest("the sandbox was not provided", plan.Provision, plan.Validate)
+	if r.verdict() == event.Error && r.current().State != state.Failed {
+		r.enter(ctx, state.Failed)
+	}
+	if !keep {
+		limit := min(r.plan.Timeout, teardownStepsTimeout)
+		steps, cancel := context.WithTimeoutCause(ctx, limit, &timeoutError{limit, "the limit on teardown steps"})
+		r.walk(steps, nil, plan.Teardown)
+		cancel()
+	}
+	r.performKind(ctx, plan.KindArtifacts, evidenceTimeout)
+	r.saveServiceLogs(ctx)
+	if r.options.Apply && passed(r) && !r.applyAfterRun(ctx) {
+		keep = true // the changes must not be lost with the sandbox
+	}
+	if keep && r.keep(ctx) {
+		r.skipRest("the sandbox is kept", plan.Teardown)
+		return
+	}
+	r.performKind(ctx, plan.KindRemove, removalTimeout)
+}
+
+func (r *round) performKind(ctx context.Context, kind plan.Kind, limit time.Duration) {
+	if i := slices.IndexFunc(r.operations, func(op plan.Operation) bool { return op.Kind == kind }); i >= 0 {
+		if remove := r.operations[i].Remove; remove != nil {
+			limit += remove.Grace
+		}
+		ctx, cancel := context.WithTimeoutCause(ctx, limit, &timeoutError{limit, "the limit on teardown"})
+		defer cancel()
+		r.perform(ctx, i)
+	}
+}
+
+func (r *round) keep(ctx context.Context) bool {
+	err := r.update(ctx, func(record *state.Record) error {
+		record.Kept, record.ExpiresAt = true, time.Now().UTC().Add(r.plan.TTL)
+		return nil
+	})
+	if err != nil {
+		r.abandon(ctx, err)
+		return false
+	}
+	r.result.KeptUntil = r.current().ExpiresAt
+	return true
+}
+
+// saveServiceLogs writes the whole output of every service and process to the logs.
+func (r *round) saveServiceLogs(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
+	defer cancel()
+	members := r.stack.Members()
+	r.result.Services = make([]event.Service, len(members))
+	var saves errgroup.Group
+	saves.SetLimit(16)
+	for i, member := range members {
+		path := r.store.Logs(r.id, "services", member.Name+".log")
+		r.result.Services[i] = event.Service{Name: member.Name, Restarts: member.Restarts, Addresses: r.addressesOf(member.Name), Log: path}
+		saves.Go(func() error {
+			log, err := createFile(path)
+			if err != nil {
+				return err
+			}
+			return errors.Join(member.CopyOutput(ctx, log, false), log.Close())
+		})
+	}
+	if err := saves.Wait(); err != nil {
+		r.warn("the services' logs are incomplete: " + err.Error())
+	}
+}
+
+func (s *sandbox) addressesOf(owner string) []string {
+	var addresses []string
+	for _, address := range s.plan.Addresses {
+		if value, ok := s.current().Addresses[address.Variable]; ok && address.Owner == owner {
+			addresses = append(addresses, address.Variable+"="+value)
+		}
+	}
+	return addresses
+}
+
+func (r *round) remove(ctx context.Context, remove plan.Remove, log io.Writer) error {
+	if err := r.move(ctx, state.Destroying); err != nil {
+		r.warn(err.Error()) // a full disk must not keep containers alive
+	}
+	hasHooks := slices.ContainsFunc(r.plan.Operations, func(op plan.Operation) bool { return op.Start != nil && len(op.Start.PreStop) > 0 })
+	if r.stack.Engine != nil && (remove.Grace > 0 || hasHooks) {
+		r.stopServices(ctx, remove.Grace, log)
+		r.saveServiceLogs(ctx) // again, for their last words
+	}
+	return r.destroy(ctx)
+}
+
+// stopServices stops each container once all that depend on it have stopped.
+func (r *round) stopServices(ctx context.Context, grace time.Duration, log io.Writer) {
+	operations := r.plan.Operations
+	dependants := map[string][]string{}
+	for _, op := range operations {
+		for _, id := range slices.Concat(op.Needs, op.After) {
+			dependants[id] = append(dependants[id], op.ID)
+		}
+	}
+	nodes := make([]graph.Node, len(operations))
+	for i, op := range operations {
+		nodes[i] = graph.Node{ID: op.ID, After: dependants[op.ID]}
+	}
+	stop := func(ctx context.Context, i int) bool {
+		if op := operations[i]; op.Start != nil {
+			if err := r.stack.Stop(ctx, op.Name, expand(*op.Start, r.symbols(inContainer)), grace, log); err != nil {
+				r.warn(err.Error())
+			}
+		}
+		return true
+	}
+	graph.Walk{Limit: 1, Run: stop, Skip: func(int, string) {}}.Over(ctx, nodes)
+}
