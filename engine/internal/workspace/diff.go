@@ -120,9 +120,9 @@ func (c *comparison) changesSince(ctx context.Context, earlier *application) (*C
 		deltas[rel] = delta{rel, rel, c.base.file(rel), now}
 	}
 	if earlier != nil {
-		for rel, taken := range earlier.Taken {
-			rel := string(rel)
-			deltas[rel] = delta{rel, rel, taken, c.tree.file(rel)}
+		for _, taken := range earlier.Taken {
+			rel := string(taken.Path)
+			deltas[rel] = delta{rel, rel, taken.Version, c.tree.file(rel)}
 		}
 	}
 	maps.DeleteFunc(deltas, func(_ string, d delta) bool { return same(d.before, d.after) })

@@ -10,6 +10,7 @@ import (
 
 // Foreign lists, from Dir, the topmost folders of other users that this one cannot read or write,
 // and the files of theirs that it cannot read. Collect, Diff and Rollback would fail on them.
+// What this user owns and cannot read, it makes readable on the way.
 func (w *Workspace) Foreign() ([]string, error) {
 	if w.record.Strategy == None {
 		return nil, nil // What lies in the user's own checkout is not ours to reclaim.

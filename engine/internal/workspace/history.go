@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,16 +34,24 @@ func (p *storedPath) UnmarshalText(text []byte) error {
 // application is what one apply did. The contents lie beside it, named by digest.
 type application struct {
 	Format int `json:"format"`
-	// Taken is all that the sandbox had changed by then.
-	Taken  map[storedPath]*version `json:"taken"`
-	Edits  []edit                  `json:"edits,omitempty"`
-	Branch string                  `json:"branch,omitempty"`
-	Commit string                  `json:"commit,omitempty"`
+	// Taken is how each file that the sandbox had changed looked by then.
+	Taken  []takenFile `json:"taken"`
+	Edits  []edit      `json:"edits,omitempty"`
+	Branch string      `json:"branch,omitempty"`
+	Commit string      `json:"commit,omitempty"`
+}
+
+type takenFile struct {
+	Path    storedPath `json:"path"`
+	Version *version   `json:"version"`
 }
 
 // contents returns the versions whose content has to be kept.
 func (a *application) contents() []*version {
-	versions := slices.Collect(maps.Values(a.Taken))
+	var versions []*version
+	for _, taken := range a.Taken {
+		versions = append(versions, taken.Version)
+	}
 	for _, e := range a.Edits {
 		versions = append(versions, e.Before)
 	}
@@ -91,9 +98,9 @@ func (w *Workspace) history() (history, error) {
 
 // remember stores the nth apply. It counts only once the record says so.
 func (w *Workspace) remember(n int, c *comparison, a application) error {
-	a.Format, a.Taken = applicationFormat, map[storedPath]*version{}
+	a.Format = applicationFormat
 	for rel, v := range c.changed {
-		a.Taken[storedPath(rel)] = v
+		a.Taken = append(a.Taken, takenFile{storedPath(rel), v})
 	}
 	dir := w.applicationDir(n)
 	if err := errors.Join(mirror.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {

@@ -11,7 +11,7 @@ import (
 type merger struct {
 	*layout
 	sandbox *comparison
-	moved   map[string]string // where the user has moved files that the sandbox edited
+	moved   map[string]string // where the user has moved files that the sandbox changed
 }
 
 func (m *merger) mergeAll(ctx context.Context, deltas []delta) error {
@@ -26,13 +26,13 @@ func (m *merger) mergeAll(ctx context.Context, deltas []delta) error {
 	return nil
 }
 
-// findMoved looks for the user's own renames. That takes a walk, so it waits until an edited file is missing.
+// findMoved looks for the user's own renames. That takes a walk, so it waits until a changed file is missing.
 func (m *merger) findMoved(ctx context.Context, deltas []delta) error {
 	var candidates []delta
 	inSandbox := map[string]bool{}
 	for _, d := range deltas {
 		inSandbox[d.to] = true
-		if d.from == d.to && d.before.isFile() && d.after.isFile() && m.checkout.stat(d.from) == nil {
+		if d.from == d.to && d.before.isFile() && m.checkout.stat(d.from) == nil {
 			candidates = append(candidates, delta{d.from, d.from, d.before, nil})
 		}
 	}
@@ -60,10 +60,16 @@ func (m *merger) merge(d delta) error {
 	if d.from != d.to {
 		return m.mergeRename(d)
 	}
-	if moved, ok := m.moved[d.from]; ok {
+	moved, ok := m.moved[d.from]
+	switch {
+	case !ok:
+		return m.mergeAt(d.to, d.before, d.after)
+	case d.after != nil:
 		return m.mergeAt(moved, d.before, d.after)
+	case m.clash(moved): // The sandbox deleted what the user moved.
+		m.want[moved] = nil
 	}
-	return m.mergeAt(d.to, d.before, d.after)
+	return nil
 }
 
 func (m *merger) mergeAt(rel string, base, theirs *version) error {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -23,9 +24,11 @@ func (w *writer) put(from, to *os.Root, name string, want, have fs.FileInfo, inP
 	defer in.Close()
 
 	// A file with a second name may be someone else's under that name.
-	if inPlace && have != nil && have.Mode().IsRegular() && linkCount(have) == 1 && to.Chmod(name, have.Mode()|0o200) == nil {
+	inPlace = inPlace && have != nil && have.Mode().IsRegular() && linkCount(have) == 1 && to.Chmod(name, have.Mode()|0o200) == nil
+	if inPlace {
 		err = fill(to, name, os.O_TRUNC, in, want.Mode())
-	} else {
+	}
+	if !inPlace || errors.Is(err, syscall.ETXTBSY) { // A running program can only be replaced.
 		if have != nil {
 			if err := Remove(to, name); err != nil {
 				return err

@@ -142,6 +142,9 @@ func (f *follower) entry(ctx context.Context, p place, rel string, route []strin
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // It was deleted meanwhile, which is a change of its own.
 	}
+	if errors.Is(err, fs.ErrPermission) && len(p.to) == 0 {
+		return nil // With no copy to make, what cannot be read is merely not watched.
+	}
 	return at(rel, err)
 }
 

@@ -1,0 +1,92 @@
+//go:build unix
+
+package workspace
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"gotest.tools/v3/assert"
+)
+
+func synced(t testingT, w *Workspace, paths ...string) string {
+	t.Helper()
+	changed, err := w.Sync(t.Context(), paths)
+	assert.NilError(t, err)
+	return strings.Join(changed, " ")
+}
+
+func TestSyncReportsRealChanges(t *testing.T) {
+	for _, strategy := range []string{CopyOnWrite, GitWorktree, None} {
+		t.Run(strategy, func(t *testing.T) {
+			p := newRepository(t, files{"a": "1", "same": "1", "mode": "1", "dir/b": "1", "dir/c": "1", "swap": "1"})
+			w := p.create("box", Options{Strategy: strategy, Watch: true, Track: true, Exclude: []string{"*.tmp"}})
+			inodes := func() [2]uint64 { return [2]uint64{stampOf(t, w.Dir(), "a").Inode, stampOf(t, w.Dir(), "dir").Inode} }
+			before := inodes()
+			assert.NilError(t, os.WriteFile(p.source+"/a", []byte("2"), 0o644))
+			files{"same": "1", "mode": "#!1", "dir/b": gone, "dir/new/d": "2", "swap": gone, "swap/e": "2", "x.tmp": ""}.write(t, p.source)
+
+			assert.Equal(t, synced(t, w, "same", "x.tmp", "never/there"), "")
+			assert.Equal(t, synced(t, w, "dir/new/d", "a", "a"), "a dir/new/d")
+			assert.Equal(t, synced(t, w, "dir"), "dir/b")
+			assert.Equal(t, synced(t, w), "mode swap swap/e")
+			assert.Equal(t, synced(t, w), "")
+			assert.Equal(t, inodes(), before)
+			if strategy != None {
+				holds(t, w.Dir(), files{"a": "2", "same": "1", "mode": "#!1", "dir/c": "1", "dir/new/d": "2", "swap/e": "2"})
+				assert.Equal(t, summary(t, w.Diff), "")
+			}
+		})
+	}
+}
+
+func TestSyncAmongWhatStepsWrote(t *testing.T) {
+	p := newProject(t, files{"dir/a": "1", "formatted": "1", "linked/b": "1", "hard": "1", "../outside/b": "safe", "../outside/hard": "safe"})
+	outside := p.source + "/../outside"
+	w := p.create("box", Options{Watch: true})
+	files{"dir/output": "step", "formatted": "step", "linked": "-> " + outside, "hard": gone}.write(t, w.Dir())
+	assert.NilError(t, os.Link(outside+"/hard", w.Dir()+"/hard"))
+	files{"dir": gone, "formatted": "1", "linked/b": "2", "hard": "2"}.write(t, p.source)
+
+	assert.Equal(t, synced(t, w), "dir/a hard linked/b")
+	holds(t, w.Dir(), files{"dir/output": "step", "formatted": "step", "linked/b": "2", "hard": "2"})
+	holds(t, outside, files{"b": "safe", "hard": "safe"})
+	_, err := w.Sync(t.Context(), []string{"../outside"})
+	assert.ErrorContains(t, err, "not inside the repository")
+}
+
+type shouter struct {
+	bytes.Buffer
+	out io.Writer
+}
+
+func (s *shouter) Close() error {
+	_, err := s.out.Write(bytes.ToUpper(s.Bytes()))
+	return err
+}
+
+func TestCollect(t *testing.T) {
+	p := newProject(t, files{"../outside/secret.xml": "no"})
+	outside := p.source + "/../outside"
+	w := p.create("box", Options{})
+	files{
+		"reports/a.txt": "a", "reports/deep/b": "b", "reports/loop": "-> .", "reports/alias": "-> ../other", "other": "c",
+		"reports/out": "-> " + outside, "reports/leak": "-> " + outside + "/secret.xml", "reports/up": "-> ../../workspace.json",
+		"src/x/junit.xml": "d", "src/main.go": "no", "escape": "-> " + outside, "latest": "-> " + w.Dir() + "/src/x",
+	}.write(t, w.Dir())
+	assert.NilError(t, syscall.Mkfifo(w.Dir()+"/reports/fifo", 0o644))
+
+	dest := tempDir(t)
+	count, err := w.Collect([]string{"reports", "**/*.xml", "escape/*", "latest/*.xml", "absent/**"}, dest,
+		func(out io.Writer) io.WriteCloser { return &shouter{out: out} })
+	assert.NilError(t, err)
+	assert.Equal(t, count, 5)
+	holds(t, dest, files{"reports/a.txt": "A", "reports/deep/b": "B", "reports/alias": "C", "src/x/junit.xml": "D", "latest/junit.xml": "D"})
+
+	_, err = w.Collect([]string{"../*"}, dest, nil)
+	assert.ErrorContains(t, err, "not inside the repository")
+}
