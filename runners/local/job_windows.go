@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/cuebox/cuebox/runners/internal/proctree"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 )
 
 // spawn starts the process suspended, so that it is in its job before it can have a child.
-func spawn(t *tree, terminal bool, cmd exec.Cmd) (*exec.Cmd, error) {
+func spawn(t *proctree.Tree, terminal bool, cmd exec.Cmd) (*exec.Cmd, error) {
 	line, err := batchLine(cmd.Path, cmd.Args[1:])
 	if err != nil {
 		return nil, err
@@ -29,7 +31,7 @@ func spawn(t *tree, terminal bool, cmd exec.Cmd) (*exec.Cmd, error) {
 		cmd.SysProcAttr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP // Ctrl-C is for cuebox alone.
 	}
 	// The handle stays open while this program lives: a job loses its name with its last handle.
-	job, err := t.job()
+	job, err := openJob(*t)
 	if err != nil {
 		return nil, err
 	}
@@ -49,8 +51,8 @@ func spawn(t *tree, terminal bool, cmd exec.Cmd) (*exec.Cmd, error) {
 	return &cmd, nil
 }
 
-// job opens the tree's job object, or makes an empty one if there is none.
-func (t tree) job() (windows.Handle, error) {
+// openJob opens the tree's job object, or makes an empty one if there is none.
+func openJob(t proctree.Tree) (windows.Handle, error) {
 	return windows.CreateJobObject(nil, windows.StringToUTF16Ptr(`Global\cuebox-`+t.Token.String()))
 }
 
@@ -71,14 +73,14 @@ func enlist(job, process windows.Handle) error {
 }
 
 // seenNow has nothing to add: a job needs no times to know its processes.
-func (t tree) seenNow() tree { return t }
+func seenNow(t proctree.Tree) proctree.Tree { return t }
 
-func killTrees(ctx context.Context, trees []tree) error {
+func killTrees(ctx context.Context, trees []proctree.Tree) error {
 	ctx, cancel := context.WithTimeout(ctx, killPatience)
 	defer cancel()
 	var failures []error
 	for _, t := range trees {
-		if err := t.kill(ctx); err != nil {
+		if err := killJob(ctx, t); err != nil {
 			failures = append(failures, fmt.Errorf("kill process %d: %w", t.PID, err))
 		}
 	}
@@ -93,8 +95,8 @@ type jobAccounting struct {
 	_      uint32
 }
 
-func (t tree) kill(ctx context.Context) error {
-	job, err := t.job()
+func killJob(ctx context.Context, t proctree.Tree) error {
+	job, err := openJob(t)
 	if err != nil {
 		return err
 	}

@@ -10,33 +10,24 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
+	"github.com/cuebox/cuebox/runners/internal/proctree"
 )
 
 const ledgerFormat = 1
 
-// tree is what is known of a started process: enough for any program to find its descendants.
-type tree struct {
-	Format int            `json:"format"`
-	Token  hostwide.Token `json:"token"`
-	// Boot names the span in which PID, Born and Seen have a meaning.
-	Boot string `json:"boot,omitempty"`
-	PID  int    `json:"pid,omitempty"`
-	// Born and Seen are when the process started and when it was last known
-	// to exist, by the clock of the system's process table.
-	Born time.Duration `json:"born,omitempty"`
-	Seen time.Duration `json:"seen,omitempty"`
+type ledgerLine struct {
+	Format int `json:"format"`
+	proctree.Tree
 }
 
 // ledger is the path of a sandbox's list of trees. Lines are only ever appended, so several
 // programs can write at once; a later line about a tree replaces the earlier ones.
 type ledger string
 
-func (l ledger) add(t tree) error {
-	t.Format = ledgerFormat
-	line, err := json.Marshal(t)
+func (l ledger) add(t proctree.Tree) error {
+	line, err := json.Marshal(ledgerLine{ledgerFormat, t})
 	if err != nil {
 		return err
 	}
@@ -47,9 +38,8 @@ func (l ledger) add(t tree) error {
 }
 
 // update never brings back a ledger that Clear removed. It may fail: the token alone finds most of a tree.
-func (l ledger) update(t tree) {
-	t.Format = ledgerFormat
-	if line, err := json.Marshal(t); err == nil {
+func (l ledger) update(t proctree.Tree) {
+	if line, err := json.Marshal(ledgerLine{ledgerFormat, t}); err == nil {
 		_ = l.write(0, line)
 	}
 }
@@ -64,23 +54,23 @@ func (l ledger) write(flag int, line []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-func (l ledger) read() ([]tree, error) {
+func (l ledger) read() ([]proctree.Tree, error) {
 	data, err := os.ReadFile(string(l))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	trees := map[hostwide.Token]tree{}
+	trees := map[hostwide.Token]proctree.Tree{}
 	for line := range bytes.Lines(data) {
-		var t tree
+		var t ledgerLine
 		if json.Unmarshal(line, &t) != nil || t.Token == 0 {
 			continue
 		}
 		if t.Format != ledgerFormat {
 			return nil, fmt.Errorf("%s has format %d: remove the sandbox with the cuebox that made it", l, t.Format)
 		}
-		trees[t.Token] = t
+		trees[t.Token] = t.Tree
 	}
 	return slices.Collect(maps.Values(trees)), nil
 }

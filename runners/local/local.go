@@ -11,6 +11,7 @@ import (
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
+	"github.com/cuebox/cuebox/runners/internal/shellenv"
 )
 
 type host struct {
@@ -18,15 +19,15 @@ type host struct {
 	info     runners.HostInfo
 }
 
-// Open returns this machine as a host. environ is the caller's environment. Nothing is
+// Open returns this machine as a host. env is the caller's environment. Nothing is
 // created under stateDir until a process starts.
-func Open(stateDir string, environ []string) (runners.Host, error) {
+func Open(stateDir string, env []string) (runners.Host, error) {
 	stateDir, err := filepath.Abs(stateDir)
 	if err != nil {
 		return nil, fmt.Errorf("find the state folder: %w", err)
 	}
-	info := runners.HostInfo{OS: runtime.GOOS, Env: baseEnv(environ), UID: os.Getuid(), GID: os.Getgid()}
-	info.Sh, info.Bash, info.PowerShell = findShells(environ)
+	info := runners.HostInfo{OS: runtime.GOOS, Env: shellenv.Base(env), UID: os.Getuid(), GID: os.Getgid()}
+	info.Sh, info.Bash, info.PowerShell = findShells(env)
 	return &host{stateDir: stateDir, info: info}, nil
 }
 
@@ -56,10 +57,8 @@ func (h *host) Clear(ctx context.Context, sandbox string) error {
 	if err != nil {
 		return err
 	}
-	if len(trees) > 0 {
-		if err := killTrees(ctx, trees); err != nil {
-			return err
-		}
+	if err := killTrees(ctx, trees); err != nil {
+		return err
 	}
 	return ledger.remove()
 }

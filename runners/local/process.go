@@ -12,10 +12,12 @@ import (
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
+	"github.com/cuebox/cuebox/runners/internal/proctree"
+	"github.com/cuebox/cuebox/runners/internal/shellenv"
 )
 
 type process struct {
-	tree   tree
+	tree   proctree.Tree
 	done   chan struct{}
 	status int
 	err    error
@@ -31,12 +33,12 @@ func (h *host) Start(ctx context.Context, command runners.Command) (runners.Proc
 	if info, err := os.Stat(cmp.Or(command.Dir, ".")); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("cannot start in %s: there is no such folder", command.Dir)
 	}
-	path, err := lookPath(command.Args[0], command.Dir, command.Env)
+	path, err := shellenv.LookPath(command.Args[0], command.Dir, command.Env)
 	if err != nil {
 		return neverRan(command, err)
 	}
 	ledger := h.ledger(command.Sandbox)
-	p := &process{tree: tree{Token: hostwide.NewToken()}, done: make(chan struct{})}
+	p := &process{tree: proctree.Tree{Token: hostwide.NewToken()}, done: make(chan struct{})}
 	if err := ledger.add(p.tree); err != nil {
 		return nil, fmt.Errorf("record the process: %w", err)
 	}
@@ -62,7 +64,7 @@ func (h *host) Start(ctx context.Context, command runners.Command) (runners.Proc
 func (p *process) reap(cmd *exec.Cmd, wires *wiring, ledger ledger) {
 	defer close(p.done)
 	err := cmd.Wait()
-	ledger.update(p.tree.seenNow())
+	ledger.update(seenNow(p.tree))
 	wires.finish()
 	if cmd.ProcessState == nil {
 		p.err = err
@@ -77,7 +79,7 @@ func (p *process) Wait() (int, error) {
 }
 
 func (p *process) Kill(ctx context.Context) error {
-	return killTrees(ctx, []tree{p.tree})
+	return killTrees(ctx, []proctree.Tree{p.tree})
 }
 
 // refused is a program that could not be run. Its value is the status that a shell gives.

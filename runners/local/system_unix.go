@@ -5,41 +5,24 @@ package local
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"net"
 	"os"
 	"os/exec"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/cuebox/cuebox/runners/internal/proctree"
+	"github.com/cuebox/cuebox/runners/internal/shellenv"
 )
 
-const (
-	baseVariables = "PATH HOME USER LANG TERM TMPDIR TMP TEMP"
-	defaultPath   = "/usr/local/bin:/usr/bin:/bin"
-	errBadFormat  = syscall.ENOEXEC
-)
-
-func sameVariable(a, b string) bool { return a == b }
+const errBadFormat = syscall.ENOEXEC
 
 func findShells(env []string) (sh, bash, powerShell string) {
-	return firstProgram(env, "/bin/sh", "sh"), firstProgram(env, "bash", "/bin/bash"), firstProgram(env, "pwsh")
-}
-
-func executable(path string, _ []string) (string, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "", exec.ErrNotFound
-	}
-	if info.IsDir() || unix.Access(path, unix.X_OK) != nil {
-		return "", fs.ErrPermission
-	}
-	return path, nil
+	return shellenv.FirstProgram(env, "/bin/sh", "sh"), shellenv.FirstProgram(env, "bash", "/bin/bash"), shellenv.FirstProgram(env, "pwsh")
 }
 
 // spawn starts the process in a session of its own, and completes t.
-func spawn(t *tree, terminal bool, template exec.Cmd) (*exec.Cmd, error) {
+func spawn(t *proctree.Tree, terminal bool, template exec.Cmd) (*exec.Cmd, error) {
 	template.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: terminal}
 	for attempt := 0; ; attempt++ {
 		cmd := template
@@ -64,7 +47,7 @@ func spawn(t *tree, terminal bool, template exec.Cmd) (*exec.Cmd, error) {
 	}
 }
 
-func (t tree) seenNow() tree {
+func seenNow(t proctree.Tree) proctree.Tree {
 	t.Seen = tableClock()
 	return t
 }

@@ -1,61 +1,36 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/Microsoft/go-winio"
 	"golang.org/x/sys/windows"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/shellenv"
 )
 
-const (
-	baseVariables = "PATH PATHEXT HOME USER LANG TERM TMPDIR TMP TEMP USERNAME USERPROFILE HOMEDRIVE HOMEPATH " +
-		"APPDATA LOCALAPPDATA ProgramData ProgramFiles ProgramFiles(x86) ProgramW6432 " +
-		"SystemRoot SystemDrive windir ComSpec OS PROCESSOR_ARCHITECTURE NUMBER_OF_PROCESSORS"
-	defaultPath  = ""
-	errBadFormat = windows.ERROR_BAD_EXE_FORMAT
-)
-
-func sameVariable(a, b string) bool { return strings.EqualFold(a, b) }
+const errBadFormat = windows.ERROR_BAD_EXE_FORMAT
 
 // findShells takes bash only from beside sh: the bash.exe on PATH is usually WSL's launcher.
 func findShells(env []string) (sh, bash, powerShell string) {
 	var candidates []string
-	if git := firstProgram(env, "git"); git != "" {
+	if git := shellenv.FirstProgram(env, "git"); git != "" {
 		candidates = append(candidates, filepath.Join(git, `..\..\bin\sh.exe`))
 	}
 	candidates = append(candidates, "sh")
-	if programs, ok := lookupEnv(env, "ProgramFiles"); ok {
+	if programs, ok := shellenv.Lookup(env, "ProgramFiles"); ok {
 		candidates = append(candidates, filepath.Join(programs, `Git\bin\sh.exe`))
 	}
-	if sh = firstProgram(env, candidates...); sh != "" {
-		bash = firstProgram(env, filepath.Join(filepath.Dir(sh), "bash.exe"))
+	if sh = shellenv.FirstProgram(env, candidates...); sh != "" {
+		bash = shellenv.FirstProgram(env, filepath.Join(filepath.Dir(sh), "bash.exe"))
 	}
-	return sh, bash, firstProgram(env, "pwsh", "powershell")
-}
-
-func executable(path string, env []string) (string, error) {
-	listed, _ := lookupEnv(env, "PATHEXT")
-	extensions := filepath.SplitList(strings.ToLower(cmp.Or(listed, ".com;.exe;.bat;.cmd")))
-	extensions = slices.DeleteFunc(extensions, func(extension string) bool { return extension == "" })
-	if filepath.Ext(path) != "" {
-		extensions = slices.Insert(extensions, 0, "")
-	}
-	for _, extension := range extensions {
-		if info, err := os.Stat(path + extension); err == nil && !info.IsDir() {
-			return path + extension, nil
-		}
-	}
-	return "", exec.ErrNotFound
+	return sh, bash, shellenv.FirstProgram(env, "pwsh", "powershell")
 }
 
 // batchLine returns the command line for a batch file, or "" for any other program.

@@ -6,18 +6,20 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
+	"github.com/cuebox/cuebox/runners/internal/proctree"
 )
 
 // zombie is SZOMB of sys/proc.h.
 const zombie = 5
 
-func processTable() ([]entry, error) {
+func listProcesses() ([]proctree.Process, error) {
 	processes, err := unix.SysctlKinfoProcSlice("kern.proc.all")
-	var table []entry
+	var table []proctree.Process
 	for _, p := range processes {
 		pid := int(p.Proc.P_pid)
 		if session, err := unix.Getsid(pid); err == nil && pid > 0 && p.Proc.P_stat != zombie {
-			table = append(table, entry{identity{pid, time.Duration(p.Proc.P_starttime.Nano())}, int(p.Eproc.Ppid), session})
+			born := time.Duration(p.Proc.P_starttime.Nano())
+			table = append(table, proctree.Process{PID: pid, Parent: int(p.Eproc.Ppid), Session: session, Born: born})
 		}
 	}
 	return table, err
@@ -32,9 +34,9 @@ func birthOf(pid int) time.Duration {
 }
 
 // environOf returns the arguments too, which are separated in the same way.
-func environOf(pid int) []byte {
+func environOf(pid int) string {
 	data, _ := unix.SysctlRaw("kern.procargs2", pid)
-	return data
+	return string(data)
 }
 
 func tableClock() time.Duration { return time.Duration(time.Now().UnixNano()) }
@@ -43,5 +45,5 @@ func tableClock() time.Duration { return time.Duration(time.Now().UnixNano()) }
 func currentBoot() string { return "" }
 
 // macOS has no spare limit that could carry a token.
-func brand(int, hostwide.Token)  {}
-func brandOf(int) hostwide.Token { return 0 }
+func brand(int, hostwide.Token)    {}
+func brandOf(int) []hostwide.Token { return nil }

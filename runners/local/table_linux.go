@@ -11,56 +11,38 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
+	"github.com/cuebox/cuebox/runners/internal/proctree"
 )
 
-// tick is the unit of times under /proc, on every architecture that Go supports.
-const tick = 10 * time.Millisecond
-
-func processTable() ([]entry, error) {
+func listProcesses() ([]proctree.Process, error) {
 	proc, err := os.Open("/proc")
 	if err != nil {
 		return nil, err
 	}
 	defer proc.Close()
 	names, err := proc.Readdirnames(-1)
-	var table []entry
+	var table []proctree.Process
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name); err == nil {
-			if e, alive := readEntry(pid); alive {
-				table = append(table, e)
+			if p, alive := proctree.ParseStat(pid, procFile(pid, "stat")); alive {
+				table = append(table, p)
 			}
 		}
 	}
 	return table, err
 }
 
-func readEntry(pid int) (e entry, alive bool) {
-	stat := procFile(pid, "stat")
-	// The fields follow the program's name, which may hold any character.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	const state, parent, session, threads, start = 0, 1, 3, 17, 19
-	if len(fields) <= start {
-		return entry{}, false
-	}
-	number := func(field int) int {
-		n, _ := strconv.Atoi(fields[field])
-		return n
-	}
-	e = entry{identity{pid, time.Duration(number(start)) * tick}, number(parent), number(session)}
-	return e, !strings.Contains("ZX", fields[state]) || number(threads) > 1
-}
-
 func birthOf(pid int) time.Duration {
-	e, _ := readEntry(pid)
-	return e.born
+	p, _ := proctree.ParseStat(pid, procFile(pid, "stat"))
+	return p.Born
 }
 
-func environOf(pid int) []byte { return procFile(pid, "environ") }
+func environOf(pid int) string { return procFile(pid, "environ") }
 
 // procFile is empty for a process that is gone or not ours to read.
-func procFile(pid int, name string) []byte {
+func procFile(pid int, name string) string {
 	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-	return data
+	return string(data)
 }
 
 func tableClock() time.Duration {
@@ -83,15 +65,15 @@ func brand(pid int, token hostwide.Token) {
 	}
 	limit.Cur = uint64(token)
 	_ = unix.Prlimit(pid, unix.RLIMIT_RSS, &limit, nil)
-	for child := range strings.FieldsSeq(string(procFile(pid, fmt.Sprintf("task/%d/children", pid)))) {
+	for child := range strings.FieldsSeq(procFile(pid, fmt.Sprintf("task/%d/children", pid))) {
 		if pid, err := strconv.Atoi(child); err == nil {
 			brand(pid, token)
 		}
 	}
 }
 
-func brandOf(pid int) hostwide.Token {
+func brandOf(pid int) []hostwide.Token {
 	var limit unix.Rlimit
 	_ = unix.Prlimit(pid, unix.RLIMIT_RSS, nil, &limit)
-	return hostwide.Token(limit.Cur)
+	return []hostwide.Token{hostwide.Token(limit.Cur)}
 }

@@ -1,4 +1,5 @@
-package local
+// Package shellenv treats variables and finds programs as a shell of this operating system does.
+package shellenv
 
 import (
 	"errors"
@@ -9,18 +10,19 @@ import (
 	"strings"
 )
 
-// baseEnv picks from environ what every process should get.
-func baseEnv(environ []string) []string {
+// Base picks from environ what every process should get.
+func Base(environ []string) []string {
 	var env []string
 	for name := range strings.FieldsSeq(baseVariables) {
-		if value, ok := lookupEnv(environ, name); ok {
+		if value, ok := Lookup(environ, name); ok {
 			env = append(env, name+"="+value)
 		}
 	}
 	return env
 }
 
-func lookupEnv(env []string, name string) (string, bool) {
+// Lookup returns the last value of a variable.
+func Lookup(env []string, name string) (string, bool) {
 	for _, entry := range slices.Backward(env) {
 		if key, value, _ := strings.Cut(entry, "="); sameVariable(key, name) {
 			return value, true
@@ -29,12 +31,12 @@ func lookupEnv(env []string, name string) (string, bool) {
 	return "", false
 }
 
-// lookPath finds a program as a shell would that has env and works in dir.
+// LookPath finds a program as a shell would that has env and works in dir.
 // Its error is fs.ErrPermission if there is such a file but it cannot be run.
-func lookPath(name, dir string, env []string) (string, error) {
+func LookPath(name, dir string, env []string) (string, error) {
 	folders := []string{"."}
 	if name == filepath.Base(name) {
-		path, ok := lookupEnv(env, "PATH")
+		path, ok := Lookup(env, "PATH")
 		if !ok {
 			path = defaultPath
 		}
@@ -62,14 +64,14 @@ func resolve(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// firstProgram returns the path of the first of names that exists, or "".
+// FirstProgram returns the path of the first of names that exists, or "".
 // It ignores what a relative entry of PATH would find in the user's checkout.
-func firstProgram(env []string, names ...string) string {
-	path, _ := lookupEnv(env, "PATH")
+func FirstProgram(env []string, names ...string) string {
+	path, _ := Lookup(env, "PATH")
 	folders := slices.DeleteFunc(filepath.SplitList(path), func(folder string) bool { return !filepath.IsAbs(folder) })
 	env = append(slices.Clip(env), "PATH="+strings.Join(folders, string(filepath.ListSeparator)))
 	for _, name := range names {
-		if path, err := lookPath(name, "", env); err == nil {
+		if path, err := LookPath(name, "", env); err == nil {
 			return path
 		}
 	}

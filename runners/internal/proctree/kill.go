@@ -1,0 +1,87 @@
+package proctree
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// patience bounds the wait for a process that is stuck in the kernel.
+const patience = 30 * time.Second
+
+// System is a machine with processes.
+type System interface {
+	// List may leave out the processes that were born before since.
+	List(ctx context.Context, since time.Duration) (Table, error)
+	// Stop suspends processes, and returns those that it has no right to.
+	Stop(ctx context.Context, pids []int) (denied []int, err error)
+	Kill(ctx context.Context, pids []int) error
+}
+
+// Kill stops the trees' processes until it finds no new one, so that none can fork out
+// of sight or orphan a child. Then it kills them and waits until they are gone.
+func Kill(ctx context.Context, system System, trees []Tree) error {
+	if len(trees) == 0 {
+		return nil
+	}
+	h := hunt{system: system, trees: trees, since: trees[0].Born, caught: map[identity]bool{}}
+	for _, tree := range trees {
+		h.since = min(h.since, tree.Born)
+	}
+	deadline := time.Now().Add(patience)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		pids, err := h.freeze(ctx, deadline)
+		if err != nil || len(pids) == 0 {
+			return err
+		}
+		if !slices.ContainsFunc(pids, func(pid int) bool { return !slices.Contains(h.denied, pid) }) {
+			return fmt.Errorf("process %d now belongs to another user: end it with `sudo kill -9 %[1]d`", pids[0])
+		}
+		if err := system.Kill(ctx, pids); err != nil {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("process %d was killed but has not ended", pids[0])
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+type hunt struct {
+	system System
+	trees  []Tree
+	since  time.Duration
+	caught map[identity]bool
+	denied []int
+}
+
+// freeze returns the trees' processes once all are stopped that can be.
+func (h *hunt) freeze(ctx context.Context, deadline time.Time) ([]int, error) {
+	for {
+		table, err := h.system.List(ctx, h.since)
+		if err != nil {
+			return nil, fmt.Errorf("list processes: %w", err)
+		}
+		var all, fresh []int
+		for _, p := range members(h.trees, table, func(p Process) bool { return h.caught[p.identity()] }) {
+			all = append(all, p.PID)
+			if !h.caught[p.identity()] {
+				h.caught[p.identity()] = true
+				fresh = append(fresh, p.PID)
+			}
+		}
+		if len(fresh) == 0 {
+			return all, nil
+		}
+		denied, err := h.system.Stop(ctx, fresh)
+		h.denied = append(h.denied, denied...)
+		if err != nil || len(denied) == len(fresh) || time.Now().After(deadline) {
+			return all, err
+		}
+	}
+}

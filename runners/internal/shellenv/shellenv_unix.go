@@ -1,0 +1,29 @@
+//go:build unix
+
+package shellenv
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	baseVariables = "PATH HOME USER LANG TERM TMPDIR TMP TEMP"
+	defaultPath   = "/usr/local/bin:/usr/bin:/bin"
+)
+
+func sameVariable(a, b string) bool { return a == b }
+
+func executable(path string, _ []string) (string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", exec.ErrNotFound
+	}
+	if info.IsDir() || unix.Access(path, unix.X_OK) != nil {
+		return "", fs.ErrPermission
+	}
+	return path, nil
+}
