@@ -1,0 +1,93 @@
+// Package wine runs Windows builds under Wine.
+package wine
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
+	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
+)
+
+// Go's runtime needs ProcessPrng, which Wine 8 lacks.
+const processPrng = `
+#include <windows.h>
+BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
+`
+
+// Prefix is the folder of a Windows installation. Tests share it, since it is slow to make.
+type Prefix string
+
+// Open returns the prefix in the user's cache folder, and makes it if need be.
+func Open(t testing.TB) Prefix {
+	t.Helper()
+	testbed.Tool(t, "wine")
+	compiler := testbed.Tool(t, "x86_64-w64-mingw32-gcc")
+	cache, err := os.UserCacheDir()
+	assert.NilError(t, err)
+	p := Prefix(filepath.Join(cache, "cuebox-test-wine"))
+	assert.NilError(t, os.MkdirAll(string(p), 0o700))
+	lock := flock.New(filepath.Join(string(p), "lock"))
+	assert.NilError(t, lock.Lock())
+	defer lock.Close()
+
+	library := filepath.Join(p.DriveC(), "windows/system32/bcryptprimitives.dll")
+	if _, err := os.Stat(library); err != nil {
+		output, err := p.Run(t, nil, "wineboot", "--init")
+		assert.NilError(t, err, output)
+		build := exec.Command(compiler, "-shared", "-o", library, "-xc", "-", "-ladvapi32")
+		build.Stdin = strings.NewReader(processPrng)
+		message, err := build.CombinedOutput()
+		assert.NilError(t, err, "%s", message)
+	}
+	return p
+}
+
+// DriveC returns the folder that Windows programs see as C:\.
+func (p Prefix) DriveC() string { return filepath.Join(string(p), "drive_c") }
+
+// Path returns the name by which Windows programs know a file of this machine.
+func Path(path string) string { return "Z:" + strings.ReplaceAll(path, "/", `\`) }
+
+// Run runs a Windows program, with env added to the environment, and returns all its output.
+func (p Prefix) Run(t testing.TB, env []string, args ...string) (string, error) {
+	t.Helper()
+	// A pipe would be held open by the services that Wine starts.
+	log, err := os.CreateTemp(t.TempDir(), "output")
+	assert.NilError(t, err)
+	defer log.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "wine", args...)
+	cmd.Env = append(os.Environ(), "WINEPREFIX="+string(p), "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", "DISPLAY=", "LC_ALL=C.UTF-8")
+	cmd.Env = append(cmd.Env, env...)
+	cmd.Stdout, cmd.Stderr = log, log
+	runErr := cmd.Run()
+	output, err := os.ReadFile(log.Name())
+	assert.NilError(t, err)
+	return string(output), runErr
+}
+
+// Test builds the tests of the package in the working folder for Windows, and runs them.
+// Each of required must be among those that pass.
+func (p Prefix) Test(t testing.TB, env []string, required ...string) {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), "test.exe")
+	build := exec.Command("go", "test", "-c", "-o", program)
+	build.Env = append(os.Environ(), "GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0", "GOFLAGS=")
+	message, err := build.CombinedOutput()
+	assert.NilError(t, err, "%s", message)
+	output, err := p.Run(t, env, program, "-test.v", "-test.timeout=5m")
+	assert.NilError(t, err, output)
+	for _, name := range required {
+		assert.Check(t, strings.Contains(output, "--- PASS: "+name+" "), "%s did not run:\n%s", name, output)
+	}
+}
