@@ -10,7 +10,8 @@
 //	        Landlock and the resource limits, and becomes the command.
 //
 // Paths are held twice: what is not allowed is not mounted or is read-only, and Landlock denies it
-// as well. The system's folders are /usr, /bin, /sbin, /lib*, /etc, /opt, /nix/store and /sys.
+// as well. The system's folders are /usr, /bin, /sbin, /lib*, /etc, /opt, /nix/store and /sys;
+// a program that is installed elsewhere has to be listed.
 //
 // The host's Unix sockets are denied by Landlock from ABI 9. Before that, those are covered that
 // are hidden by name, lie in an engine's usual place or are bound when the command starts. Abstract

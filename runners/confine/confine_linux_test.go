@@ -123,11 +123,10 @@ func onEachKernel(t *testing.T, test func(*testing.T, *box)) {
 	}
 }
 
-func (b *box) file(name string) string {
+func (b *box) file(name string) {
 	path := filepath.Join(b.root, name)
 	assert.NilError(b.t, os.MkdirAll(filepath.Dir(path), 0o755))
 	assert.NilError(b.t, os.WriteFile(path, []byte("contents"), 0o644))
-	return path
 }
 
 func (b *box) command(script string, streams runners.Streams) runners.Command {

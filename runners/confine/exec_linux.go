@@ -175,5 +175,9 @@ func (r request) environment() (env []string) {
 		}
 	}
 	slices.Reverse(env)
+	// .NET, and so PowerShell, keeps its code in one huge sparse file, and dies if it cannot.
+	if name := "DOTNET_EnableWriteXorExecute"; r.Limits.MaxFileSize > 0 && !seen[name] {
+		env = append(env, name+"=0")
+	}
 	return env
 }

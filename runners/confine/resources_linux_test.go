@@ -10,6 +10,7 @@ import (
 	"gotest.tools/v3/assert"
 	"gotest.tools/v3/fs"
 
+	"github.com/cuebox/cuebox/e2e/testbed"
 	"github.com/cuebox/cuebox/runners"
 )
 
@@ -35,6 +36,12 @@ func TestFileSize(t *testing.T) {
 	b := newBox(t)
 	b.allows(runners.Confinement{MaxFileSize: 4096}, `head -c 4096 /dev/zero >file`)
 	b.stops(runners.Confinement{MaxFileSize: 4096}, `ulimit -f unlimited || true; head -c 4097 /dev/zero >file`)
+}
+
+func TestPowerShellStartsUnderAFileSizeLimit(t *testing.T) {
+	b := newBox(t)
+	script := "HOME=$PWD " + testbed.Tool(t, "pwsh") + " -NoProfile -Command 1+1"
+	assert.Equal(t, b.allows(runners.Confinement{MaxFileSize: 1 << 20, ReadOnlyRoot: true}, script), "2\n")
 }
 
 func TestMemory(t *testing.T) {

@@ -26,7 +26,7 @@ func newBench(t testing.TB) bench {
 	root := t.TempDir()
 	b := bench{root, filepath.Join(root, "bin"), filepath.Join(root, "log")}
 	assert.NilError(t, os.Mkdir(b.bin, 0o755))
-	for _, tool := range strings.Fields("sh bash dash env xargs timeout nice nohup stdbuf flock find cat chmod") {
+	for tool := range strings.FieldsSeq("sh bash dash env xargs timeout nice nohup stdbuf flock find cat chmod") {
 		assert.NilError(t, os.Symlink(testbed.Tool(t, tool), filepath.Join(b.bin, tool)))
 	}
 	assert.NilError(t, os.WriteFile(filepath.Join(b.bin, "rm"), []byte("#!/bin/sh\n: >'"+b.log+"'\n"), 0o755))

@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // checker is one reading of a script.
@@ -68,6 +69,13 @@ func (c *checker) refuse(at site, field Field, reason string) {
 	if more {
 		command += "..."
 	}
+	// A parser's message may quote the script.
+	reason = strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, reason)
 	refusal := Refusal{Command: command, Line: at.line, Column: at.column, Field: field, Reason: reason}
 	if !slices.Contains(c.refusals, refusal) {
 		c.refusals = append(c.refusals, refusal)

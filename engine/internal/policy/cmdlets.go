@@ -9,7 +9,7 @@ const (
 	// opaqueCmdlets run text or .NET code, or change what a name means.
 	opaqueCmdlets = "invoke-expression add-type new-object set-alias new-alias import-alias remove-alias " +
 		"import-module new-module invoke-item invoke-history new-psdrive add-member update-typedata " +
-		"update-formatdata get-variable set-variable new-variable enter-pssession import-pssession " +
+		"update-formatdata variable get-variable set-variable new-variable enter-pssession import-pssession " +
 		"invoke-cimmethod invoke-wmimethod set-psbreakpoint trace-command"
 	// blockCmdlets run script blocks. Given anything else, they run a file or call a method.
 	blockCmdlets = "foreach-object invoke-command start-job start-threadjob measure-command"

@@ -184,6 +184,7 @@ func TestWhatCannotBeKnownIsRefused(t *testing.T) {
 		env PATH=. ls
 		LD_PRELOAD=./a.so ls
 		cp /bin/rm a; ./a x
+		cp /bin/rm ~/.local/bin/ls; ls x
 		echo $((INPUT))
 		sudo -s
 		su -c ls

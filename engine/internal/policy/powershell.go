@@ -149,13 +149,25 @@ func (c *checker) invocation(n node, functions map[string]bool) {
 	tree, spelt := c.script.Tree, programName(name.text)
 	// PowerShell tries an unknown name again with Get- in front.
 	names := append(c.identities(name), tree.resolve(spelt), tree.meaning(spelt), "get-"+spelt)
-	if c.noneDenied(name.site, names) && !functions[strings.ToLower(name.source)] && !c.listedCmdlet(name.text) {
+	isFunction := functions[strings.ToLower(name.source)] && tree.resolve(spelt) == spelt // an alias comes first
+	if c.noneDenied(name.site, names) && !isFunction && !c.listedCmdlet(name.text) {
 		c.listed(name)
 	}
 	c.notRewritten(name)
-	if !c.cmdlet(tree.resolve(spelt), name, n.Words[1:]) && !c.wrapper(spelt, name, args[1:]) {
+	if !c.cmdlet(tree.resolve(spelt), name, n.Words[1:]) && !c.wrapper(spelt, name, globbed(args[1:])) {
 		c.arguments(name, args[1:])
 	}
+}
+
+// globbed marks the bare wildcards, which PowerShell expands for a native program.
+func globbed(args []arg) []arg {
+	args = slices.Clone(args)
+	for i, a := range args {
+		if at := strings.IndexAny(a.text, "*?["); at >= 0 && !strings.HasPrefix(a.source, "'") && !strings.HasPrefix(a.source, `"`) {
+			args[i].text, args[i].many = a.text[:at]+hole, true
+		}
+	}
+	return args
 }
 
 // listedCmdlet reports whether a bare name is allowed under any of its spellings.

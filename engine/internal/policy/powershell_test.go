@@ -65,6 +65,7 @@ func TestPowerShellDenyList(t *testing.T) {
 		deny 1 | % { ri a }
 		deny sh -c 'rm a'
 		deny env rm a
+		deny env r? a
 		deny Start-Process rm a
 		deny Start-Process -Wait -FilePath sh -ArgumentList '-c', 'rm'
 		deny & $name
@@ -97,6 +98,7 @@ func TestPowerShellAllowAndPathLists(t *testing.T) {
 		- Copy-Item /data/a -Destination /out; Set-Content a $text
 		allowlist Get-Date
 		allowlist ./git
+		allowlist function iwr {}; iwr a
 		allowlist Other\Get-Content a
 		allowlist if ($false) { function curl {} }; curl
 		read Get-Content ..\a

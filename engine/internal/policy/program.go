@@ -103,10 +103,14 @@ func (c *checker) listedByPath(file string) bool {
 
 // notRewritten refuses to run a file that the script itself fills, as in `cp /bin/rm x; ./x`.
 func (c *checker) notRewritten(file arg) {
-	if c.learnt == nil || !c.isPath(file.text) {
+	if c.learnt == nil {
 		return
 	}
-	if slices.ContainsFunc(c.locate(file.text), func(located string) bool { return c.learnt.written[located] }) {
-		c.unseen(file.site, "the script writes this file, so what it runs cannot be known beforehand")
+	located := c.locate(file.text)
+	for written := range c.learnt.written {
+		mayBeOnPath := path.Base(written) == file.text && strings.HasSuffix(path.Dir(written), "bin")
+		if mayBeOnPath || c.isPath(file.text) && slices.Contains(located, written) {
+			c.unseen(file.site, "the script writes this file, so what it runs cannot be known beforehand")
+		}
 	}
 }
