@@ -1,6 +1,7 @@
 package podman
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,19 @@ import (
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
 )
+
+func (e *engine) Logs(ctx context.Context, name string, follow bool, stdout, stderr io.Writer) error {
+	err := engineapi.Logs(func(follow bool, stdout, stderr io.Writer) error {
+		query := url.Values{"stdout": {"true"}, "stderr": {"true"}, "follow": {strconv.FormatBool(follow)}}
+		logs, err := e.api.open(ctx, get("/containers/%s/logs", name).with(query))
+		if err != nil {
+			return err
+		}
+		defer logs.Close()
+		return engineapi.CopyOutput(logs, true, stdout, stderr)
+	}, follow, stdout, stderr)
+	return engineapi.During(cmp.Or(ctx.Err(), err), "read the logs of", name)
+}
 
 func (e *engine) CopyTo(ctx context.Context, name, dir string, archive io.Reader) error {
 	err := e.api.call(ctx, request{

@@ -25,8 +25,7 @@ func (e *engine) CreateContainer(ctx context.Context, c runners.Container) (stri
 
 func (e *engine) prepare(ctx context.Context, c runners.Container) (*spec, error) {
 	if len(c.Limits.Ulimits) > 0 && !e.since(5, 0) && !e.info.Rootless && !e.info.Distant {
-		limits, _ := e.host.ReadFile(ctx, "/proc/self/limits") // Where there is none, Podman's own values stay.
-		c.Limits.Ulimits = completeUlimits(c.Limits.Ulimits, string(limits))
+		c.Limits.Ulimits = e.completeUlimits(ctx, c.Limits.Ulimits)
 	}
 	s, err := newSpec(c, e.info)
 	if err != nil {
@@ -55,16 +54,23 @@ func (e *engine) prepare(ctx context.Context, c runners.Container) (*spec, error
 	return s, e.createSources(ctx, c.Mounts)
 }
 
-// completeUlimits adds the host's own hard limits for processes and files. Given any limit, Podman 4
+// completeUlimits adds the most processes and files that the host allows. Given any limit, Podman 4
 // forgets those in containers.conf, and asks for more than an engine in a CI container may grant.
-func completeUlimits(given []runners.Ulimit, hostLimits string) []runners.Ulimit {
-	for line := range strings.Lines(hostLimits) {
-		for name, format := range map[string]string{"nproc": "Max processes %s %d", "nofile": "Max open files %s %d"} {
-			var hard int64
-			_, err := fmt.Sscanf(line, format, new(string), &hard)
-			if err == nil && !slices.ContainsFunc(given, func(u runners.Ulimit) bool { return u.Name == name }) {
-				given = append(slices.Clip(given), runners.Ulimit{Name: name, Soft: hard, Hard: hard})
-			}
+func (e *engine) completeUlimits(ctx context.Context, given []runners.Ulimit) []runners.Ulimit {
+	// Where these cannot be read, Podman's own values stay.
+	limits, _ := e.host.ReadFile(ctx, "/proc/self/limits")
+	pidMax, _ := e.host.ReadFile(ctx, "/proc/sys/kernel/pid_max")
+	var processes, files, hard int64
+	_, _ = fmt.Sscan(string(pidMax), &processes)
+	for line := range strings.Lines(string(limits)) {
+		if _, err := fmt.Sscanf(line, "Max processes %s %d", new(string), &hard); err == nil {
+			processes = min(processes, hard)
+		}
+		_, _ = fmt.Sscanf(line, "Max open files %s %d", new(string), &files)
+	}
+	for _, limit := range []runners.Ulimit{{Name: "nproc", Soft: processes, Hard: processes}, {Name: "nofile", Soft: files, Hard: files}} {
+		if limit.Hard > 0 && !slices.ContainsFunc(given, func(u runners.Ulimit) bool { return u.Name == limit.Name }) {
+			given = append(slices.Clip(given), limit)
 		}
 	}
 	return given

@@ -31,6 +31,9 @@ type traits struct {
 }
 
 func (e *engine) traits(ctx context.Context, opts Options) (traits, error) {
+	if known, ok := e.localTraits(ctx); ok {
+		return known, nil
+	}
 	path := e.traitsPath(ctx, opts.StateDir)
 	var known traits
 	if saved, err := os.ReadFile(path); err == nil && json.Unmarshal(saved, &known) == nil &&
@@ -45,6 +48,18 @@ func (e *engine) traits(ctx context.Context, opts Options) (traits, error) {
 		known.save(path)
 	}
 	return known, err
+}
+
+func (e *engine) localTraits(ctx context.Context) (traits, bool) {
+	if e.host.Info().Remote || e.link.Address.Scheme != "unix" {
+		return traits{}, false
+	}
+	conn, err := e.link.Dial(ctx)
+	if err != nil {
+		return traits{}, false
+	}
+	defer conn.Close()
+	return peerTraits(conn)
 }
 
 // traitsPath returns nothing where an answer cannot be told from another engine's.

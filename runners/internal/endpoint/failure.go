@@ -65,7 +65,7 @@ func (a Advice) Explain(err error, origin string) error {
 	}
 	switch {
 	case failure.Cause == Hung:
-		return Unavailable("restart "+a.Engine+orCorrect, "%s at %s did not answer within %s", a.Engine, where, patience)
+		return Unavailable("restart "+a.Engine+orCorrect, "%s at %s %v", a.Engine, where, failure.Err)
 	case failure.Address.Scheme == "ssh":
 		return Unavailable("check that ssh logs in there without a prompt and that "+a.Engine+" runs there"+orCorrect,
 			"%s at %s cannot be reached: %v", a.Engine, where, failure.Err)

@@ -16,8 +16,11 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
-// patience is how long an engine may take over its first answer.
-const patience = 10 * time.Second
+// How long an engine may take over a ping, and over describing itself, for which Podman runs several programs.
+const (
+	pingPatience = 10 * time.Second
+	infoPatience = time.Minute
+)
 
 // Dialer connects to engines of one kind.
 type Dialer struct {
@@ -50,7 +53,7 @@ func (d Dialer) Connect(ctx context.Context, address Address) (*Link, error) {
 		// Podman's socket unit hangs up after ten seconds, and a request that meets that cannot be sent again.
 		IdleConnTimeout: 8 * time.Second,
 	}
-	if err := Bounded(ctx, address, link.ping); err != nil {
+	if err := bounded(ctx, address, pingPatience, link.ping); err != nil {
 		link.Transport.CloseIdleConnections()
 		return nil, err
 	}
@@ -59,6 +62,10 @@ func (d Dialer) Connect(ctx context.Context, address Address) (*Link, error) {
 
 // Bounded puts one of the first questions to an engine. It fails with a [*Failure], or with ctx's error.
 func Bounded(ctx context.Context, address Address, ask func(context.Context) error) error {
+	return bounded(ctx, address, infoPatience, ask)
+}
+
+func bounded(ctx context.Context, address Address, patience time.Duration, ask func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	switch err := ask(limited); {
@@ -67,7 +74,7 @@ func Bounded(ctx context.Context, address Address, ask func(context.Context) err
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case limited.Err() != nil:
-		return &Failure{Address: address, Cause: Hung, Err: err}
+		return &Failure{Address: address, Cause: Hung, Err: fmt.Errorf("did not answer within %s", patience)}
 	default:
 		return &Failure{Address: address, Cause: causeOf(err), Err: err}
 	}

@@ -158,14 +158,26 @@ func (x *execution) wait(ctx context.Context) (ExecStatus, error) {
 	return status, err
 }
 
-// followSize also sets the first size, which Docker before 23 does not take with the start.
+// followSize also sets the first size, which Docker before 23 does not take with the start. It sends each
+// size again for a while: the terminal may not be there yet, and Podman loses one that closely follows another.
 func (x *execution) followSize(ctx context.Context) {
-	for size, open := x.Terminal.Size, true; open; {
-		if size != (runners.WindowSize{}) {
-			_ = Retry(ctx, func(error) bool { return true }, func() error { return x.API.Resize(ctx, x.id, size) })
+	const soon, latest = 20 * time.Millisecond, 10 * time.Second
+	size, resized := x.Terminal.Size, x.Terminal.Resized
+	for delay := soon; ; {
+		var again <-chan time.Time
+		if size != (runners.WindowSize{}) && delay < latest {
+			_ = x.API.Resize(ctx, x.id, size)
+			again = time.After(delay)
 		}
 		select {
-		case size, open = <-x.Terminal.Resized:
+		case next, open := <-resized:
+			if open {
+				size, delay = next, soon
+			} else {
+				resized = nil
+			}
+		case <-again:
+			delay *= 4
 		case <-ctx.Done():
 			return
 		}

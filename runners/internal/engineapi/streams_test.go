@@ -1,0 +1,45 @@
+package engineapi
+
+import (
+	"archive/tar"
+	"bytes"
+	"io"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+func TestAnArchiveThatBreaksOffIsAnError(t *testing.T) {
+	var whole, copied bytes.Buffer
+	archive := tar.NewWriter(&whole)
+	assert.NilError(t, archive.WriteHeader(&tar.Header{Name: "file", Size: 1}))
+	_, err := archive.Write([]byte("x"))
+	assert.NilError(t, err)
+	assert.NilError(t, archive.Close())
+	for size := range whole.Len() {
+		assert.Assert(t, CopyArchive(io.Discard, bytes.NewReader(whole.Bytes()[:size])) != nil, "cut at %d", size)
+	}
+	assert.NilError(t, CopyArchive(&copied, bytes.NewReader(whole.Bytes())))
+	assert.DeepEqual(t, copied.Bytes(), whole.Bytes())
+}
+
+func TestAFrameThatBreaksOffIsAnError(t *testing.T) {
+	const frame = "\x01\x00\x00\x00\x00\x00\x00\x02hi"
+	for size := 1; size < len(frame); size++ {
+		assert.ErrorIs(t, CopyOutput(strings.NewReader(frame[:size]), true, nil, nil), io.ErrUnexpectedEOF)
+	}
+}
+
+func TestReadPullSumsLayersAndFindsTheError(t *testing.T) {
+	var last runners.Progress
+	err := ReadPull(strings.NewReader(`
+		{"id": "a", "status": "Downloading", "progressDetail": {"current": 1, "total": 10}}
+		{"id": "b", "status": "Downloading", "progressDetail": {"current": 2, "total": 20}}
+		{"id": "a", "status": "Download complete"}
+		{"errorDetail": {"message": "disk full"}}`), func(p runners.Progress) { last = p })
+	assert.Error(t, err, "disk full")
+	assert.Equal(t, last, runners.Progress{Status: "Download complete", Done: 12, Total: 30})
+}
