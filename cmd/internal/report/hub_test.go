@@ -67,7 +67,9 @@ func TestHubPosts(t *testing.T) {
 
 func TestHubTroubleCostsOneWarning(t *testing.T) {
 	for want, handler := range map[string]http.HandlerFunc{
-		"422 Unprocessable Entity: no such workstream": func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no such workstream", 422) },
+		"422 Unprocessable Entity: no such workstream": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "no such workstream", http.StatusUnprocessableEntity)
+		},
 		"302 Found": func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/login", http.StatusFound) },
 		"Post ":     func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	} {
