@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -32,8 +33,11 @@ func runInit() int {
 	}
 	_ = control.send(message{Started: true}) // The command outlives a caller that died.
 	releaseStreams()
-	go dialOnRequest(control)
+	var dialing sync.Mutex
+	go dialOnRequest(control, &dialing)
 	reap(command, report)
+	dialing.Lock() // A server may answer and end before its connection has been handed over.
+	defer dialing.Unlock()
 	return 0
 }
 

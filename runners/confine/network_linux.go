@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -63,19 +64,20 @@ func listen(ip net.IP, port uint16) (*os.File, error) {
 }
 
 // dialOnRequest connects to ports on the command's localhost for the caller.
-func dialOnRequest(control channel) {
+func dialOnRequest(control channel, dialing *sync.Mutex) {
 	for {
 		m, err := control.receive()
 		if err != nil {
 			return
 		}
-		socket, err := dial(m.Port)
-		if err != nil {
+		dialing.Lock()
+		if socket, err := dial(m.Port); err != nil {
 			_ = control.send(message{Error: err.Error()})
-			continue
+		} else {
+			_ = control.send(message{}, socket)
+			socket.Close()
 		}
-		_ = control.send(message{}, socket)
-		socket.Close()
+		dialing.Unlock()
 	}
 }
 
