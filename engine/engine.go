@@ -42,6 +42,10 @@ type Connector interface {
 type Target struct {
 	// Runner is a name from a profile's runners, such as "podman".
 	Runner string
+	// Host is the machine, as ssh names it; empty for this one.
+	Host string
+	// Distro and User place the wsl2 runner.
+	Distro, User string
 	// Endpoint, if set, is the [runners.EngineInfo.Endpoint] of the engine to reopen.
 	Endpoint string
 	// Passive forbids starting anything in order to get an answer.
@@ -102,6 +106,9 @@ func (e *Engine) host(ctx context.Context, target Target) (runners.Host, error) 
 	e.connecting.Lock()
 	defer e.connecting.Unlock()
 	target.Endpoint, target.Passive = "", false
+	if isEngine(target.Runner) {
+		target.Runner = "local" // an engine adds nothing to its host
+	}
 	if host, ok := e.hosts[target]; ok {
 		return host, nil
 	}

@@ -142,8 +142,10 @@ func (e *Engine) Logs(ctx context.Context, id string, logs Logs) error {
 
 func (s *sandbox) loggers(ctx context.Context) ([]stack.Member, error) {
 	if s.record.State != state.Destroyed {
-		if _, missing := s.secretsOf(s.plan); len(missing) > 0 {
-			return nil, append(missing, spec.Problem{Message: "a secret that is not at hand cannot be masked in the logs"})
+		for _, secret := range s.plan.Secrets {
+			if _, err := s.secret(secret, s.plan.Dir); err != nil && !secret.Private {
+				return nil, spec.Problems{{Field: "secrets." + secret.Name, Message: "it cannot be masked in the logs: " + err.Error()}}
+			}
 		}
 		if err := s.reconnect(ctx); err != nil {
 			return nil, err

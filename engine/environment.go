@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -100,7 +99,14 @@ func (e *Engine) CheckSecrets(p *plan.Plan) error {
 func (s *sandbox) readSecrets() error {
 	var problems spec.Problems
 	s.secrets, problems = s.secretsOf(s.plan)
-	s.mask = mask.New(slices.Collect(maps.Values(s.secrets)))
+	// A private one may be any variable that a Compose config is made from, "1" included.
+	var hidden []string
+	for _, secret := range s.plan.Secrets {
+		if !secret.Private {
+			hidden = append(hidden, s.secrets[secret.Name])
+		}
+	}
+	s.mask = mask.New(hidden)
 	if len(problems) > 0 {
 		return problems
 	}
@@ -121,6 +127,9 @@ func (e *Engine) secretsOf(p *plan.Plan) (map[string]string, spec.Problems) {
 }
 
 func (e *Engine) secret(secret plan.Secret, root string) (string, error) {
+	if secret.Value != nil {
+		return *secret.Value, nil
+	}
 	if secret.File == "" {
 		for _, variable := range slices.Backward(e.config.Environ) {
 			if _, value, _ := strings.Cut(variable, "="); envKey(variable) == envKey(secret.Env) {

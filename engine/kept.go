@@ -147,7 +147,8 @@ func (e *Engine) salvage(id string, options Options) (*sandbox, error) {
 	record, err := e.store.Read(id)
 	p, planErr := e.storedPlan(id)
 	if _, damaged := errors.AsType[*state.DamagedError](err); damaged && planErr == nil {
-		record = state.Record{ID: id, State: state.Destroying, Profile: p.Profile, Dir: p.Dir, Runner: p.Runner.Name, Kept: true}
+		record = newRecord(id, p, nil)
+		record.State, record.Kept = state.Destroying, true
 		err = e.store.Replace(record)
 	}
 	if err != nil {

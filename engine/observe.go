@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -63,9 +64,13 @@ func (e *Engine) observe(ctx context.Context, profile *spec.Profile, request pla
 		facts.CallerVariables = append(facts.CallerVariables, name)
 	}
 	for _, name := range candidates {
-		runner := e.observeRunner(ctx, Target{Runner: name, Passive: passive}, profile)
+		target := Target{Runner: name, Host: cmp.Or(request.Host, profile.Host), Passive: passive}
+		if name == "wsl2" {
+			target.Distro, target.User = profile.WSL2.Distro, profile.WSL2.User
+		}
+		runner := e.observeRunner(ctx, target, profile)
 		facts.Runners = append(facts.Runners, runner)
-		if plan.Unfit(profile, runner) == nil {
+		if plan.Unfit(profile, runner) == nil || runner.Unavailable != nil && runner.Unavailable.Dormant {
 			break
 		}
 	}

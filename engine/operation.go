@@ -1,16 +1,12 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/cuebox/cuebox/engine/event"
-	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -19,6 +15,9 @@ import (
 
 // carryOut does what an operation says. It decides nothing: the plan has.
 func (r *round) carryOut(ctx context.Context, op plan.Operation, out *output, outcome *event.Outcome) error {
+	if r.origin.holds(op) {
+		return nil
+	}
 	switch op.Kind {
 	case plan.KindWorkspace:
 		return r.createWorkspace(ctx)
@@ -50,36 +49,12 @@ func (r *round) carryOut(ctx context.Context, op plan.Operation, out *output, ou
 	return fmt.Errorf("this cuebox knows no operation of kind %q", op.Kind)
 }
 
-func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) error {
-	// The context is read here, and sent to the engine wherever that is.
-	symbols := s.symbols(inContainer)
-	if op.Build.Context == "" {
-		return s.stack.Build(ctx, expand(op.Build.Build, symbols), nil, log)
-	}
-	symbols[plan.WorkspaceDir] = s.workspace.Dir()
-	build := expand(*op.Build, symbols)
-	if err := s.pull(ctx); err != nil {
-		return err
-	}
-	files, err := dockerfile.Open(dockerfile.Source{
-		Dir: filepath.Clean(build.Context), Path: filepath.Clean(build.Dockerfile), Inline: build.Inline, Args: build.Args, Target: build.Target,
-	})
-	if err != nil {
-		return err
-	}
-	files.Rebase(func(ref string) string {
-		return cmp.Or(build.Aliases[ref], build.Aliases[strings.TrimSuffix(ref, ":latest")], build.Aliases[ref+":latest"], ref)
-	})
-	err = s.stack.Build(ctx, build.Build, files, log)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.builds[op.ID] = files
-	return err
-}
-
 func (s *sandbox) create(ctx context.Context, create plan.Create) error {
 	create, err := s.prepare(create)
 	if err != nil {
+		return err
+	}
+	if err := s.origin.fillVolumes(ctx, s, create.Container); err != nil {
 		return err
 	}
 	if err := s.stack.Create(ctx, create); err != nil {

@@ -26,6 +26,7 @@ type sandbox struct {
 	id      string
 	plan    *plan.Plan
 	options Options
+	origin  origin
 	// watched is set in watch mode, where Compose's develop rules apply.
 	watched bool
 
@@ -54,8 +55,13 @@ func (e *Engine) newSandbox(id string, p *plan.Plan, options Options) *sandbox {
 	return &sandbox{
 		Engine: e, id: id, plan: p, options: options, mask: mask.New(nil),
 		claims: map[string]runners.Lock{}, broke: make(chan *fault.Error, 64), builds: map[string]*dockerfile.Context{},
-		record: state.Record{ID: id, Profile: p.Profile, Dir: p.Dir, Runner: p.Runner.Name, Labels: options.Labels},
+		origin: checkout{}, record: newRecord(id, p, options.Labels),
 	}
+}
+
+func newRecord(id string, p *plan.Plan, labels map[string]string) state.Record {
+	runner := p.Runner
+	return state.Record{ID: id, Profile: p.Profile, Dir: p.Dir, Runner: runner.Name, Host: runner.Host, Distro: runner.Distro, User: runner.User, Labels: labels}
 }
 
 // establish does all that must come before the sandbox's first resource: it waits
@@ -98,7 +104,7 @@ func noRunner(choice plan.Runner) error {
 // connect opens the sandbox's host and, if wanted, its container engine. If only
 // the engine fails, the sandbox is left with a stack that has none.
 func (s *sandbox) connect(ctx context.Context, wantEngine bool) error {
-	target := Target{Runner: s.record.Runner, Endpoint: s.record.Endpoint}
+	target := Target{Runner: s.record.Runner, Host: s.record.Host, Distro: s.record.Distro, User: s.record.User, Endpoint: s.record.Endpoint}
 	host, err := s.host(ctx, target)
 	if err != nil {
 		return err

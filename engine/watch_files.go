@@ -167,7 +167,7 @@ func (w *watch) bearsOnPlan(paths []string) bool {
 }
 
 func (w *watch) planFiles() []string {
-	files := append([]string{".env"}, w.plan.Watch.Files...)
+	files := append([]string{".env", spec.LockFile}, w.plan.Watch.Files...)
 	for _, secret := range w.plan.Secrets {
 		if secret.File != "" && !filepath.IsAbs(secret.File) {
 			files = append(files, secret.File)
@@ -193,7 +193,7 @@ func (w *watch) replan(ctx context.Context, cause string) bool {
 	if w.badSpec = err; err != nil {
 		return true
 	}
-	if next.Runner.Name != w.plan.Runner.Name || !reflect.DeepEqual(next.Workspace, w.plan.Workspace) ||
+	if !reflect.DeepEqual(newRecord("", next, nil), newRecord("", w.plan, nil)) || !reflect.DeepEqual(next.Workspace, w.plan.Workspace) ||
 		!maps.Equal(secrets, w.secrets) || needsEngine(next) && w.stack.Engine == nil {
 		w.notef("%s in a way that takes a new sandbox", cause)
 		w.successor = next

@@ -28,10 +28,7 @@ func workspaceOptions(p *plan.Plan) workspace.Options {
 
 func (s *sandbox) createWorkspace(ctx context.Context) error {
 	if s.workspace == nil {
-		options := workspaceOptions(s.plan)
-		options.Track = s.plan.Cleanup != "always" && !s.watched || s.options.Apply
-		options.Shared, options.Watch = s.stack.Engine != nil, s.watched
-		created, err := s.workspaces.Create(ctx, s.id, options)
+		created, err := s.origin.workspace(ctx, s)
 		if err != nil {
 			return err
 		}

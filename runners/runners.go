@@ -26,6 +26,8 @@ var (
 type UnavailableError struct {
 	Reason string
 	Fix    string
+	// Dormant is set if it would have been started, had the caller allowed that.
+	Dormant bool
 }
 
 func (e *UnavailableError) Error() string { return e.Reason }

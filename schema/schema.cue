@@ -16,6 +16,10 @@ package schema
 	extends?: #Text
 	// The first that is present and can meet the constraints is used.
 	runners?: [...#Runner]
+	// The machine to run on, as ssh names it, in place of this one.
+	host?: #Text
+	// Where the wsl2 runner goes.
+	wsl2?: #WSL2
 	// How the sandbox gets its view of the repository.
 	workspace: #Workspace
 	// Variables for steps, processes and Compose interpolation.
@@ -34,6 +38,13 @@ package schema
 	constraints: #Constraints
 	// How watch mode reacts to changes.
 	watch: #Watch
+}
+
+#WSL2: {
+	// The distro, if not the default one.
+	distro?: #Text
+	// The user's name, if not the distro's default one.
+	user?: #Text
 }
 
 #Workspace: {

@@ -88,6 +88,7 @@ func (d *draft) finish(ctx context.Context) (*Profile, error) {
 		return nil, d.problems.Err()
 	}
 	decode(d.tree, reflect.ValueOf(d.profile).Elem())
+	d.profile.Lock = d.spec.lock
 	d.loadCompose(ctx)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

@@ -20,9 +20,14 @@ type Profile struct {
 	Files []string
 	// Warnings holds what is odd but need not stop a run.
 	Warnings []Problem
+	// Lock is nil if the repository has no lock file.
+	Lock *Lock
 
 	// Runners is the order of preference; empty if the spec leaves it open.
-	Runners   []string
+	Runners []string
+	// Host is the machine to run on, as ssh names it; empty for this one.
+	Host      string
+	WSL2      WSL2
 	Workspace Workspace
 	Env       map[string]string
 	// PassEnv holds names, or patterns with *, of the caller's variables that steps get.
@@ -33,6 +38,12 @@ type Profile struct {
 	Teardown    Teardown
 	Constraints Constraints
 	Watch       Watch
+}
+
+// WSL2 says where the wsl2 runner goes. Empty fields mean WSL's defaults.
+type WSL2 struct {
+	Distro string
+	User   string
 }
 
 // Workspace says how the sandbox gets its view of the repository.

@@ -39,6 +39,7 @@ type Spec struct {
 	profiles map[string]*tree.Node
 	settings []setting
 	compose  *compose.Loader
+	lock     *Lock
 
 	mutex    sync.Mutex
 	lineages map[string]lineage
@@ -67,6 +68,9 @@ func Load(ctx context.Context, dir string, opts Options) (*Spec, error) {
 		profiles: map[string]*tree.Node{}, lineages: map[string]lineage{},
 	}
 	problems := s.readTopLevel()
+	if s.lock, err = readLock(root); err != nil {
+		problems.Add(Position{File: LockFile}, "", err)
+	}
 	for _, pair := range opts.Sets {
 		if set, err := s.parseSetting(pair); err != nil {
 			problems.Add(Position{File: setFlag}, "", err)

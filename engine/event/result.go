@@ -98,8 +98,10 @@ type Result struct {
 	Runner    string
 	Digest    string
 	Verdict   Verdict
-	Started   time.Time
-	Duration  time.Duration
+	// Cached is set if nothing was run, because the same run has passed before.
+	Cached   bool
+	Started  time.Time
+	Duration time.Duration
 	// Outcomes holds every operation, in the plan's order.
 	Outcomes []Outcome
 	// Failures holds the first cause first.

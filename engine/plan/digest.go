@@ -24,6 +24,8 @@ func (p *Plan) seal() {
 		inputs.Needs, inputs.After = nil, nil
 		if op.command() != nil {
 			inputs.Shared = environment
+		} else if op.Kind == KindBuild && len(p.Pins) > 0 {
+			inputs.Shared = digest(p.Pins)
 		} else if op.Kind == KindWorkspace {
 			inputs.Shared = digest(p.Workspace)
 		}

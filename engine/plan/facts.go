@@ -6,6 +6,8 @@ import "github.com/cuebox/cuebox/runners"
 type Request struct {
 	// Runner, if set, is the only runner that may be taken.
 	Runner string
+	// Host, if set, is the machine to run on in place of the profile's.
+	Host string
 	// Keep leaves the sandbox running, whatever the profile's cleanup says.
 	Keep bool
 	// ProvisionOnly leaves out the validate steps, and implies Keep.

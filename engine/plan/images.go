@@ -87,6 +87,13 @@ func (p *planner) pull(user *node, at place, pull Pull) string {
 	if pull.Platform != "" {
 		name += "(" + pull.Platform + ")"
 	}
+	if pinned := p.plan.Pinned(pull.Image); pinned != pull.Image {
+		p.note(Rewritten, at, "%s is pinned to %s by %s", pull.Image, pinned, spec.LockFile)
+		pull.Image, pull.Unpinned = pinned, pull.Image
+		if pull.Policy == types.PullPolicyAlways {
+			pull.Policy = types.PullPolicyMissing // a digest cannot move
+		}
+	}
 	n := p.graph.byID[operationID(KindPull, name)]
 	if n == nil {
 		n = p.graph.add(Operation{Stage: Provision, Kind: KindPull, Name: name, Cause: user.Name + " runs it", Pull: &pull}, at)

@@ -113,7 +113,7 @@ configs: {c: {environment: TOKEN}}`, ""), "TOKEN=hunter2")
 	data, err := json.Marshal(planned)
 	assert.NilError(t, err)
 	assert.Assert(t, !strings.Contains(string(data), "hunter2"))
-	assert.DeepEqual(t, planned.Secrets, []plan.Secret{{Name: "TOKEN", Env: "TOKEN", Private: true}})
+	assert.DeepEqual(t, planned.Secrets, []plan.Secret{{Name: "TOKEN", Env: "TOKEN", Private: true, Value: new("hunter2")}})
 }
 
 func TestAwkwardNamesStayApart(t *testing.T) {
@@ -174,7 +174,7 @@ func TestAPrivateSecretMayComeFromAnEnvFile(t *testing.T) {
 	assert.NilError(t, err)
 	var values []string
 	for _, secret := range planned.Secrets {
-		value, _ := plan.PrivateValue(profile, secret.Env)
+		value := *secret.Value
 		values = append(values, value)
 	}
 	assert.DeepEqual(t, values, []string{"two", "one"})

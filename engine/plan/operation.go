@@ -67,7 +67,9 @@ type Operation struct {
 
 // Pull makes sure that the engine has an image.
 type Pull struct {
-	Image    string `json:"image"`
+	Image string `json:"image"`
+	// Unpinned is the image as it is written, if the lock file has replaced it.
+	Unpinned string `json:"unpinned,omitempty"`
 	Platform string `json:"platform,omitempty"`
 	// Policy is "missing", "always" or "never".
 	Policy string `json:"policy"`

@@ -50,6 +50,9 @@ type Plan struct {
 	// Claims holds what only one sandbox on a host can have at a time, sorted.
 	Claims []Claim `json:"claims,omitempty"`
 
+	// Pins maps the full names of images to the digests that the lock file gives them.
+	Pins map[string]string `json:"pins,omitempty"`
+
 	// Operations is ordered so that each comes after all that it waits for.
 	Operations []Operation `json:"operations"`
 
@@ -71,6 +74,10 @@ type Runner struct {
 	Reason string `json:"reason"`
 	// Preferred is the profile's own order of preference, if it has one.
 	Preferred []string `json:"preferred,omitempty"`
+	// Host is the machine, as ssh names it; empty for this one. Distro and User place the wsl2 runner.
+	Host   string `json:"host,omitempty"`
+	Distro string `json:"distro,omitempty"`
+	User   string `json:"user,omitempty"`
 	// Provisional is set if no runner answered, so that a run may choose otherwise.
 	Provisional bool `json:"provisional,omitempty"`
 	// Passed holds the runners that were preferred and could not be taken.
@@ -98,8 +105,10 @@ type Secret struct {
 	Name string `json:"name"`
 	Env  string `json:"env,omitempty"`
 	File string `json:"file,omitempty"`
-	// Private keeps it from steps: only a Compose secret or config reads it. See [PrivateValue].
+	// Private keeps it from steps: only a Compose secret or config reads it.
 	Private bool `json:"private,omitempty"`
+	// Value is a private secret's, which may come from an env file. It is never stored or shown.
+	Value *string `json:"-"`
 }
 
 // Address is a CUEBOX_ADDR_* variable. It leads to a port of a container, or to a process.

@@ -80,6 +80,7 @@ func newPlanner(profile *spec.Profile, facts Facts) *planner {
 			Profile:   profile.Name,
 			Dir:       profile.Root,
 			Workspace: Workspace(profile.Workspace),
+			Pins:      valueOf(profile.Lock).Images,
 			Timeout:   profile.Constraints.Timeout,
 			Cleanup:   profile.Teardown.Cleanup,
 			TTL:       profile.Constraints.TTL,
@@ -118,6 +119,11 @@ func (p *planner) finish(request Request) (*Plan, error) {
 	plan, err := withProjectName(&p.plan)
 	if err != nil {
 		return nil, err
+	}
+	for i, secret := range plan.Secrets {
+		if value, ok := privateValue(p.profile, secret.Env); ok && secret.Private {
+			plan.Secrets[i].Value = &value
+		}
 	}
 	plan.seal()
 	if request.Keep || request.ProvisionOnly {

@@ -13,12 +13,15 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
-const localRunner = "local"
+const (
+	localRunner = "local"
+	wslRunner   = "wsl2"
+)
 
 // Candidates returns the runners to try for profile, in order.
 func Candidates(profile *spec.Profile, request Request) ([]string, error) {
-	withContainers := []string{"podman", "docker", "wsl2"}
-	need := containerNeed(profile)
+	withContainers := []string{"podman", "docker", wslRunner}
+	need, host := containerNeed(profile), cmp.Or(request.Host, profile.Host)
 	names, problem := slices.Clone(profile.Runners), spec.Problem{Pos: profile.Pos, Field: "profiles." + profile.Name + ".runners"}
 	switch {
 	case request.Runner != "":
@@ -30,7 +33,13 @@ func Candidates(profile *spec.Profile, request Request) ([]string, error) {
 	case len(names) == 0 && need == "":
 		return []string{localRunner}, nil
 	case len(names) == 0:
-		return withContainers, nil
+		names = withContainers
+	}
+	if host != "" {
+		if names = slices.DeleteFunc(names, func(name string) bool { return name == wslRunner }); len(names) == 0 {
+			problem.Message, problem.Fix = "wsl2 is a runner of this machine, not of the host "+host, "use podman, docker or local"
+			return nil, spec.Problems{problem}
+		}
 	}
 	if need != "" {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == localRunner })
@@ -145,7 +154,8 @@ func (p *planner) chooseRunner(request Request) {
 		return
 	}
 	chosen := &p.plan.Runner
-	chosen.Preferred = p.profile.Runners
+	chosen.Preferred, chosen.Host = p.profile.Runners, cmp.Or(request.Host, p.profile.Host)
+	defer p.placeInDistro()
 	var silent []string
 	for _, name := range candidates {
 		runner := p.facts.runner(name)
@@ -156,6 +166,10 @@ func (p *planner) chooseRunner(request Request) {
 			if runner.Engine != nil {
 				p.enforces = runner.Engine.Enforces
 			}
+			return
+		}
+		if runner.Unavailable != nil && runner.Unavailable.Dormant {
+			chosen.Name, chosen.Reason, chosen.Provisional = name, passed.Reason+"; a run starts it", true
 			return
 		}
 		chosen.Passed = append(chosen.Passed, *passed)
@@ -169,6 +183,13 @@ func (p *planner) chooseRunner(request Request) {
 	}
 	for _, passed := range chosen.Passed {
 		p.refuse(p.place(p.profile.Pos, "runners"), passed.Name+" cannot be used: "+passed.Reason, passed.Fix)
+	}
+}
+
+func (p *planner) placeInDistro() {
+	if chosen := &p.plan.Runner; chosen.Name == wslRunner {
+		chosen.Distro, chosen.User = p.profile.WSL2.Distro, p.profile.WSL2.User
+		chosen.Reason += "; a shared distro is not a security boundary"
 	}
 }
 

@@ -77,7 +77,7 @@ func (p *planner) variableContent(at place, variable string) string {
 	if slices.ContainsFunc(p.profile.Secrets, func(s spec.Secret) bool { return s.Name == variable }) {
 		return spec.SecretSymbol(variable)
 	}
-	if _, set := PrivateValue(p.profile, variable); !set {
+	if _, set := privateValue(p.profile, variable); !set {
 		p.refuse(at, "the variable "+variable+" is not set", "set it, or declare it under the profile's secrets")
 	}
 	if secret := (Secret{Name: variable, Env: variable, Private: true}); !slices.Contains(p.plan.Secrets, secret) {
@@ -86,9 +86,9 @@ func (p *planner) variableContent(at place, variable string) string {
 	return spec.SecretSymbol(variable)
 }
 
-// PrivateValue returns the value of a private [Secret], given its Env. It may come
+// privateValue returns the value of a private [Secret], given its Env. It may come
 // from an env file, so the profile knows it where the caller's environment does not.
-func PrivateValue(profile *spec.Profile, variable string) (value string, ok bool) {
+func privateValue(profile *spec.Profile, variable string) (value string, ok bool) {
 	project := valueOf(valueOf(profile.Provision.Compose).Project)
 	if value, ok := project.Environment[variable]; ok {
 		return value, true

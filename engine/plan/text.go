@@ -74,6 +74,9 @@ func (p *Plan) summary() table {
 	var t table
 	t.add("Profile", p.Profile)
 	t.add("Runner", runner...)
+	if p.Runner.Host != "" {
+		t.add("Host", p.Runner.Host)
+	}
 	t.add("Timeout", shortDuration(p.Timeout))
 	t.add("Cleanup", cleanup)
 	t.add("Digest", p.Digest)

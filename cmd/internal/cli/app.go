@@ -66,7 +66,7 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 	if err != nil {
 		return fmt.Errorf("find cuebox's own program, to start a keeper with: %w", err)
 	}
-	connector := connect.Connector{StateDir: dir, Environ: a.Environ}
+	connector := connect.Connector{StateDir: dir, Environ: a.Environ, SSHUser: a.getenv("SANDBOXER_SSH_USER"), SSHKey: a.getenv("SANDBOXER_SSH_KEY")}
 	if a.verbose {
 		connector.Trace = slog.New(slog.NewTextHandler(a.Stderr, nil))
 	}

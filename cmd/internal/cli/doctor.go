@@ -41,7 +41,7 @@ func doctorCommand() command {
 				}
 				var found []diagnosis
 				for _, name := range names {
-					found = append(found, diagnoseRunner(e.Examine(ctx, engine.Target{Runner: name})))
+					found = append(found, diagnoseRunner(e.Examine(ctx, engine.Target{Runner: name, Host: s.request.Host})))
 				}
 				state := a.diagnoseState(ctx, e)
 				if err := a.printDiagnoses(found, state, *asJSON); err != nil {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 
@@ -36,7 +35,7 @@ func (a *app) hub() *report.Hub {
 	if url == "" && workstream == "" {
 		return nil
 	}
-	return report.NewHub(cmp.Or(url, "http://127.0.0.1:8000"), workstream, "cuebox", a.warn)
+	return report.NewHub(url, workstream, "cuebox", a.warn)
 }
 
 func (l *listeners) handle(e event.Event) {

@@ -28,9 +28,6 @@ func (o *outputs) declare(flags *pflag.FlagSet) {
 // write writes every report that it can, whichever of them fail.
 func (o *outputs) write(a *app, results []event.Result) error {
 	var errs []error
-	if o.junit != "" {
-		errs = append(errs, writeReport(o.junit, os.O_TRUNC, report.WriteJUnit, results))
-	}
 	if summary := a.getenv("GITHUB_STEP_SUMMARY"); summary != "" {
 		errs = append(errs, writeReport(summary, os.O_APPEND, report.WriteStepSummary, results))
 	}
@@ -39,6 +36,9 @@ func (o *outputs) write(a *app, results []event.Result) error {
 		if errs = append(errs, err); err == nil {
 			fmt.Fprintln(a.Stderr, "report:", report.Clean(filepath.Join(o.dir, "index.html")))
 		}
+	}
+	if o.junit != "" { // after the folder, which overwrites nothing that it did not write
+		errs = append(errs, writeReport(o.junit, os.O_TRUNC, report.WriteJUnit, results))
 	}
 	if o.json {
 		errs = append(errs, report.WriteJSON(a.Stdout, results, true))

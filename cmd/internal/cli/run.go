@@ -77,7 +77,7 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 		if r.outputs.json {
 			screen = a.Stderr
 		}
-		listeners := a.listen(screen, plans, report.TerminalOptions{})
+		listeners := a.listen(screen, plans, report.TerminalOptions{Stream: in.command != nil})
 		r.options.Events = listeners.handle
 		results, err := r.runAll(ctx, e, plans)
 		listeners.close()

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -34,6 +35,7 @@ func (s *selection) declareSpec(flags *pflag.FlagSet) {
 // declareRunner adds the flags that say where a sandbox lives.
 func (s *selection) declareRunner(flags *pflag.FlagSet) {
 	flags.StringVar(&s.request.Runner, "runner", "", "use this `RUNNER` and no other: podman, docker, wsl2 or local")
+	flags.StringVar(&s.request.Host, "host", "", "run on `HOST`, reached by ssh; by default $SANDBOXER_HOST")
 }
 
 // declareMany adds the flags of commands that take several profiles.
@@ -74,6 +76,7 @@ func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, err
 	if s.all && len(s.profiles) > 0 {
 		return nil, usagef("--all takes every profile, so -p cannot go with it")
 	}
+	s.request.Host = cmp.Or(s.request.Host, a.getenv("SANDBOXER_HOST"))
 	options := s.load
 	options.Environ, options.ProvisionOnly = a.Environ, s.request.ProvisionOnly
 	var err error

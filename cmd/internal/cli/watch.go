@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/spec"
 )
 
 const watchKeys = "r reruns all, f reruns what failed, p provisions afresh, q quits"
@@ -40,13 +44,21 @@ type watchFlags struct {
 }
 
 func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input) error {
-	w.options.Replan = func(ctx context.Context) (*plan.Plan, error) { return w.one(ctx, a, in, e.Plan) }
-	p, err := w.options.Replan(ctx)
+	p, err := w.one(ctx, a, in, e.Plan)
 	if err != nil {
 		return err
 	}
 	ctx, quit := context.WithCancel(ctx)
 	defer quit()
+	var fatal error
+	w.options.Replan = func(ctx context.Context) (*plan.Plan, error) {
+		p, err := w.one(ctx, a, in, e.Plan)
+		if problems, _ := errors.AsType[spec.Problems](err); slices.ContainsFunc(problems, func(p spec.Problem) bool { return p.Runaway }) {
+			fatal = err
+			quit()
+		}
+		return p, err
+	}
 	screen := a.Stdout
 	if w.json {
 		screen = a.Stderr
@@ -67,7 +79,8 @@ func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input
 			}
 		}
 	}
-	return e.Watch(ctx, p, w.options)
+	err = e.Watch(ctx, p, w.options)
+	return cmp.Or(err, fatal)
 }
 
 func (a *app) readKeys(ctx context.Context, quit func()) <-chan engine.Request {

@@ -4,46 +4,77 @@ package connect
 import (
 	"context"
 	"log/slog"
+	"strings"
 
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/docker"
 	"github.com/cuebox/cuebox/runners/local"
 	"github.com/cuebox/cuebox/runners/podman"
+	"github.com/cuebox/cuebox/runners/ssh"
+	"github.com/cuebox/cuebox/runners/wsl2"
 )
 
 // Connector is an [engine.Connector] for the built-in runners.
 type Connector struct {
 	StateDir string
 	Environ  []string
+	// SSHUser and SSHKey, if set, override ssh's configuration.
+	SSHUser, SSHKey string
 	// Trace, if set, logs every call to a runner.
 	Trace *slog.Logger
 }
 
 // Host opens the machine that a runner's processes run on.
-func (c Connector) Host(_ context.Context, target engine.Target) (runners.Host, error) {
-	if target.Runner == "wsl2" {
-		return nil, &runners.UnavailableError{Reason: "WSL2 needs Windows"}
-	}
-	host, err := local.Open(c.StateDir, c.Environ)
+func (c Connector) Host(ctx context.Context, target engine.Target) (runners.Host, error) {
+	host, err := c.openHost(ctx, target)
 	if err != nil || c.Trace == nil {
 		return host, err
 	}
 	return tracedHost{host, tracer{c.Trace.With("runner", "host")}}, nil
 }
 
+func (c Connector) openHost(ctx context.Context, target engine.Target) (runners.Host, error) {
+	switch {
+	case target.Runner == "wsl2":
+		return wsl2.Open(ctx, wsl2.Options{Distro: target.Distro, User: target.User, StateDir: c.StateDir, Environ: c.Environ})
+	case target.Host != "":
+		return ssh.Open(ctx, ssh.Options{Host: target.Host, User: c.SSHUser, Key: c.SSHKey, StateDir: c.StateDir, Environ: c.Environ})
+	}
+	return local.Open(c.StateDir, c.Environ)
+}
+
 // Containers opens a runner's container engine.
 func (c Connector) Containers(ctx context.Context, host runners.Host, target engine.Target) (runners.Containers, error) {
-	containers, err := c.open(ctx, host, target)
+	containers, err := c.openEngine(ctx, host, target)
 	if err != nil || c.Trace == nil {
 		return containers, err
 	}
 	return tracedContainers{containers, tracer{c.Trace.With("runner", containers.Info().Name)}}, nil
 }
 
-func (c Connector) open(ctx context.Context, host runners.Host, target engine.Target) (runners.Containers, error) {
+func (c Connector) openEngine(ctx context.Context, host runners.Host, target engine.Target) (runners.Containers, error) {
+	if target.Runner == "wsl2" {
+		return c.openEither(ctx, host, target)
+	}
 	if target.Runner == "docker" {
 		return docker.Open(ctx, host, docker.Options{Environ: c.Environ, Endpoint: target.Endpoint})
 	}
 	return podman.Open(ctx, host, podman.Options{Environ: c.Environ, Endpoint: target.Endpoint, StateDir: c.StateDir, NoStart: target.Passive})
+}
+
+// openEither takes whichever engine a distro has.
+func (c Connector) openEither(ctx context.Context, host runners.Host, target engine.Target) (runners.Containers, error) {
+	var reasons []string
+	for _, target.Runner = range []string{"podman", "docker"} {
+		containers, err := c.openEngine(ctx, host, target)
+		if err == nil {
+			return containers, nil
+		}
+		reasons = append(reasons, err.Error())
+	}
+	return nil, &runners.UnavailableError{
+		Reason: "no container engine answers in the distro: " + strings.Join(reasons, "; "),
+		Fix:    "install Podman or Docker inside it",
+	}
 }

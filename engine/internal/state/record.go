@@ -20,6 +20,9 @@ type Record struct {
 	Runner string `json:"runner"`
 	// Host is the SSH host, if the sandbox is on one.
 	Host string `json:"host,omitempty"`
+	// Distro and User place a sandbox in WSL2.
+	Distro string `json:"distro,omitempty"`
+	User   string `json:"user,omitempty"`
 	// Endpoint reopens the container engine; it is empty if there is none.
 	Endpoint string `json:"endpoint,omitempty"`
 	// Labels holds what the creator chose to note, such as an actor or a project.

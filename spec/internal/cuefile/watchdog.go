@@ -23,7 +23,7 @@ type watchdog struct {
 
 func (w watchdog) run(ctx context.Context, file string, evaluate func() (Result, error)) (Result, error) {
 	fail := func(message, fix string) error {
-		return source.Problems{{Pos: source.Position{File: file}, Message: message, Fix: fix}}
+		return source.Problems{{Pos: source.Position{File: file}, Message: message, Fix: fix, Runaway: fix != ""}}
 	}
 	type outcome struct {
 		result Result

@@ -34,6 +34,8 @@ type Problem struct {
 	Field   string `json:"field,omitempty"`
 	Message string `json:"message"`
 	Fix     string `json:"fix,omitempty"`
+	// Runaway marks an evaluation that was given up on and still runs, so that the program should end.
+	Runaway bool `json:"-"`
 }
 
 func (p Problem) String() string {

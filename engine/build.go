@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
+	"github.com/cuebox/cuebox/engine/plan"
+)
+
+func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) error {
+	symbols := s.symbols(inContainer)
+	if op.Build.Context == "" {
+		return s.stack.Build(ctx, expand(op.Build.Build, symbols), nil, log)
+	}
+	// The context is read here, and sent to the engine wherever that is.
+	if err := s.pull(ctx); err != nil {
+		return err
+	}
+	symbols[plan.WorkspaceDir] = s.workspace.Dir()
+	build := expand(*op.Build, symbols)
+	files, err := openContext(build)
+	if err != nil {
+		return err
+	}
+	files.Rebase(s.plan.Pinned)
+	err = s.stack.Build(ctx, build.Build, files, log)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.builds[op.ID] = files
+	return err
+}
+
+// openContext reads a build's Dockerfile, with the other services' images that it starts from under their real names.
+func openContext(build plan.Build) (*dockerfile.Context, error) {
+	files, err := dockerfile.Open(dockerfile.Source{
+		Dir: filepath.Clean(build.Context), Path: filepath.Clean(build.Dockerfile), Inline: build.Inline, Args: build.Args, Target: build.Target,
+	})
+	if err != nil {
+		return nil, err
+	}
+	files.Rebase(func(ref string) string {
+		return cmp.Or(build.Aliases[ref], build.Aliases[strings.TrimSuffix(ref, ":latest")], build.Aliases[ref+":latest"], ref)
+	})
+	return files, nil
+}
