@@ -17,14 +17,15 @@ func (e *engine) Logs(ctx context.Context, name string, follow bool, stdout, std
 	if err != nil {
 		return failed(err, "read the logs of", name)
 	}
-	err = engineapi.Logs(func(follow bool, stdout, stderr io.Writer) error {
+	read := func(follow bool, stdout, stderr io.Writer) error {
 		logs, err := e.api.ContainerLogs(ctx, name, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Follow: follow})
 		if err != nil {
 			return classify(err)
 		}
 		defer logs.Close()
 		return engineapi.CopyOutput(logs, !inspected.Container.Config.Tty, stdout, stderr)
-	}, follow, stdout, stderr)
+	}
+	err = engineapi.Logs{Engine: e, Container: name, Read: read}.Copy(ctx, follow, stdout, stderr)
 	return failed(cmp.Or(ctx.Err(), err), "read the logs of", name)
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 func (e *engine) Logs(ctx context.Context, name string, follow bool, stdout, stderr io.Writer) error {
-	err := engineapi.Logs(func(follow bool, stdout, stderr io.Writer) error {
+	read := func(follow bool, stdout, stderr io.Writer) error {
 		query := url.Values{"stdout": {"true"}, "stderr": {"true"}, "follow": {strconv.FormatBool(follow)}}
 		logs, err := e.api.open(ctx, get("/containers/%s/logs", name).with(query))
 		if err != nil {
@@ -25,7 +25,8 @@ func (e *engine) Logs(ctx context.Context, name string, follow bool, stdout, std
 		}
 		defer logs.Close()
 		return engineapi.CopyOutput(logs, true, stdout, stderr)
-	}, follow, stdout, stderr)
+	}
+	err := engineapi.Logs{Engine: e, Container: name, Read: read}.Copy(ctx, follow, stdout, stderr)
 	return engineapi.During(cmp.Or(ctx.Err(), err), "read the logs of", name)
 }
 

@@ -33,7 +33,10 @@ func (e *engine) findImage(ctx context.Context, ref string) (imageData, error) {
 	names, err := localNames(ref)
 	for _, name := range names {
 		image := imageData{ref: name}
-		if err = e.api.call(ctx, get("/images/%s/json", name), &image); !errors.Is(err, runners.ErrNotFound) {
+		// Podman 4 crashes on this call if any image is being removed just then.
+		crashed := func(err error) bool { return engineapi.Says(err, "nil pointer") }
+		err = engineapi.Retry(ctx, crashed, func() error { return e.api.call(ctx, get("/images/%s/json", name), &image) })
+		if !errors.Is(err, runners.ErrNotFound) {
 			return image, err
 		}
 		err = engineapi.Fail(err, "no such image: %s", ref)

@@ -36,7 +36,7 @@ func checkNetworks(c *engineCase) {
 	assert.Check(c, state.Addresses[front] == prefix+".9" && state.Addresses[back] != "", "%v", state.Addresses)
 	_, macs := c.exec(server, runners.Exec{Args: inShell("cat /sys/class/net/*/address")})
 	assert.Check(c, is.Contains(macs, "02:00:00:00:00:09"))
-	checkPublishedPort(c, front, state.Ports)
+	checkPublishedPort(c, state.Ports)
 
 	client := runners.Networking{
 		Networks:   []runners.Attachment{{Network: front}},
@@ -44,21 +44,26 @@ func checkNetworks(c *engineCase) {
 		DNS:        []string{prefix + ".9"}, DNSSearch: []string{"example.test"}, DNSOptions: []string{"attempts:3"},
 	}
 	c.sees(runners.Container{Networking: client},
-		"wget -qO- http://web/hostname", "box",
-		"wget -qO- http://"+server+"/hostname", "box",
-		"wget -qO- http://fixed/hostname", "box",
+		fetchHostname("web"), "box",
+		fetchHostname(server), "box",
+		fetchHostname("fixed"), "box",
 		fmt.Sprintf("wget -qO- http://outside:%d/", c.serveOnHost()), "host",
 		"grep -oE 'example.test|attempts:3' /etc/resolv.conf | sort", "attempts:3 example.test",
 		"ip -4 -o address show eth0 | grep -o '"+prefix+`\.1[2-9][0-9]/' | wc -l`, "1",
 	)
 	c.sees(runners.Container{Networking: runners.Networking{Networks: []runners.Attachment{{Network: back}}}},
-		"wget -qO- http://inner/hostname", "box")
+		fetchHostname("inner"), "box")
 	if !c.engine.Info().Rootless {
 		c.sees(runners.Container{Networking: runners.Networking{Mode: "bridge", Domainname: "example.test"}},
 			"cat /proc/sys/kernel/domainname", "example.test",
 			"ls /sys/class/net | grep eth", "eth0",
 		)
 	}
+}
+
+// fetchHostname tries again, because Podman's name server restarts whenever any container comes or goes.
+func fetchHostname(server string) string {
+	return "for try in $(seq 40); do wget -qO- http://" + server + "/hostname && exit; sleep 0.25; done; false"
 }
 
 // fixedNetwork creates a /24, from the range set aside for benchmarks, and returns its first three numbers.
@@ -77,7 +82,7 @@ func (c *engineCase) fixedNetwork() (name, prefix string) {
 	return name, prefix
 }
 
-func checkPublishedPort(c *engineCase, network string, ports []runners.Port) {
+func checkPublishedPort(c *engineCase, ports []runners.Port) {
 	assert.Assert(c, is.Len(ports, 1))
 	assert.Check(c, is.Equal(ports[0], runners.Port{Container: 80, Protocol: "tcp", HostIP: "127.0.0.1", Host: ports[0].Host}))
 	assert.Check(c, is.DeepEqual(c.list(runners.KindContainer)[0].Ports, ports))
@@ -89,8 +94,9 @@ func checkPublishedPort(c *engineCase, network string, ports []runners.Port) {
 		defer response.Body.Close()
 		return response.StatusCode == http.StatusOK
 	})
+	// On a network with DNS, a failed start can leave rootless Podman 4 with a name server that answers nobody.
 	rival := c.create(runners.Container{
-		Command: []string{"true"}, Networking: runners.Networking{Networks: []runners.Attachment{{Network: network}}, Ports: ports},
+		Command: []string{"true"}, Networking: runners.Networking{Mode: "bridge", Ports: ports},
 	})
 	assert.Check(c, is.ErrorIs(c.engine.Start(c.ctx, rival), runners.ErrConflict))
 }

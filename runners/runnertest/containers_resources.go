@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -130,12 +131,16 @@ func checkLogs(c *engineCase) {
 	release := onFirstWrite(&stderr, func() { assert.Check(c, c.engine.CopyTo(c.ctx, name, "/", c.archive(map[string]string{"go": ""}))) })
 	assert.NilError(c, c.engine.Logs(c.ctx, name, true, &stdout, release))
 	assert.Equal(c, stderr.String(), "oops\n")
-	assert.Equal(c, strings.Count(stdout.String(), "\n"), 5000)
-	assert.Check(c, strings.HasSuffix(stdout.String(), "\n5000\nend"))
+	var want strings.Builder
+	for i := range 5000 {
+		fmt.Fprintln(&want, i+1)
+	}
+	want.WriteString("end")
+	assert.Equal(c, stdout.String(), want.String())
 
 	var again strings.Builder
 	assert.NilError(c, c.engine.Logs(c.ctx, name, true, &again, nil))
-	assert.Check(c, again.String() == stdout.String(), "following a stopped container gives other output")
+	assert.Equal(c, again.String(), want.String())
 }
 
 func checkCopy(c *engineCase) {
