@@ -132,7 +132,8 @@ func (l *base85Lines) flush() error {
 		return nil
 	}
 	line := []byte{lineLengths[len(l.pending)-1]}
-	for rest := append(l.pending, 0, 0, 0); len(rest) >= 4; rest = rest[4:] {
+	l.pending = append(l.pending, 0, 0, 0) // These fill up the last word.
+	for rest := l.pending; len(rest) >= 4; rest = rest[4:] {
 		word := binary.BigEndian.Uint32(rest)
 		for unit := uint32(85 * 85 * 85 * 85); unit > 0; unit /= 85 {
 			line = append(line, base85Digits[word/unit%85])
