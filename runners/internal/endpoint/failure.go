@@ -13,7 +13,7 @@ import (
 // Cause is why an address gave no answer. A greater one tells the user more.
 type Cause int
 
-// The causes of a [Failure].
+// The causes of a [ConnectError].
 const (
 	Absent Cause = iota
 	Refused
@@ -22,14 +22,14 @@ const (
 	Denied
 )
 
-// Failure is an address that gave no answer.
-type Failure struct {
+// ConnectError is an address that gave no answer.
+type ConnectError struct {
 	Address Address
 	Cause   Cause
 	Err     error
 }
 
-func (f *Failure) Error() string { return fmt.Sprintf("%s: %v", f.Address.URL(), f.Err) }
+func (f *ConnectError) Error() string { return fmt.Sprintf("%s: %v", f.Address.URL(), f.Err) }
 
 // causeOf also goes by the wording, which is all that a remote host passes on.
 func causeOf(err error) Cause {
@@ -52,10 +52,10 @@ type Advice struct {
 	Start, Permit string
 }
 
-// Explain words a [*Failure] for the user, and returns any other error as it is.
+// Explain words a [*ConnectError] for the user, and returns any other error as it is.
 // origin is the setting that named the address, if any.
 func (a Advice) Explain(err error, origin string) error {
-	failure, ok := errors.AsType[*Failure](err)
+	failure, ok := errors.AsType[*ConnectError](err)
 	if !ok {
 		return err
 	}
@@ -84,10 +84,10 @@ func Unavailable(fix, format string, args ...any) error {
 
 // First connects to the first address that answers, or else returns the most telling failure.
 func (d Dialer) First(ctx context.Context, addresses []Address) (*Link, error) {
-	var worst *Failure
+	var worst *ConnectError
 	for _, address := range addresses {
 		link, err := d.Connect(ctx, address)
-		failure, failed := errors.AsType[*Failure](err)
+		failure, failed := errors.AsType[*ConnectError](err)
 		if !failed {
 			return link, err
 		}
@@ -98,8 +98,8 @@ func (d Dialer) First(ctx context.Context, addresses []Address) (*Link, error) {
 	return nil, worst
 }
 
-// Is reports whether err is a [*Failure] of the given cause.
+// Is reports whether err is a [*ConnectError] of the given cause.
 func Is(err error, cause Cause) bool {
-	failure, ok := errors.AsType[*Failure](err)
+	failure, ok := errors.AsType[*ConnectError](err)
 	return ok && failure.Cause == cause
 }

@@ -41,7 +41,7 @@ type Link struct {
 	PodmanVersion string
 }
 
-// Connect pings the engine at address. It fails with a [*Failure], or with ctx's error.
+// Connect pings the engine at address. It fails with a [*ConnectError], or with ctx's error.
 func (d Dialer) Connect(ctx context.Context, address Address) (*Link, error) {
 	link := &Link{Address: address, Dial: func(ctx context.Context) (net.Conn, error) { return d.dial(ctx, address) }}
 	link.Transport = &http.Transport{
@@ -60,7 +60,7 @@ func (d Dialer) Connect(ctx context.Context, address Address) (*Link, error) {
 	return link, nil
 }
 
-// Bounded puts one of the first questions to an engine. It fails with a [*Failure], or with ctx's error.
+// Bounded puts one of the first questions to an engine. It fails with a [*ConnectError], or with ctx's error.
 func Bounded(ctx context.Context, address Address, ask func(context.Context) error) error {
 	return bounded(ctx, address, infoPatience, ask)
 }
@@ -74,9 +74,9 @@ func bounded(ctx context.Context, address Address, patience time.Duration, ask f
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case limited.Err() != nil:
-		return &Failure{Address: address, Cause: Hung, Err: fmt.Errorf("did not answer within %s", patience)}
+		return &ConnectError{Address: address, Cause: Hung, Err: fmt.Errorf("did not answer within %s", patience)}
 	default:
-		return &Failure{Address: address, Cause: causeOf(err), Err: err}
+		return &ConnectError{Address: address, Cause: causeOf(err), Err: err}
 	}
 }
 
