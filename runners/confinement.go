@@ -14,6 +14,9 @@ type Confiner interface {
 	// StartConfined is like [Host.Start]. If a limit cannot be enforced, or setting it up fails,
 	// it returns an error and the command has not run.
 	StartConfined(ctx context.Context, cmd Command, limits Confinement) (ConfinedProcess, error)
+	// DialWithin connects to a TCP address from the network namespace of a process of the host,
+	// such as a rootless container's.
+	DialWithin(ctx context.Context, pid int, address string) (net.Conn, error)
 }
 
 // ConfinedProcess is a [Process] that is held to a [Confinement].
@@ -89,6 +92,8 @@ type ConfinementSupport struct {
 	Memory      Mechanism `json:"memory"`
 	Pids        Mechanism `json:"pids"`
 	MaxFileSize Mechanism `json:"max_file_size"`
+	// Entry is what [Confiner.DialWithin] takes.
+	Entry Mechanism `json:"entry"`
 }
 
 // Mechanism says by what means a limit is enforced, or else why it is not.
@@ -103,7 +108,7 @@ func (e Mechanism) Enforced() bool { return e.Means != "" }
 // NoConfinement is the support of a host that enforces nothing.
 func NoConfinement(why string) ConfinementSupport {
 	no := Mechanism{WhyNot: why}
-	return ConfinementSupport{no, no, no, no, no, no, no}
+	return ConfinementSupport{no, no, no, no, no, no, no, no}
 }
 
 // Check returns an error that names the first of the limits that cannot be enforced.

@@ -70,6 +70,7 @@ func (h *host) presumedSupport(cgroups hierarchies) runners.ConfinementSupport {
 		CPUs:        cgroups.enforcement(cpu),
 		Memory:      cgroups.enforcement(memory),
 		Pids:        cgroups.enforcement(pids),
+		Entry:       entry(),
 	}
 	if h.landlock >= landlockRefer {
 		support.Paths.Means = "Landlock and a mount namespace"

@@ -4,6 +4,8 @@ package confine
 
 import (
 	"context"
+	"errors"
+	"net"
 
 	"github.com/cuebox/cuebox/runners"
 )
@@ -20,4 +22,8 @@ func (host) Confines(context.Context) runners.ConfinementSupport {
 
 func (h host) StartConfined(ctx context.Context, _ runners.Command, limits runners.Confinement) (runners.ConfinedProcess, error) {
 	return nil, h.Confines(ctx).Check(limits)
+}
+
+func (host) DialWithin(context.Context, int, string) (net.Conn, error) {
+	return nil, errors.New("only Linux has network namespaces")
 }

@@ -19,6 +19,7 @@ const (
 	stageLaunch = "launch"
 	stageInit   = "init"
 	stageExec   = "exec"
+	stageDial   = "dial"
 )
 
 // The descriptors that a stage inherits.
@@ -41,6 +42,8 @@ func runStage(args []string) int {
 		return runInit()
 	case stageExec:
 		return runExec()
+	case stageDial:
+		return runDial()
 	default:
 		err = errors.New("unknown stage")
 	}

@@ -19,10 +19,15 @@ import (
 	"github.com/cuebox/cuebox/engine"
 )
 
+// confineCommand is the first argument with which cuebox is the helper that confines a process.
+const confineCommand = "confine"
+
 // app is what every command has at hand.
 type app struct {
 	System
 	verbose bool
+	// policies holds the files that --policy names.
+	policies []string
 	// restore, if set, undoes what a command has done to the terminal.
 	restore atomic.Pointer[func()]
 }
@@ -67,6 +72,7 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 		return fmt.Errorf("find cuebox's own program, to start a keeper with: %w", err)
 	}
 	connector := connect.Connector{StateDir: dir, Environ: a.Environ, SSHUser: a.getenv("SANDBOXER_SSH_USER"), SSHKey: a.getenv("SANDBOXER_SSH_KEY")}
+	connector.Confiner = []string{self, confineCommand}
 	if a.verbose {
 		connector.Trace = slog.New(slog.NewTextHandler(a.Stderr, nil))
 	}

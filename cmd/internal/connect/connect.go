@@ -8,6 +8,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/confine"
 	"github.com/cuebox/cuebox/runners/docker"
 	"github.com/cuebox/cuebox/runners/local"
 	"github.com/cuebox/cuebox/runners/podman"
@@ -21,6 +22,8 @@ type Connector struct {
 	Environ  []string
 	// SSHUser and SSHKey, if set, override ssh's configuration.
 	SSHUser, SSHKey string
+	// Confiner is a command that calls [confine.Main]. Without it no host process can be confined.
+	Confiner []string
 	// Trace, if set, logs every call to a runner.
 	Trace *slog.Logger
 }
@@ -31,7 +34,11 @@ func (c Connector) Host(ctx context.Context, target engine.Target) (runners.Host
 	if err != nil || c.Trace == nil {
 		return host, err
 	}
-	return tracedHost{host, tracer{c.Trace.With("runner", "host")}}, nil
+	traced := tracedHost{host, tracer{c.Trace.With("runner", "host")}}
+	if confiner, ok := host.(runners.Confiner); ok {
+		return tracedConfiner{traced, confiner}, nil
+	}
+	return traced, nil
 }
 
 func (c Connector) openHost(ctx context.Context, target engine.Target) (runners.Host, error) {
@@ -41,7 +48,11 @@ func (c Connector) openHost(ctx context.Context, target engine.Target) (runners.
 	case target.Host != "":
 		return ssh.Open(ctx, ssh.Options{Host: target.Host, User: c.SSHUser, Key: c.SSHKey, StateDir: c.StateDir, Environ: c.Environ})
 	}
-	return local.Open(c.StateDir, c.Environ)
+	host, err := local.Open(c.StateDir, c.Environ)
+	if err != nil {
+		return nil, err
+	}
+	return confine.Wrap(host, c.Confiner), nil
 }
 
 // Containers opens a runner's container engine.

@@ -66,6 +66,21 @@ func (h tracedHost) Clear(ctx context.Context, sandbox string) (err error) {
 	return h.Host.Clear(ctx, sandbox)
 }
 
+type tracedConfiner struct {
+	tracedHost
+	runners.Confiner
+}
+
+func (h tracedConfiner) StartConfined(ctx context.Context, cmd runners.Command, limits runners.Confinement) (_ runners.ConfinedProcess, err error) {
+	defer h.call("StartConfined", cmd.Args[0])(&err)
+	return h.Confiner.StartConfined(ctx, cmd, limits)
+}
+
+func (h tracedConfiner) DialWithin(ctx context.Context, pid int, address string) (_ net.Conn, err error) {
+	defer h.call("DialWithin", address)(&err)
+	return h.Confiner.DialWithin(ctx, pid, address)
+}
+
 type tracedContainers struct {
 	runners.Containers
 	tracer

@@ -1,0 +1,96 @@
+package confine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+// enterProgram joins the namespaces, since a program with threads, as every Go program is, may not
+// join a user namespace.
+const enterProgram = "nsenter"
+
+func entry() runners.Mechanism {
+	if _, err := exec.LookPath(enterProgram); err != nil {
+		return runners.Mechanism{WhyNot: "nsenter, from util-linux, is not installed"}
+	}
+	return runners.Mechanism{Means: enterProgram}
+}
+
+// DialWithin has a helper connect from inside and hand the socket over, so no data passes through it.
+func (h *host) DialWithin(ctx context.Context, pid int, address string) (net.Conn, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "ours"), os.NewFile(uintptr(pair[1]), "theirs")
+	defer ours.Close()
+	args := []string{"--target", strconv.Itoa(pid), "--net"}
+	if os.Geteuid() != 0 {
+		args = append(args, "--user", "--preserve-credentials")
+	}
+	var said bytes.Buffer
+	helper := exec.CommandContext(ctx, enterProgram, slices.Concat(args, []string{"--"}, h.helper, []string{stageDial})...)
+	helper.Env, helper.ExtraFiles, helper.Stderr = []string{addressVariable + "=" + address}, []*os.File{theirs}, &said
+	err = helper.Run()
+	theirs.Close()
+	if err != nil && said.Len() > 0 {
+		return nil, errors.New(strings.TrimSpace(said.String()))
+	} else if err != nil {
+		return nil, err
+	}
+	control, err := channelOf(ours)
+	if err != nil {
+		return nil, err
+	}
+	defer control.Close()
+	reply, err := control.receive()
+	defer closeAll(reply.files)
+	if err != nil || len(reply.files) == 0 {
+		return nil, errors.Join(errors.New("the helper handed over no connection"), err)
+	}
+	return net.FileConn(reply.files[0])
+}
+
+func runDial() int {
+	if err := handOverConnection(os.Getenv(addressVariable)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return helperFailed
+	}
+	return 0
+}
+
+func handOverConnection(address string) error {
+	control, err := channelOf(inherit(reportFD))
+	if err != nil {
+		return err
+	}
+	conn, err := net.DialTimeout("tcp", address, dialPatience)
+	if err != nil {
+		return err
+	}
+	socket, err := conn.(*net.TCPConn).File()
+	if err != nil {
+		return err
+	}
+	return control.send(message{}, socket)
+}
+
+func channelOf(socket *os.File) (channel, error) {
+	conn, err := net.FileConn(socket)
+	if unixConn, ok := conn.(*net.UnixConn); ok {
+		return channel{unixConn}, nil
+	}
+	return channel{}, errors.Join(errors.New("no channel was inherited"), err)
+}
