@@ -2,13 +2,11 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/stack"
@@ -79,20 +77,13 @@ func lockName(claim plan.Claim) string {
 }
 
 func (s *sandbox) awaitTurn(ctx context.Context, claim plan.Claim) (runners.Lock, error) {
-	for first := true; ; first = false {
-		lock, err := s.stack.Host.Lock(ctx, lockName(claim))
-		if !errors.Is(err, runners.ErrConflict) {
-			return lock, err
-		}
-		if first {
-			s.notef("waiting for its turn: another run has %s %s", claim.Kind, claim.Value)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, fault.Newf("waiting for another run to give up %s %s %v", claim.Kind, claim.Value, context.Cause(ctx))
-		case <-time.After(50 * time.Millisecond):
-		}
+	lock, err := stack.AwaitLock(ctx, s.stack.Host, lockName(claim), func() {
+		s.notef("waiting for its turn: another run has %s %s", claim.Kind, claim.Value)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("wait for %s %s: %w", claim.Kind, claim.Value, err)
 	}
+	return lock, nil
 }
 
 func (s *sandbox) refuseStrangers(ctx context.Context, claims []plan.Claim) error {

@@ -14,9 +14,11 @@ import (
 type GCOptions struct {
 	// DryRun only tells what would be removed.
 	DryRun bool
-	// KeepLogs is how long the record and logs of a destroyed sandbox stay.
+	// KeepLogs is how long the record and logs of a destroyed sandbox stay, and a built image.
 	KeepLogs time.Duration
-	Events   event.Sink
+	// Host, if set, narrows it to the sandboxes on that SSH host.
+	Host   string
+	Events event.Sink
 }
 
 // Garbage is what [Engine.GC] removed.
@@ -28,6 +30,8 @@ type Garbage struct {
 	Logs []string `json:"logs"`
 	// CacheBytes is the size of the workspace copies that were kept for reuse.
 	CacheBytes int64 `json:"cache_bytes"`
+	// Images counts the built images that were kept for reuse.
+	Images int `json:"images"`
 }
 
 // GC removes expired sandboxes, those whose run died, old logs and cached
@@ -35,12 +39,25 @@ type Garbage struct {
 func (e *Engine) GC(ctx context.Context, options GCOptions) (Garbage, error) {
 	garbage := Garbage{Expired: []Sandbox{}, Orphaned: []Sandbox{}, Logs: []string{}}
 	ids, err := e.store.IDs()
+	engines := map[Target]bool{}
 	for _, id := range ids {
-		err = errors.Join(err, e.collect(ctx, id, options, &garbage))
+		record, _ := e.store.Read(id) // collect reports a damaged one
+		if record.Endpoint != "" && record.Host == options.Host {
+			target := targetOf(record)
+			target.Passive = true
+			engines[target] = true
+		}
+		if options.Host == "" || record.Host == options.Host {
+			err = errors.Join(err, e.collect(ctx, id, options, &garbage))
+		}
 	}
-	freed, pruneErr := e.workspaces.Prune(ctx, options.DryRun)
-	garbage.CacheBytes = freed
-	return garbage, errors.Join(err, pruneErr)
+	var imagesErr, workspacesErr error
+	garbage.Images, imagesErr = e.pruneBuilt(ctx, engines, time.Now().Add(-options.KeepLogs), options.DryRun)
+	garbage.CacheBytes, workspacesErr = e.workspaces.Prune(ctx, options.DryRun)
+	if !options.DryRun {
+		err = errors.Join(err, e.snapshots().RemoveDrafts(time.Now().Add(-24*time.Hour)))
+	}
+	return garbage, errors.Join(err, imagesErr, workspacesErr)
 }
 
 func (e *Engine) collect(ctx context.Context, id string, options GCOptions, garbage *Garbage) error {

@@ -104,7 +104,7 @@ func noRunner(choice plan.Runner) error {
 // connect opens the sandbox's host and, if wanted, its container engine. If only
 // the engine fails, the sandbox is left with a stack that has none.
 func (s *sandbox) connect(ctx context.Context, wantEngine bool) error {
-	target := Target{Runner: s.record.Runner, Host: s.record.Host, Distro: s.record.Distro, User: s.record.User, Endpoint: s.record.Endpoint}
+	target := targetOf(s.record)
 	host, err := s.host(ctx, target)
 	if err != nil {
 		return err
@@ -124,6 +124,10 @@ func (s *sandbox) connect(ctx context.Context, wantEngine bool) error {
 	}
 	s.stack = stack.New(ctx, config)
 	return err
+}
+
+func targetOf(r state.Record) Target {
+	return Target{Runner: r.Runner, Host: r.Host, Distro: r.Distro, User: r.User, Endpoint: r.Endpoint}
 }
 
 // load returns a recorded sandbox, not yet connected to its runner.

@@ -29,6 +29,8 @@ type Images interface {
 	// BuildImage returns the id of the image that this call built, and tagged.
 	// buildContext is a tar stream, or nil if build names a remote one.
 	BuildImage(ctx context.Context, build Build, buildContext io.Reader, log io.Writer) (string, error)
+	// TagImage gives an image a further name, or returns ErrNotFound.
+	TagImage(ctx context.Context, ref, tag string) error
 }
 
 // Resources creates, lists and removes what a sandbox owns.
@@ -56,6 +58,8 @@ type Lifecycle interface {
 	Start(ctx context.Context, container string) error
 	// Stop sends the stop signal, and kills after grace. A stopped container is no error.
 	Stop(ctx context.Context, container string, grace time.Duration) error
+	// SetPaused freezes or thaws all processes of a running container. An engine may be unable to.
+	SetPaused(ctx context.Context, container string, paused bool) error
 	// Wait returns the exit status once a started container is not running.
 	// A restart policy may start it again afterwards.
 	Wait(ctx context.Context, container string) (int, error)

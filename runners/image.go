@@ -12,6 +12,8 @@ type Image struct {
 	// Exposed holds the ports of EXPOSE, as in "5432/tcp".
 	Exposed []string
 	Labels  map[string]string
+	// HasTriggers is set if it has ONBUILD instructions.
+	HasTriggers bool
 }
 
 // Progress tells how far a pull has come. Total is zero while it is unknown.

@@ -116,10 +116,12 @@ func (a *app) conclude(err error) int {
 	_, usage := errors.AsType[usageError](err)
 	_, illegal := errors.AsType[*engine.MoveError](err)
 	_, impossible := errors.AsType[*engine.WorkspaceError](err)
+	_, damaged := errors.AsType[*engine.DamagedSnapshotError](err)
 	if _, conflict := errors.AsType[*engine.ConflictError](err); conflict {
 		return exitFailed
 	}
-	if usage || illegal || impossible || errors.Is(err, engine.ErrUnknownSandbox) || errors.Is(err, engine.ErrInUse) {
+	if usage || illegal || impossible || errors.Is(err, engine.ErrUnknownSandbox) || errors.Is(err, engine.ErrInUse) ||
+		damaged || errors.Is(err, engine.ErrUnknownSnapshot) {
 		return exitUsage
 	}
 	return exitSandbox

@@ -52,8 +52,8 @@ func commands() []command {
 	return []command{
 		runCommand(), watchCommand(), checkCommand(), planCommand(),
 		upCommand(), listCommand(), showCommand(), execCommand(), logsCommand(), extendCommand(), downCommand(), gcCommand(),
-		diffCommand(), applyCommand(), rollbackCommand(),
-		initCommand(), doctorCommand(), schemaCommand(), versionCommand(),
+		diffCommand(), applyCommand(), rollbackCommand(), snapshotCommand(), restoreCommand(), snapshotsCommand(),
+		initCommand(), lockCommand(), doctorCommand(), schemaCommand(), versionCommand(),
 		keeperCommand(),
 	}
 }

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -37,6 +39,9 @@ func runCommand() command {
 			flags.BoolVar(&r.request.Keep, "keep", false, "leave the sandbox running afterwards")
 			flags.BoolVar(&r.options.Apply, "apply", false, "take the sandbox's changes into the checkout if the run passes")
 			flags.BoolVar(&r.failFast, "fail-fast", false, "cancel the other runs when one does not pass")
+			r.locked = declareLocked(flags)
+			flags.BoolVar(&r.cache, "cache", false, "skip a run that has passed before with the same inputs")
+			flags.StringVar(&r.cacheDir, "cache-dir", "", "keep what --cache knows in `DIR`; by default $CUEBOX_CACHE_DIR, or cache in the state folder")
 			r.outputs.declare(flags)
 			return r.run
 		},
@@ -51,6 +56,9 @@ type runFlags struct {
 	selection
 	options  engine.Options
 	failFast bool
+	locked   func(planner) planner
+	cache    bool
+	cacheDir string
 	outputs  outputs
 }
 
@@ -62,7 +70,7 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 		var plans []*plan.Plan
 		choices, err := r.choose(ctx, a, in)
 		if err == nil {
-			plans, err = r.plans(ctx, choices, e.Plan)
+			plans, err = r.plans(ctx, choices, r.locked(e.Plan))
 		}
 		if err == nil {
 			err = gather(plans, e.CheckSecrets)
@@ -79,7 +87,7 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 		}
 		listeners := a.listen(screen, plans, report.TerminalOptions{Stream: in.command != nil})
 		r.options.Events = listeners.handle
-		results, err := r.runAll(ctx, e, plans)
+		results, err := r.runAll(ctx, r.executor(a, e), plans)
 		listeners.close()
 		if err := errors.Join(err, r.outputs.write(a, results)); err != nil {
 			return err
@@ -88,7 +96,27 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 	})
 }
 
-func (r *runFlags) runAll(ctx context.Context, e *engine.Engine, plans []*plan.Plan) ([]event.Result, error) {
+type executor func(context.Context, *plan.Plan, engine.Options) (event.Result, error)
+
+func (r *runFlags) executor(a *app, e *engine.Engine) executor {
+	if !r.cache {
+		return e.Run
+	}
+	absolute := func(path string) string {
+		path, _ = filepath.Abs(path) // the spec was found, so the working folder is known
+		return path
+	}
+	state, _ := a.stateDir() // the engine could not have been made without it
+	cache := engine.Cache{
+		Dir:     absolute(cmp.Or(r.cacheDir, a.getenv("CUEBOX_CACHE_DIR"), filepath.Join(state, "cache"))),
+		Outputs: []string{absolute(r.outputs.dir), absolute(r.outputs.junit)},
+	}
+	return func(ctx context.Context, p *plan.Plan, options engine.Options) (event.Result, error) {
+		return e.RunCached(ctx, p, cache, options)
+	}
+}
+
+func (r *runFlags) runAll(ctx context.Context, run executor, plans []*plan.Plan) ([]event.Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	results := make([]event.Result, len(plans))
@@ -96,7 +124,7 @@ func (r *runFlags) runAll(ctx context.Context, e *engine.Engine, plans []*plan.P
 	runs.SetLimit(r.options.Jobs)
 	for i, p := range plans {
 		runs.Go(func() (err error) {
-			if results[i], err = e.Run(ctx, p, r.options); r.failFast && results[i].Verdict != event.Passed {
+			if results[i], err = run(ctx, p, r.options); r.failFast && results[i].Verdict != event.Passed {
 				cancel()
 			}
 			return err
@@ -140,9 +168,10 @@ func upCommand() command {
 			s := selection{request: plan.Request{ProvisionOnly: true}}
 			s.declareSpec(flags)
 			s.declareRunner(flags)
+			locked := declareLocked(flags)
 			return func(ctx context.Context, a *app, in input) error {
 				return a.withEngine(func(e *engine.Engine) error {
-					p, err := s.one(ctx, a, in, e.Plan)
+					p, err := s.one(ctx, a, in, locked(e.Plan))
 					if err != nil {
 						return err
 					}

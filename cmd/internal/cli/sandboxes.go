@@ -197,7 +197,8 @@ func gcCommand() command {
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
 			dryRun := flags.BoolP("dry-run", "n", false, "only say what would be removed")
-			keepLogs := flags.String("keep-logs", "7d", "keep the records and logs of destroyed sandboxes for `DURATION`")
+			keepLogs := flags.String("keep-logs", "7d", "keep the records and logs of destroyed sandboxes, and built images, for `DURATION`")
+			host := flags.String("host", "", "only what is on the SSH host `HOST`")
 			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, _ input) error {
 				keep, err := parseDuration(*keepLogs)
 				if err != nil {
@@ -205,7 +206,7 @@ func gcCommand() command {
 				}
 				events, stop := a.quietly()
 				defer stop()
-				garbage, err := e.GC(ctx, engine.GCOptions{DryRun: *dryRun, KeepLogs: keep, Events: events})
+				garbage, err := e.GC(ctx, engine.GCOptions{DryRun: *dryRun, KeepLogs: keep, Host: *host, Events: events})
 				if !*asJSON {
 					a.printGarbage(garbage, *dryRun)
 					return err
@@ -233,6 +234,9 @@ func (a *app) printGarbage(garbage engine.Garbage, dryRun bool) {
 	}
 	if garbage.CacheBytes > 0 {
 		things = append(things, fmt.Sprintf("%.1f MB of cached workspaces", float64(garbage.CacheBytes)/1e6))
+	}
+	if garbage.Images > 0 {
+		things = append(things, fmt.Sprintf("%d built images", garbage.Images))
 	}
 	verb := "removed"
 	if dryRun {

@@ -40,7 +40,7 @@ type Context struct {
 	// given is the context as it was named, and dir the same with its links resolved.
 	given, dir string
 	// recipe holds the paths of the Dockerfile and of the ignore files that may apply.
-	recipe []string
+	recipe     []string
 	ignoreText []byte
 	ignore     *patternmatcher.PatternMatcher
 }

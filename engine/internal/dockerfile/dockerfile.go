@@ -15,8 +15,9 @@ import (
 
 // File is a parsed Dockerfile, narrowed to the stages that its target needs.
 type File struct {
-	text   []byte
-	images []imageUse
+	// written is the text as it was read, and text as it is after any rebasing.
+	written, text []byte
+	images        []imageUse
 	// sources holds the patterns, relative to the context, that instructions read.
 	sources []string
 	// fetches is set if an instruction adds a URL, whose content no digest can cover.
@@ -46,7 +47,7 @@ func Parse(text []byte, args map[string]string, target string) (*File, error) {
 	for _, node := range tree.AST.Children {
 		reader.instruction(node)
 	}
-	file := &File{text: text}
+	file := &File{written: text, text: text}
 	last := len(reader.stages) - 1
 	if named := reader.find(target, len(reader.stages)); named >= 0 {
 		last = named
@@ -69,14 +70,15 @@ func Parse(text []byte, args map[string]string, target string) (*File, error) {
 	return file, nil
 }
 
-// Bases returns the images that the build starts or copies from, sorted.
+// Bases returns the images that the build starts or copies from, in the order of their first use.
 func (f *File) Bases() []string {
-	refs := make([]string, len(f.images))
-	for i, use := range f.images {
-		refs[i] = use.ref
+	var refs []string
+	for _, use := range slices.SortedStableFunc(slices.Values(f.images), func(a, b imageUse) int { return a.first - b.first }) {
+		if !slices.Contains(refs, use.ref) {
+			refs = append(refs, use.ref)
+		}
 	}
-	slices.Sort(refs)
-	return slices.Compact(refs)
+	return refs
 }
 
 // Rebase replaces each base image by what replace returns for it. Lines keep their numbers.
@@ -90,6 +92,7 @@ func (f *File) Rebase(replace func(ref string) string) {
 		for n := use.first - 1; n < use.last; n++ {
 			if at := indexWord(lines[n], use.written); at >= 0 {
 				lines[n] = lines[n][:at] + f.images[i].ref + lines[n][at+len(use.written):]
+				f.images[i].written = f.images[i].ref
 				break
 			}
 		}

@@ -61,7 +61,7 @@ func unpack(t *testing.T, context *dockerfile.Context) map[string]string {
 
 func TestBasesAreThoseOfTheStagesThatTheTargetNeeds(t *testing.T) {
 	for target, want := range map[string][]string{
-		"":     {"alpine", "busybox:1", "golang:2"},
+		"":     {"golang:2", "alpine", "busybox:1"},
 		"docs": {"unused"},
 	} {
 		file, err := dockerfile.Parse([]byte(stages), map[string]string{"TAG": "2"}, target)

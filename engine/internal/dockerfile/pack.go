@@ -54,10 +54,10 @@ func (f *File) Fetches() bool { return f.fetches }
 
 var errLinked = errors.New("a symbolic link may lead anywhere in the context")
 
-// Digest covers the Dockerfile and the names, modes and contents of the files that it reads.
+// Digest covers the Dockerfile as it is written, and the names, modes and contents of the files that it reads.
 func (c *Context) Digest() (string, error) {
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%q\n", c.text)
+	fmt.Fprintf(hash, "%q\n", c.written)
 	err := c.walk(func(name string, entry fs.DirEntry) error {
 		itself, below := c.reads(name)
 		switch {

@@ -3,9 +3,7 @@ package stack
 import (
 	"context"
 	"errors"
-	"io"
 
-	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -13,51 +11,33 @@ import (
 
 // Pull makes sure that the engine has an image, as the policy says.
 func (s *Stack) Pull(ctx context.Context, pull plan.Pull, progress func(runners.Progress)) error {
+	_, err := s.Provide(ctx, pull, progress)
+	return err
+}
+
+// Provide is [Stack.Pull], and returns the image.
+func (s *Stack) Provide(ctx context.Context, pull plan.Pull, progress func(runners.Progress)) (runners.Image, error) {
 	if pull.Policy != "always" {
 		switch image, err := s.image(ctx, pull.Image); {
 		case err == nil && (pull.Policy == "never" || suits(image, pull.Platform)):
-			return nil
+			return image, nil
 		case err != nil && !errors.Is(err, runners.ErrNotFound):
-			return err
+			return image, err
 		case pull.Policy == "never":
-			return fault.Newf("the engine has no image %s, and pull_policy is never", pull.Image).Fixf("Build or load the image first.")
+			return image, fault.Newf("the engine has no image %s, and pull_policy is never", pull.Image).Fixf("Build or load the image first.")
 		}
 	}
 	s.forgetImage(pull.Image)
 	if err := s.Engine.PullImage(ctx, pull.Image, pull.Platform, progress); err != nil {
-		return err
+		return runners.Image{}, err
 	}
-	_, err := s.image(ctx, pull.Image)
-	return err
+	return s.image(ctx, pull.Image)
 }
 
 // suits reports whether an image is for platform, which may leave out the variant.
 func suits(image runners.Image, platform string) bool {
 	shorter := min(len(image.Platform), len(platform))
 	return image.Platform[:shorter] == platform[:shorter]
-}
-
-// Build builds an image from files, which is nil for a remote context.
-func (s *Stack) Build(ctx context.Context, build runners.Build, files *dockerfile.Context, log io.Writer) error {
-	s.forgetImage(build.Tag)
-	if files == nil {
-		_, err := s.Engine.BuildImage(ctx, build, nil, log)
-		return err
-	}
-	build.Dockerfile = files.Name
-	archive, packer := io.Pipe()
-	packed := make(chan error, 1)
-	go func() {
-		err := files.Pack(packer)
-		packer.CloseWithError(err)
-		packed <- err
-	}()
-	_, err := s.Engine.BuildImage(ctx, build, archive, log)
-	archive.Close()
-	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
-		return packErr
-	}
-	return err
 }
 
 // image inspects an image once for all who ask.

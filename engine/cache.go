@@ -1,0 +1,196 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/fingerprint"
+	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/workspace"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+const (
+	passFormat = 1
+	// passLimit is how many passes a cache holds; those used longest ago go first.
+	passLimit = 2000
+)
+
+// Cache is a folder that remembers which runs have passed. It may be copied to another machine.
+type Cache struct {
+	Dir string
+	// Outputs holds the absolute paths of the caller's own reports, which are no input to a run.
+	Outputs []string
+}
+
+// pass is one entry of a cache. Its file's name is the run's key.
+type pass struct {
+	Format  int       `json:"format"`
+	Profile string    `json:"profile"`
+	Sandbox string    `json:"sandbox_id"`
+	At      time.Time `json:"passed_at"`
+}
+
+// RunCached is [Engine.Run], unless cache knows that the same run has passed:
+// then nothing is provisioned, and the result says so.
+func (e *Engine) RunCached(ctx context.Context, p *plan.Plan, cache Cache, options Options) (event.Result, error) {
+	s := e.newSandbox(state.NewID(), p, options)
+	if err := s.readSecrets(); err != nil {
+		return event.Result{}, err
+	}
+	key, err := s.cacheKey(ctx, cache)
+	if err != nil {
+		if ctx.Err() == nil {
+			s.notef("profile %s is not cached: %v", p.Profile, err)
+		}
+		return e.Run(ctx, p, options)
+	}
+	if earlier, ok := cache.find(key); ok {
+		return s.recall(earlier), nil
+	}
+	result, err := e.Run(ctx, p, options)
+	if err != nil || result.Verdict != event.Passed || !result.KeptUntil.IsZero() {
+		return result, err
+	}
+	// What changed during the run may or may not be what was tested.
+	if after, _ := s.cacheKey(ctx, cache); after == key {
+		if err := cache.add(key, pass{passFormat, p.Profile, result.SandboxID, time.Now().UTC()}); err != nil {
+			s.warnf("the pass could not be cached: %v", err)
+		}
+	}
+	return result, nil
+}
+
+func (s *sandbox) recall(earlier pass) event.Result {
+	r := s.newRound(slices.DeleteFunc(slices.Clone(s.plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Validate }))
+	r.result.Cached = true
+	r.begin(nil)
+	r.skipRest("cached: it passed on "+earlier.At.Format(time.DateTime)+" UTC", plan.Validate)
+	return r.finish()
+}
+
+// cacheKey covers all that the verdict depends on, secrets aside, or says why that cannot be known.
+func (s *sandbox) cacheKey(ctx context.Context, cache Cache) (string, error) {
+	p := s.plan
+	if err := s.cacheable(ctx); err != nil {
+		return "", err
+	}
+	inputs := struct {
+		Format                           int
+		Plan, Files, Commit, Runner, Via string
+		Images, Variables                []string
+	}{Format: passFormat, Plan: p.Digest, Runner: p.Runner.Name, Via: strings.Join([]string{p.Runner.Host, p.Runner.Distro, p.Runner.User}, " ")}
+
+	var filesErr, commitErr, imagesErr error
+	if p.Workspace.Ref == "" {
+		inputs.Files, filesErr = fingerprint.Tree(ctx, p.Dir, p.Workspace.Exclude, append([]string{s.config.StateDir, cache.Dir}, cache.Outputs...))
+	}
+	if p.Workspace.Strategy == workspace.GitWorktree {
+		var commit []byte
+		commit, commitErr = exec.CommandContext(ctx, "git", "-C", p.Dir, "rev-parse", "--verify", "--end-of-options", cmp.Or(p.Workspace.Ref, "HEAD")).Output()
+		inputs.Commit = string(commit)
+	}
+	inputs.Images, imagesErr = s.imageIDs(ctx)
+	// A digest of a short secret could be guessed back.
+	inputs.Variables = slices.DeleteFunc(s.passedEnv(), func(variable string) bool { return s.mask.String(variable) != variable })
+	slices.Sort(inputs.Variables)
+
+	encoded, err := json.Marshal(inputs)
+	return fmt.Sprintf("%x", sha256.Sum256(encoded)), errors.Join(filesErr, commitErr, imagesErr, err)
+}
+
+func (s *sandbox) cacheable(ctx context.Context) error {
+	if s.plan.Cleanup == "never" || s.options.Apply {
+		return errors.New("its sandbox is wanted, and not only its verdict")
+	}
+	if i := slices.IndexFunc(s.plan.Notes, func(note plan.Note) bool { return note.Kind == plan.Outside }); i >= 0 {
+		return fmt.Errorf("%s reaches outside the repository", s.plan.Notes[i].Subject)
+	}
+	for _, op := range s.plan.Operations {
+		if op.Volume != nil && op.Volume.External || op.Network != nil && op.Network.External || op.Build != nil && op.Build.Remote != "" {
+			return fmt.Errorf("%s comes from outside the sandbox", describe(op))
+		}
+	}
+	links, err := workspace.OutsideLinks(ctx, workspaceOptions(s.plan))
+	for _, link := range links {
+		if info, statErr := os.Stat(link.Target); statErr == nil && (info.IsDir() || info.Mode()&0o111 == 0) {
+			return fmt.Errorf("%s is a link that leaves the repository", link.Path) // a link to a program is like PATH
+		}
+	}
+	return err
+}
+
+// imageIDs pulls what the run would, except that an image with a digest stands for itself.
+func (s *sandbox) imageIDs(ctx context.Context) ([]string, error) {
+	pulls, err := outsideImages(s.plan)
+	if err != nil || len(pulls) == 0 {
+		return nil, err
+	}
+	borrowed, err := s.borrow(ctx, s.plan)
+	if err != nil {
+		return nil, err
+	}
+	defer borrowed.close()
+	ids := make([]string, len(pulls))
+	for i, pull := range pulls {
+		if ids[i] = s.plan.Pinned(pull.Image); !strings.Contains(ids[i], "@") {
+			image, err := borrowed.stack.Provide(ctx, pull, func(runners.Progress) {})
+			if err != nil {
+				return nil, err
+			}
+			ids[i] = image.ID
+		}
+	}
+	return ids, nil
+}
+
+func (c Cache) path(key string) string { return filepath.Join(c.Dir, "passes", key+".json") }
+
+// find takes whatever it cannot read for a miss.
+func (c Cache) find(key string) (pass, bool) {
+	var found pass
+	data, err := os.ReadFile(c.path(key))
+	if err != nil || json.Unmarshal(data, &found) != nil || found.Format != passFormat {
+		return pass{}, false
+	}
+	_ = os.Chtimes(c.path(key), time.Time{}, time.Now()) // a read-only cache still serves
+	return found, true
+}
+
+func (c Cache) add(key string, entry pass) error {
+	dir := filepath.Dir(c.path(key))
+	data, err := json.Marshal(entry)
+	if err := cmp.Or(err, os.MkdirAll(dir, 0o755)); err != nil {
+		return err
+	}
+	if err := state.WriteFile(c.path(key), data, false); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	if len(entries) <= passLimit {
+		return err
+	}
+	used := map[string]time.Time{}
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			used[entry.Name()] = info.ModTime()
+		}
+	}
+	slices.SortFunc(entries, func(a, b os.DirEntry) int { return used[b.Name()].Compare(used[a.Name()]) })
+	for _, entry := range entries[passLimit:] {
+		_ = os.Remove(filepath.Join(dir, entry.Name())) // another run may have been first
+	}
+	return nil
+}
