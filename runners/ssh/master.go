@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"sync"
 	"time"
@@ -17,7 +18,7 @@ import (
 
 // lingering is how long the master stays without a client: enough to bridge the gap before
 // our first one, and little enough to be soon gone if cuebox is killed.
-const lingering = "ControlPersist=3"
+const lingering = "ControlPersist=5"
 
 var errNoTunnels = errors.New("sshd forbids tunnels")
 
@@ -68,6 +69,7 @@ func (m *master) connect(ctx context.Context) (*cryptossh.Client, error) {
 }
 
 func (m *master) logIn(ctx context.Context) error {
+	_ = os.Remove(m.client.socket) // A master that was killed leaves it behind.
 	for try := 1; ; try++ {
 		// With -N and ControlPersist, ssh returns as soon as the master is in the background.
 		stderr, err := run(ctx, m.client.command([]string{"-N", "-o", "ControlMaster=yes", "-o", lingering}))

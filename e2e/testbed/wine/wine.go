@@ -3,6 +3,7 @@ package wine
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +22,18 @@ const processPrng = `
 #include <windows.h>
 BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
+`
+
+// Wine 8 refuses the call behind os.RemoveAll and os.Root.Remove with a status that Go does not
+// expect. This file, added to a test binary, turns on Go's path for older versions of Windows.
+const olderDelete = `package %s_test
+
+import _ "unsafe"
+
+//go:linkname olderDelete internal/syscall/windows.TestDeleteatFallback
+var olderDelete bool
+
+func init() { olderDelete = true }
 `
 
 // Prefix is the folder of a Windows installation. Tests share it, since it is slow to make.
@@ -81,7 +94,7 @@ func (p Prefix) Run(t testing.TB, env []string, args ...string) (string, error) 
 func (p Prefix) Test(t testing.TB, env []string, required ...string) {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "test.exe")
-	build := exec.Command("go", "test", "-c", "-o", program)
+	build := exec.Command("go", "test", "-c", "-o", program, "-vet=off", "-ldflags=-checklinkname=0", "-overlay", overlay(t))
 	build.Env = append(os.Environ(), "GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0", "GOFLAGS=")
 	message, err := build.CombinedOutput()
 	assert.NilError(t, err, "%s", message)
@@ -90,4 +103,14 @@ func (p Prefix) Test(t testing.TB, env []string, required ...string) {
 	for _, name := range required {
 		assert.Check(t, strings.Contains(output, "--- PASS: "+name+" "), "%s did not run:\n%s", name, output)
 	}
+}
+
+// overlay returns a file for go's -overlay flag that adds [olderDelete] to the package in the working folder.
+func overlay(t testing.TB) string {
+	dir, err := os.Getwd()
+	assert.NilError(t, err)
+	source, list := filepath.Join(t.TempDir(), "source.go"), filepath.Join(t.TempDir(), "overlay.json")
+	assert.NilError(t, os.WriteFile(source, fmt.Appendf(nil, olderDelete, filepath.Base(dir)), 0o600))
+	assert.NilError(t, os.WriteFile(list, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, filepath.Join(dir, "older_delete_test.go"), source), 0o600))
+	return list
 }

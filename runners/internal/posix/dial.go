@@ -38,17 +38,19 @@ has podman && begin && exec podman --url "unix://$target" system dial-stdio
 fail "reaching a socket needs docker, podman or perl on that host"
 `
 
+// tcpFallback copies with tee: a cat that splices from an idle socket locks the pipe against its reader.
 const tcpFallback = `
-if has nc; then
-	nc -z "$target" "$port" </dev/null || fail "connection refused"
-	begin && exec nc "$target" "$port"
-fi
 has bash && exec bash -c '
 	exec 3<>"/dev/tcp/$1/$2" || { printf "\n%sconnection refused\n" "$4" >&2; exit 1; }
 	eval "$3"
-	cat <&0 >&3 2>/dev/null &
-	cat <&3
+	tee <&0 >&3 2>/dev/null &
+	tee <&3
 	kill $!' bash "$target" "$port" "$marks" "$failure"
+if has nc; then
+	# Not every nc has -z.
+	{ nc -z "$target" "$port" || nc -w 1 "$target" "$port"; } </dev/null >/dev/null 2>&1 || fail "connection refused"
+	begin && exec nc "$target" "$port"
+fi
 fail "reaching a port needs bash, nc or perl on that host"
 `
 

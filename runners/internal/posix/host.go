@@ -61,7 +61,10 @@ type farEnd struct {
 
 const probeScript = `
 say() { printf '%s=%s\0' "$1" "$2"; }
+missing=
+for tool in cat du find flock grep id setsid stat tar; do command -v $tool >/dev/null || missing="$missing $tool"; done
 say system "$(uname -s)"
+say missing "$missing"
 say uid "$(id -u)"
 say gid "$(id -g)"
 say state "${XDG_STATE_HOME:-$HOME/.local/state}"
@@ -70,9 +73,6 @@ for name in PATH HOME USER LANG TERM TMPDIR TMP TEMP; do
 	eval "[ -z \"\$$name\" ] || say $name \"\$$name\""
 done
 for tool in bash pwsh script setsid; do say $tool "$(command -v $tool)"; done
-missing=
-for tool in cat du find flock grep setsid stat tar; do command -v $tool >/dev/null || missing="$missing $tool"; done
-say missing "$missing"
 `
 
 // Open connects through carrier. stateDir is the local state folder.
@@ -94,7 +94,7 @@ func readProbe(name, answer string) (farEnd, error) {
 	for fact := range strings.SplitSeq(strings.TrimSuffix(answer, "\x00"), "\x00") {
 		switch key, value, _ := strings.Cut(fact, "="); key {
 		case "system":
-			if value != "Linux" {
+			if value != "Linux" && value != "" {
 				return far, &runners.UnavailableError{
 					Reason: fmt.Sprintf("%s runs %s, and a remote host must run Linux", name, value),
 					Fix:    "choose a Linux host, or run cuebox on that machine itself",

@@ -59,6 +59,8 @@ func (h *Host) push(ctx context.Context, f folder, paths []string) error {
 	})
 	p.compare()
 	if len(p.send)+len(p.remove) > 0 {
+		// After a push that broke off, Pull must not take half a file for a change.
+		h.dropManifest(f.name)
 		var listing strings.Builder
 		if err := h.call(ctx, p.script(), p.writeTar, &listing); err != nil {
 			return err
@@ -144,8 +146,7 @@ prepare() {
 
 // script keeps read-only folders writable while it works. It ends with a listing of what was sent.
 func (p *push) script() string {
-	var open []string
-	var shut strings.Builder
+	var open, modes []string
 	for _, name := range slices.Sorted(maps.Keys(p.local)) {
 		local, far := p.local[name], p.far[name]
 		if !local.Mode.IsDir() || far.mode.IsDir() && far.owner != p.uid {
@@ -155,8 +156,18 @@ func (p *push) script() string {
 			open = append(open, name)
 		}
 		if local.Mode&0o700 != 0o700 {
-			shut.WriteString(forEach(fmt.Sprintf("chmod %o", local.Mode.Perm()), []string{name}, "|| exit"))
+			modes = append(modes, name)
 		}
+	}
+	for _, name := range p.overwrite {
+		// BusyBox's tar leaves the mode of a file that it overwrites.
+		if mode := p.local[name].Mode; mode != p.far[name].mode|0o200 {
+			modes = append(modes, name)
+		}
+	}
+	var chmods strings.Builder
+	for _, name := range modes {
+		chmods.WriteString(forEach(fmt.Sprintf("chmod %o", p.local[name].Mode.Perm()), []string{name}, "|| exit"))
 	}
 	sent := scope{parents: p.send}
 	if len(p.send) > batchSize {
@@ -168,7 +179,7 @@ func (p *push) script() string {
 		forEach("remove", p.remove, "</dev/null || exit") +
 		forEach("prepare", p.overwrite, "|| exit") +
 		"LC_ALL=C TAR_OPTIONS= tar -xpof - --overwrite && cat >/dev/null || exit\n" +
-		shut.String() + listScript(sent)
+		chmods.String() + listScript(sent)
 }
 
 func (p *push) writeTar(w io.Writer) error {
