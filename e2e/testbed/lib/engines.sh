@@ -49,6 +49,9 @@ start_engines() {
 warm_engines() {
 	local name
 	for name in "${engines[@]}"; do cli "$name" run --rm --publish 127.0.0.1::80 busybox true; done
+	# Rootless Podman 4 drops its network namespace with its last container. If a start has failed meanwhile,
+	# aardvark-dns stays behind in the old one and names never resolve again. This container is never the last to go.
+	cli rootless run --detach --name testbed-anchor --network rootless busybox sleep 2147483647 >/dev/null
 }
 
 start_docker() {
