@@ -86,12 +86,12 @@ func Install(t testing.TB, goos string) *WSL {
 // Set changes the machine for later calls of wsl.exe.
 func (w *WSL) Set(t testing.TB, machine Machine) {
 	t.Helper()
-	wslpath := "#!/bin/sh\ncase $2 in\n"
+	wslpath := []byte("#!/bin/sh\ncase $2 in\n")
 	for _, drive := range slices.Sorted(maps.Keys(machine.Drives)) {
-		wslpath += fmt.Sprintf("'%s:\\') echo '%s/' ;;\n", drive, strings.TrimSuffix(machine.Drives[drive], "/"))
+		wslpath = fmt.Appendf(wslpath, "'%s:\\') echo '%s/' ;;\n", drive, strings.TrimSuffix(machine.Drives[drive], "/"))
 	}
-	wslpath += "*) echo \"wslpath: $2\" >&2; exit 1 ;;\nesac\n"
-	assert.NilError(t, os.WriteFile(filepath.Join(w.Dir, "wslpath"), []byte(wslpath), 0o700))
+	wslpath = append(wslpath, "*) echo \"wslpath: $2\" >&2; exit 1 ;;\nesac\n"...)
+	assert.NilError(t, os.WriteFile(filepath.Join(w.Dir, "wslpath"), wslpath, 0o700))
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.machine = machine

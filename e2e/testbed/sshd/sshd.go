@@ -140,9 +140,9 @@ func (s *Server) configure(t testing.TB, dir string, port int, options Options) 
 	assert.NilError(t, os.Chmod(s.Key+".pub", 0o644))
 	public, err := os.ReadFile(hostKey + ".pub")
 	assert.NilError(t, err)
-	env := ""
+	env := []string{"SetEnv"}
 	for _, variable := range append(options.Env, "XDG_STATE_HOME="+s.StateHome) {
-		env += " " + strconv.Quote(variable)
+		env = append(env, strconv.Quote(variable))
 	}
 	for file, lines := range map[string][]string{
 		s.KnownHosts: {fmt.Sprintf("[127.0.0.1]:%d %s", port, public)},
@@ -152,7 +152,7 @@ func (s *Server) configure(t testing.TB, dir string, port int, options Options) 
 		},
 		config: append(options.Config,
 			"HostKey "+hostKey, "AuthorizedKeysFile "+s.Key+".pub", "StrictModes no", "AllowUsers "+s.User,
-			"UsePAM yes", "AuthenticationMethods publickey", "SetEnv"+env),
+			"UsePAM yes", "AuthenticationMethods publickey", strings.Join(env, " ")),
 	} {
 		assert.NilError(t, os.WriteFile(file, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 	}

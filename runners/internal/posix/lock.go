@@ -13,7 +13,7 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
 )
 
-const lockHeld refusal = "held"
+const errLockHeld refusal = "held"
 
 // lockScript holds the same lock as a cuebox on that machine would, until its input has a line
 // or ends. A holder removes the file as it lets go, so the one just locked may be the wrong one.
@@ -23,7 +23,7 @@ for try in 1 2 3 4 5 6 7 8 9 10; do
 	[ ! -L "$lock" ] || fail "$lock is a symbolic link: remove it"
 	[ -e "$lock" ] || (umask 333 && set -C && : >"$lock") 2>/dev/null
 	[ -f "$lock" ] && command exec 9<"$lock" || continue
-	flock -n 9 || fail ` + string(lockHeld) + `
+	flock -n 9 || fail ` + string(errLockHeld) + `
 	[ /proc/$$/fd/9 -ef "$lock" ] || continue
 	begin
 	read -r line
@@ -42,7 +42,7 @@ type lock struct {
 
 func (h *Host) Lock(ctx context.Context, name string) (runners.Lock, error) {
 	sh, err := h.begin(ctx, "lock="+hostwide.LockPath(name)+lockScript)
-	if errors.Is(err, lockHeld) {
+	if errors.Is(err, errLockHeld) {
 		err = runners.ErrConflict
 	}
 	if err != nil {

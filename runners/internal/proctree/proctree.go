@@ -75,7 +75,7 @@ func ParseStat(pid int, stat string) (p Process, alive bool) {
 		return n
 	}
 	p = Process{PID: pid, Parent: number(parent), Session: number(session), Born: time.Duration(number(start)) * tick}
-	return p, !strings.Contains("ZX", fields[state]) || number(threads) > 1
+	return p, fields[state] != "Z" && fields[state] != "X" || number(threads) > 1
 }
 
 // members returns the processes that descend from the trees. It starts from those that are
