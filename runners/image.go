@@ -12,7 +12,7 @@ type Image struct {
 	// Exposed holds the ports of EXPOSE, as in "5432/tcp".
 	Exposed []string
 	Labels  map[string]string
-	// HasTriggers is set if it has ONBUILD instructions.
+	// HasTriggers is set if it has ONBUILD instructions, or may have.
 	HasTriggers bool
 }
 

@@ -46,7 +46,7 @@ func TestFind(t *testing.T) {
 			written, _ := os.ReadDir(state)
 			assert.Equal(t, len(written) > 0, c.start)
 			if c.reason != "" {
-				enginetest.Unavailable(t, err, c.reason)
+				assert.Equal(t, enginetest.Unavailable(t, err, c.reason).Dormant, name == "not started")
 				return
 			}
 			assert.NilError(t, err)

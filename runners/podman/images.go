@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -24,6 +25,7 @@ type imageData struct {
 	ocispec.Platform
 	Config      dockerspec.DockerOCIImageConfig
 	Healthcheck *dockerspec.HealthcheckConfig
+	History     []ocispec.History
 	// ref is the name that Podman found it by.
 	ref string
 }
@@ -68,7 +70,10 @@ func (e *engine) InspectImage(ctx context.Context, ref string) (runners.Image, e
 		return runners.Image{}, engineapi.During(err, "inspect image", ref)
 	}
 	image.Config.Healthcheck = cmp.Or(image.Healthcheck, image.Config.Healthcheck)
-	return engineapi.Describe(image.ID, image.RepoDigests, image.Platform, image.Config), nil
+	described := engineapi.Describe(image.ID, image.RepoDigests, image.Platform, image.Config)
+	// Podman tells of triggers only in the history, where those that have already fired stay too.
+	described.HasTriggers = slices.ContainsFunc(image.History, func(h ocispec.History) bool { return strings.Contains(h.CreatedBy, "ONBUILD ") })
+	return described, nil
 }
 
 func (e *engine) PullImage(ctx context.Context, ref, platform string, progress func(runners.Progress)) error {

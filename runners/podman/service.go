@@ -68,7 +68,7 @@ func (s service) connect(ctx context.Context, noStart bool) (*endpoint.Link, err
 		return link, advice.Explain(err, "")
 	}
 	if noStart {
-		return nil, endpoint.Unavailable("none is needed: a run starts it", "Podman is installed, and its service is not running")
+		return nil, &runners.UnavailableError{Reason: "Podman is installed, and its service is not running", Fix: "none is needed: a run starts it", Dormant: true}
 	}
 	limited, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()

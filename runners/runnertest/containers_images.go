@@ -19,6 +19,7 @@ EXPOSE 80 53/udp
 HEALTHCHECK --interval=7s --retries=2 CMD ["true", "a b"]
 ENTRYPOINT ["echo", "entrypoint"]
 CMD ["cmd"]
+ONBUILD COPY . /triggered
 
 FROM wanted
 RUN false
@@ -39,6 +40,7 @@ func checkBuild(c *engineCase) {
 	assert.Check(c, image.ID == id && image.Labels[ownerLabel] == c.id && strings.HasPrefix(image.Platform, "linux/"), "%s: %+v", id, image)
 	assert.Check(c, is.DeepEqual(image.Exposed, []string{"53/udp", "80/tcp"}))
 	assert.Check(c, is.DeepEqual(image.Health, &runners.Health{Test: []string{"CMD", "true", "a b"}, Interval: 7 * time.Second, Retries: 2}))
+	assert.Check(c, image.HasTriggers)
 	checkImageRules(c, image)
 
 	_, err = c.engine.CreateContainer(c.ctx, c.complete(runners.Container{Image: build.Tag, Platform: "linux/s390x"}))
@@ -47,6 +49,16 @@ func checkBuild(c *engineCase) {
 	listed := c.list(runners.KindImage)
 	assert.Assert(c, is.Len(listed, 1))
 	assert.Check(c, listed[0].Name == build.Tag && listed[0].ID == id && listed[0].Size > 0, "%+v", listed[0])
+	checkTag(c, build.Tag, id)
+}
+
+func checkTag(c *engineCase, first, id string) {
+	second := "localhost/" + c.newName() + ":v2"
+	assert.NilError(c, c.engine.TagImage(c.ctx, id, second))
+	assert.NilError(c, c.engine.TagImage(c.ctx, first, second), "a tag that exists is moved")
+	assert.NilError(c, c.engine.Remove(c.ctx, runners.Resource{Kind: runners.KindImage, ID: id, Name: first}))
+	listed := c.list(runners.KindImage)
+	assert.Check(c, len(listed) == 1 && listed[0].Name == second && listed[0].ID == id, "%+v", listed)
 }
 
 func checkImageRules(c *engineCase, image runners.Image) {

@@ -36,6 +36,8 @@ func checkAbsentResources(c *engineCase) {
 		createErr, imageErr, inspectErr, waitErr, execErr,
 		c.engine.Start(c.ctx, name),
 		c.engine.Stop(c.ctx, name, 0),
+		c.engine.SetPaused(c.ctx, name, true),
+		c.engine.TagImage(c.ctx, name, c.newName()),
 		c.engine.Logs(c.ctx, name, false, nil, nil),
 		c.engine.CopyTo(c.ctx, name, "/", c.archive(nil)),
 		c.engine.CopyFrom(c.ctx, name, "/bin", io.Discard),
@@ -112,9 +114,24 @@ func checkLifecycle(c *engineCase) {
 	assert.ErrorIs(c, err, runners.ErrNotRunning)
 
 	deaf := c.idle(runners.Container{Restart: "unless-stopped"})
+	checkPause(c, deaf)
 	assert.NilError(c, c.engine.Stop(c.ctx, deaf, 0))
 	state = c.inspect(deaf)
 	assert.Check(c, !state.Running && !state.Restarting && state.ExitCode == 137, "%+v", state)
+}
+
+func checkPause(c *engineCase, name string) {
+	err := c.engine.SetPaused(c.ctx, name, true)
+	if err != nil && c.engine.Info().Rootless && !c.engine.Info().Enforces.Pids {
+		return // Without a cgroup of its own there is nothing to freeze.
+	}
+	assert.NilError(c, err)
+	_, err = c.engine.Exec(c.ctx, name, runners.Exec{Args: []string{"true"}})
+	assert.Check(c, err != nil, "a frozen container ran a command")
+	assert.Check(c, c.inspect(name).Running, "a frozen container has not ended")
+	assert.NilError(c, c.engine.SetPaused(c.ctx, name, false))
+	code, _ := c.exec(name, runners.Exec{Args: []string{"true"}})
+	assert.Equal(c, code, 0)
 }
 
 func checkRestartPolicy(c *engineCase) {

@@ -16,9 +16,10 @@ import (
 // Describe turns what an engine tells of an image into the neutral form.
 func Describe(id string, digests []string, platform ocispec.Platform, config dockerspec.DockerOCIImageConfig) runners.Image {
 	image := runners.Image{
-		ID:       ImageID(id),
-		Platform: path.Join(platform.OS, platform.Architecture, platform.Variant),
-		Labels:   config.Labels,
+		ID:          ImageID(id),
+		Platform:    path.Join(platform.OS, platform.Architecture, platform.Variant),
+		Labels:      config.Labels,
+		HasTriggers: len(config.OnBuild) > 0,
 	}
 	for _, digest := range digests {
 		image.Digests = append(image.Digests, Familiar(digest))

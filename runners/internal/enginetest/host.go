@@ -48,9 +48,10 @@ func Socket(t *testing.T, kind string) string {
 }
 
 // Unavailable checks that err gives the reason, and a fix.
-func Unavailable(t *testing.T, err error, reason string) {
+func Unavailable(t *testing.T, err error, reason string) *runners.UnavailableError {
 	t.Helper()
 	assert.ErrorContains(t, err, reason)
 	unavailable, ok := errors.AsType[*runners.UnavailableError](err)
 	assert.Assert(t, ok && unavailable.Fix != "", "%v has no fix", err)
+	return unavailable
 }
