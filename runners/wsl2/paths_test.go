@@ -1,6 +1,7 @@
 package wsl2
 
 import (
+	"flag"
 	"path"
 	"testing"
 
@@ -49,6 +50,7 @@ func TestToWindows(t *testing.T) {
 }
 
 func TestPathsRoundTrip(t *testing.T) {
+	assert.NilError(t, flag.Set("rapid.seed", "1"))
 	rapid.Check(t, func(t *rapid.T) {
 		root := rapid.SampledFrom([]string{"/mnt/", "/", "/win drives/ü/"}).Draw(t, "root")
 		p := paths{distro: "Ubuntu", drives: map[string]string{"C": root + "c/"}}

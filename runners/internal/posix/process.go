@@ -86,12 +86,12 @@ func awaitLog(log *os.File, exited <-chan struct{}) {
 		}
 		return 0
 	}
-	for range 3 {
+	for range 2 {
 		before := size()
 		select {
 		case <-exited:
 			return
-		case <-time.After(time.Second):
+		case <-time.After(lastWords):
 		}
 		if size() == before {
 			return
