@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -104,8 +105,19 @@ func (s *sandbox) refuseStrangers(ctx context.Context, claims []plan.Claim) erro
 		}
 		if text, tcp := strings.CutSuffix(claim.Value, "/tcp"); tcp && claim.Kind == plan.ClaimPort {
 			if port, err := strconv.Atoi(text); err == nil && stack.Answers(ctx, s.stack.Host, port) {
-				return s.taken(claim, nil)
+				return s.taken(claim, s.keptListener(text))
 			}
+		}
+	}
+	return nil
+}
+
+// keptListener stands for the kept sandbox whose process has this port, or is nil.
+func (s *sandbox) keptListener(port string) *runners.Resource {
+	sandboxes, _ := s.Sandboxes(false) // a damaged record only costs the holder's name
+	for _, other := range sandboxes {
+		if other.Kept && other.Host == s.record.Host && slices.Contains(slices.Collect(maps.Values(other.Addresses)), "127.0.0.1:"+port) {
+			return &runners.Resource{Labels: map[string]string{plan.Label: other.ID}}
 		}
 	}
 	return nil

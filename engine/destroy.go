@@ -38,6 +38,9 @@ func (s *sandbox) removeResources(ctx context.Context) error {
 			return err
 		}
 	}
+	if s.stack.Engine != nil {
+		s.stack.SweepLatecomers(ctx)
+	}
 	if err := s.sweep(ctx, runners.KindContainer); err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 			}
 		}
 	}
-	exit, err := s.execute(ctx, step, exec.Streams)
+	exit, err := s.executeAsked(ctx, step, exec)
 	if errors.Is(err, runners.ErrNotRunning) {
 		return 0, fmt.Errorf("service %s is not running; `cuebox logs %s %[1]s` may tell why", exec.Service, s.id)
 	}

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"os"
 	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
@@ -64,10 +63,11 @@ func (e *Engine) collect(ctx context.Context, id string, options GCOptions, garb
 	record, err := e.store.Read(id)
 	if errors.Is(err, state.ErrUnknown) {
 		// Its maker was killed before it wrote the record, or is about to write it.
-		if info, err := os.Stat(e.store.Path(id)); err != nil || time.Since(info.ModTime()) < time.Hour || options.DryRun {
-			return nil
+		if !options.DryRun {
+			_, err = e.reap(ctx, id, 0, Options{}, isOrphan)
+			return err
 		}
-		return e.store.Forget(id)
+		return nil
 	} else if err != nil {
 		return err
 	}
@@ -113,7 +113,9 @@ func (e *Engine) reap(ctx context.Context, id string, patience time.Duration, op
 		return false, err
 	}
 	if _, err := e.store.Read(id); err != nil {
-		owner.Release()
+		if owner.Release(); errors.Is(err, state.ErrUnknown) {
+			err = e.store.Forget(id) // nothing is made before the record
+		}
 		return false, err
 	}
 	s, err := e.salvage(id, options)

@@ -26,7 +26,9 @@ func (s *sandbox) startKeeper() (*keeper, error) {
 	}
 	args := slices.Concat(s.config.Keeper[1:], []string{s.id})
 	command := exec.Command(s.config.Keeper[0], args...) //nolint:noctx // it must outlive every context
-	command.Dir, command.Env, command.SysProcAttr = s.config.StateDir, s.config.Environ, detached()
+	command.Dir, command.SysProcAttr = s.config.StateDir, detached()
+	// Where cuebox is itself a step, the variable spares its keeper when that step is killed.
+	command.Env = append(slices.Clip(s.config.Environ), "CUEBOX_KEEPER=1")
 	// With the claims it keeps waiting runs away until the ports are really free.
 	for _, lock := range s.claims {
 		if file := lock.File(); file != nil && inheritsFiles {
@@ -60,11 +62,14 @@ func (k *keeper) release(done bool) {
 // removes the sandbox unless it was kept or is gone already.
 func (e *Engine) Keep(ctx context.Context, id string, parent io.Reader) error {
 	_, _ = io.Copy(io.Discard, parent)
+	if _, err := e.store.Read(id); errors.Is(err, ErrUnknownSandbox) {
+		return e.store.Forget(id) // its maker died before the record was complete
+	}
 	ctx, cancel := context.WithTimeout(ctx, keeperPatience)
 	defer cancel()
 	for {
 		_, err := e.reap(ctx, id, keeperPatience, Options{}, isOrphan)
-		if err == nil || errors.Is(err, ErrUnknownSandbox) {
+		if err == nil {
 			return nil
 		}
 		select {

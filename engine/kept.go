@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,7 +147,11 @@ func (e *Engine) Down(ctx context.Context, id string, options Options) error {
 func (e *Engine) salvage(id string, options Options) (*sandbox, error) {
 	record, err := e.store.Read(id)
 	p, planErr := e.storedPlan(id)
-	if _, damaged := errors.AsType[*state.DamagedError](err); damaged && planErr == nil {
+	if planErr != nil {
+		p = &plan.Plan{Profile: record.Profile, Dir: record.Dir, Runner: plan.Runner{Name: cmp.Or(record.Runner, "local")}}
+	}
+	_, damaged := errors.AsType[*state.DamagedError](err)
+	if damaged {
 		record = newRecord(id, p, nil)
 		record.State, record.Kept = state.Destroying, true
 		err = e.store.Replace(record)
@@ -154,10 +159,11 @@ func (e *Engine) salvage(id string, options Options) (*sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	if planErr != nil {
-		p = &plan.Plan{Profile: record.Profile, Dir: record.Dir, Runner: plan.Runner{Name: record.Runner}}
+	s := e.revive(record, p, options)
+	if damaged && planErr != nil {
+		s.warnf("nothing tells which engine sandbox %s used; any containers, networks and volumes with the label %s=%[1]s stay", id, plan.Label)
 	}
-	return e.revive(record, p, options), nil
+	return s, nil
 }
 
 // dispose removes a recorded sandbox that this process owns. An orphan's teardown

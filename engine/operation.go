@@ -92,7 +92,7 @@ func (s *sandbox) startProcess(ctx context.Context, name string, process plan.Pr
 	s.setProcessPort(name, port)
 	command := s.hostCommand(process.Command)
 	command.Env = mergeEnv(command.Env, []string{"PORT=" + strconv.Itoa(port)})
-	return s.stack.StartProcess(ctx, name, port, command)
+	return s.stack.StartProcess(ctx, name, port, command, s.stack.Host.Start)
 }
 
 func (s *sandbox) awaitReady(ctx context.Context, op plan.Operation) error {

@@ -151,6 +151,11 @@ func (r *round) judge(ctx context.Context, op plan.Operation, err error, tail st
 	if op.Stage == plan.Validate && (exited || timedOut) {
 		verdict = event.Failed
 	}
+	if _, refused := errors.AsType[spec.Problems](err); refused {
+		r.tally.Lock()
+		r.result.Refused = true
+		r.tally.Unlock()
+	}
 	failure.Operation = op.ID
 	if op.Stage == plan.Teardown && op.Kind == plan.KindStep && r.verdict() == event.Failed {
 		verdict = event.Failed // the failed test is the news

@@ -65,7 +65,7 @@ func newRecord(id string, p *plan.Plan, labels map[string]string) state.Record {
 }
 
 // establish does all that must come before the sandbox's first resource: it waits
-// for its turn, writes the record, and starts the keeper.
+// for its turn, starts the keeper, and writes the record.
 func (s *sandbox) establish(ctx context.Context) error {
 	if s.plan.Runner.Provisional {
 		return noRunner(s.plan.Runner)
@@ -83,14 +83,21 @@ func (s *sandbox) establish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.owner, err = s.store.Create(ctx, s.record, stored); err != nil {
-		return fault.Newf("cannot record the sandbox: %v", err).Fixf("Set CUEBOX_STATE_DIR to a folder that you can write to.")
+	if err := os.MkdirAll(s.config.StateDir, 0o700); err != nil {
+		return unrecordable(err)
 	}
-	s.emit(event.Moved{Profile: s.plan.Profile, To: string(state.Requested)})
 	if s.keeper, err = s.startKeeper(); err != nil {
 		return err
 	}
+	if s.owner, err = s.store.Create(ctx, s.record, stored); err != nil {
+		return unrecordable(err)
+	}
+	s.emit(event.Moved{Profile: s.plan.Profile, To: string(state.Requested)})
 	return os.MkdirAll(s.scratch(), 0o700)
+}
+
+func unrecordable(err error) error {
+	return fault.Newf("cannot record the sandbox: %v", err).Fixf("Set CUEBOX_STATE_DIR to a folder that you can write to.")
 }
 
 func noRunner(choice plan.Runner) error {
@@ -180,7 +187,7 @@ func (s *sandbox) close() {
 		s.stack.Close()
 	}
 	record := s.current()
-	s.keeper.release(record.Kept || record.State == state.Destroyed)
+	s.keeper.release(s.owner == nil || record.Kept || record.State == state.Destroyed)
 	s.releaseLocks(func(string) bool { return true })
 	if s.owner != nil && record.State == state.Destroyed {
 		s.owner.Retire()

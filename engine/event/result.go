@@ -98,6 +98,8 @@ type Result struct {
 	Runner    string
 	Digest    string
 	Verdict   Verdict
+	// Refused is set if a constraint forbade a command.
+	Refused bool
 	// Cached is set if nothing was run, because the same run has passed before.
 	Cached   bool
 	Started  time.Time

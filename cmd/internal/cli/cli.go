@@ -13,6 +13,7 @@ import (
 
 	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
+	"github.com/cuebox/cuebox/runners/confine"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -35,6 +36,9 @@ type System struct {
 // The first signal cancels the command, which then tears down. A second one
 // returns at once, and leaves the teardown to the sandbox's keeper.
 func Main(system System) int {
+	if len(system.Args) > 0 && system.Args[0] == confineCommand {
+		return confine.Main(system.Args[1:])
+	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup

@@ -86,11 +86,10 @@ func (w *wait) tryHTTP(ctx context.Context) error {
 }
 
 func (s *Stack) dial(ctx context.Context, to plan.Endpoint) (net.Conn, error) {
-	if to.Container != "" {
-		address, ok := s.Published(to.Container, to.Port)
-		if !ok {
-			return nil, fmt.Errorf("port %d is not published", to.Port)
-		}
+	if s.Inside(to) {
+		return s.DialInside(ctx, to)
+	}
+	if address, ok := s.Published(to.Container, to.Port); ok {
 		return s.Host.Dial(ctx, "tcp", address)
 	}
 	if m := s.member(processKey(to.Process)); m != nil && to.Port == 0 {

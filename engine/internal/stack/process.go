@@ -21,7 +21,9 @@ func processKey(name string) string { return "process:" + name }
 
 // StartProcess starts a long-running process that is to listen on port, in place
 // of any earlier one of that name. It writes to a file, so that it can outlive cuebox.
-func (s *Stack) StartProcess(ctx context.Context, name string, port int, command runners.Command) error {
+func (s *Stack) StartProcess(ctx context.Context, name string, port int, command runners.Command,
+	start func(context.Context, runners.Command) (runners.Process, error),
+) error {
 	if err := s.KillProcess(ctx, name); err != nil {
 		return err
 	}
@@ -31,7 +33,7 @@ func (s *Stack) StartProcess(ctx context.Context, name string, port int, command
 		return err
 	}
 	command.Stdout, command.Stderr = file, file
-	process, err := s.Host.Start(ctx, command)
+	process, err := start(ctx, command)
 	if err != nil {
 		file.Close()
 		return fmt.Errorf("start process %s: %w", name, err)

@@ -46,32 +46,41 @@ func (s *Stack) socketReader(m *member) func(context.Context) (sockets, error) {
 		seenPID  int
 		lastExec time.Time
 	)
-	tables := func(pid string) []string {
-		return []string{"/proc/" + pid + "/net/tcp", "/proc/" + pid + "/net/tcp6", "/proc/" + pid + "/net/unix"}
-	}
 	return func(ctx context.Context) (sockets, error) {
 		if blind {
 			return sockets{}, errBlind
 		}
-		var text bytes.Buffer
 		if state := m.snapshot(); state.PID != 0 && state.PID == seenPID || s.isOnHost(ctx, state) {
 			seenPID = state.PID
-			for _, table := range tables(strconv.Itoa(state.PID)) {
-				data, _ := s.Host.ReadFile(ctx, table) // IPv6 may be off
-				text.Write(data)
-			}
-			return parseSockets(text.String()), nil
+			return s.socketsOnHost(ctx, state.PID), nil
 		}
 		if err := sleep(ctx, 100*time.Millisecond-time.Since(lastExec)); err != nil {
 			return sockets{}, err
 		}
-		exit, err := s.Engine.Exec(ctx, m.key, runners.Exec{Args: append([]string{"cat"}, tables("self")...), Streams: runners.Streams{Stdout: &text}})
+		var text bytes.Buffer
+		read := []string{"cat", "/proc/self/net/tcp", "/proc/self/net/tcp6", "/proc/self/net/unix"}
+		exit, err := s.Engine.Exec(ctx, m.key, runners.Exec{Args: read, Streams: runners.Streams{Stdout: &text}})
 		lastExec = time.Now()
 		if blind = err == nil && (exit == 126 || exit == 127); blind {
 			return sockets{}, errBlind
 		}
 		return parseSockets(text.String()), err
 	}
+}
+
+func (s *Stack) socketsOnHost(ctx context.Context, pid int) sockets {
+	read := func(name string) string {
+		data, _ := s.Host.ReadFile(ctx, fmt.Sprintf("/proc/%d/net/%s", pid, name)) // IPv6 may be off
+		return string(data)
+	}
+	tables := read("unix")
+	for _, family := range []string{"", "6"} {
+		// For a table the kernel walks all of the machine's sockets, which takes 10 ms. A count is free.
+		if !strings.Contains(read("sockstat"+family), "TCP"+family+": inuse 0") {
+			tables += read("tcp" + family)
+		}
+	}
+	return parseSockets(tables)
 }
 
 // isOnHost reports whether the container's process is alive on the host. Where the

@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +10,17 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
 
 const (
-	// createWindow is how long an unanswered create may still take effect.
+	// createWindow is how long a create may take effect after its caller has died.
 	createWindow = 10 * time.Second
+	// createLife is the same from the moment it was begun, which includes its wait for a turn.
+	createLife = time.Minute
 	// sweepPatience is how long a sweep goes on without progress, as while an engine restarts.
 	sweepPatience = 15 * time.Second
 )
@@ -25,15 +30,28 @@ func ProjectName(sandbox string) string {
 	return strings.Replace(plan.Project, plan.SandboxID, sandbox, 1)
 }
 
+// SweepLatecomers outwaits the creates that a dead program left unanswered. Some were
+// never sent, so that may take long; meanwhile it removes whatever there is.
+func (s *Stack) SweepLatecomers(ctx context.Context) {
+	for began := time.Now(); time.Since(began) < createWindow && s.Pending.Since(time.Now().Add(-createLife)); {
+		// Errors are left for the sweep that follows.
+		if found, _, _ := s.sweepOnce(ctx, runners.KindContainer); found == 0 {
+			_, _, _ = s.sweepOnce(ctx, runners.KindNetwork, runners.KindVolume)
+		}
+		if sleep(ctx, backoff(began)) != nil {
+			return
+		}
+	}
+}
+
 // Sweep removes the sandbox's resources of the given kinds, whoever created them,
-// and returns only when a fresh listing shows none and no create is outstanding.
+// and returns only when a fresh listing shows none.
 // Kinds are removed side by side, so containers need a sweep of their own first.
 func (s *Stack) Sweep(ctx context.Context, kinds ...runners.Kind) error {
 	for progress := time.Now(); ; {
-		outstanding := s.Pending.Since(time.Now().Add(-createWindow))
-		found, removed, err := s.sweepOnce(ctx, kinds)
+		found, removed, err := s.sweepOnce(ctx, kinds...)
 		switch {
-		case err == nil && found == 0 && !outstanding:
+		case err == nil && found == 0:
 			return nil
 		case removed > 0 && err == nil:
 			progress = time.Now()
@@ -49,7 +67,7 @@ func (s *Stack) Sweep(ctx context.Context, kinds ...runners.Kind) error {
 	}
 }
 
-func (s *Stack) sweepOnce(ctx context.Context, kinds []runners.Kind) (found, removed int, err error) {
+func (s *Stack) sweepOnce(ctx context.Context, kinds ...runners.Kind) (found, removed int, err error) {
 	var (
 		mu       sync.Mutex
 		removals sync.WaitGroup
@@ -92,11 +110,25 @@ func (s *Stack) Owned(ctx context.Context, kind runners.Kind) ([]runners.Resourc
 			return !strings.HasPrefix(image.Name, "localhost/"+project+"-")
 		}), err
 	}
-	owned, err := s.Engine.List(ctx, kind, plan.Label+"="+s.Sandbox)
-	if err != nil || kind != runners.KindContainer {
-		return owned, err
+	if kind == runners.KindVolume {
+		// An engine makes a missing volume for a late container itself, with no labels.
+		volumes, err := s.Engine.List(ctx, kind, "")
+		return slices.DeleteFunc(volumes, func(volume runners.Resource) bool {
+			return volume.Labels[plan.Label] != s.Sandbox && !strings.HasPrefix(volume.Name, project+"_")
+		}), err
 	}
-	// What a step started with `docker compose run` lacks the sandbox's label.
-	guests, err := s.Engine.List(ctx, kind, "com.docker.compose.project="+project)
+	var (
+		guests  []runners.Resource
+		listing errgroup.Group
+	)
+	if kind == runners.KindContainer {
+		// What a step started with `docker compose run` lacks the sandbox's label.
+		listing.Go(func() (err error) {
+			guests, err = s.Engine.List(ctx, kind, "com.docker.compose.project="+project)
+			return err
+		})
+	}
+	owned, err := s.Engine.List(ctx, kind, plan.Label+"="+s.Sandbox)
+	err = cmp.Or(err, listing.Wait())
 	return append(owned, slices.DeleteFunc(guests, func(r runners.Resource) bool { return r.Labels[plan.Label] == s.Sandbox })...), err
 }

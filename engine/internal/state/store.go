@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -44,14 +45,10 @@ func (s Store) Logs(id string, elem ...string) string {
 // Create writes a new record, and the sandbox's plan beside it, through to the
 // disk. The caller owns the sandbox until it releases the returned lock.
 func (s Store) Create(ctx context.Context, record Record, plan []byte) (*Ownership, error) {
-	if err := os.MkdirAll(s.Root, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(s.livePath(record.ID)), 0o700); err != nil {
 		return nil, err
 	}
-	for _, dir := range []string{filepath.Dir(s.livePath(record.ID)), s.Path(record.ID), s.Logs(record.ID)} {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return nil, err
-		}
-	}
+	// The lock comes first, so a folder that has neither a record nor an owner is litter.
 	owner, err := s.Own(ctx, record.ID, time.Minute)
 	if err != nil {
 		return nil, err
@@ -59,7 +56,7 @@ func (s Store) Create(ctx context.Context, record Record, plan []byte) (*Ownersh
 	record.Format, record.State = Format, Requested
 	record.CreatedAt = time.Now().UTC()
 	record.UpdatedAt = record.CreatedAt
-	if err = s.WritePlan(record.ID, plan); err == nil {
+	if err = cmp.Or(os.MkdirAll(s.Path(record.ID), 0o700), os.MkdirAll(s.Logs(record.ID), 0o700), s.WritePlan(record.ID, plan)); err == nil {
 		err = s.write(record, true)
 	}
 	if err != nil {
