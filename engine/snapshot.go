@@ -83,7 +83,8 @@ func (s *sandbox) saveParts(ctx context.Context, add snapshot.AddPart) error {
 		if !used {
 			continue
 		}
-		err := add(volumePart(op), func(w io.Writer) error { return s.stack.SaveVolume(ctx, s.named(op.Volume.Name), s.named(image), w) })
+		images := append([]string{s.named(image)}, s.images()...)
+		err := add(volumePart(op), func(w io.Writer) error { return s.stack.SaveVolume(ctx, s.named(op.Volume.Name), images, w) })
 		if err != nil {
 			return err
 		}

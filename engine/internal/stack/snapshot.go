@@ -4,11 +4,13 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"strings"
 	"time"
 
+	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -48,9 +50,41 @@ func (s *Stack) Frozen(ctx context.Context, do func() error) (err error) {
 	return do()
 }
 
-// SaveVolume writes a volume's contents as a tar stream. image is any that the engine has.
-func (s *Stack) SaveVolume(ctx context.Context, volume, image string, archive io.Writer) error {
-	return s.withVolume(ctx, volume, image, func(container string) error { return s.Engine.CopyFrom(ctx, container, volumeMount, archive) })
+// SaveVolume writes a volume's contents as a tar stream. images holds some that the engine has.
+func (s *Stack) SaveVolume(ctx context.Context, volume string, images []string, archive io.Writer) error {
+	if s.Engine.Info().Name != "podman" {
+		return s.withVolume(ctx, volume, images[0], func(container string) error { return s.Engine.CopyFrom(ctx, container, volumeMount, archive) })
+	}
+	// Podman's copies lose the files' owners, and any folder named dev, proc or sys.
+	for _, image := range images {
+		err := s.withVolume(ctx, volume, image, func(container string) error { return s.tarVolume(ctx, container, archive) })
+		if !errors.Is(err, errNoTar) && !errors.Is(err, runners.ErrNotFound) {
+			return err
+		}
+	}
+	return fault.Newf("on Podman a volume is saved with tar, which none of the sandbox's images has").Fixf("Add a service whose image has it, such as busybox.")
+}
+
+var errNoTar = errors.New("the image has no tar")
+
+func (s *Stack) tarVolume(ctx context.Context, container string, archive io.Writer) error {
+	if err := s.Engine.Start(ctx, container); err != nil && lacksProgram(err) {
+		return errNoTar
+	} else if err != nil {
+		return err
+	}
+	var complaints fault.Tail
+	exit, err := s.Engine.Exec(ctx, container, runners.Exec{
+		Args:    []string{"tar", "--numeric-owner", "-C", "/", "-cf", "-", path.Base(volumeMount)},
+		Streams: runners.Streams{Stdout: archive, Stderr: &complaints},
+	})
+	switch {
+	case err != nil || exit == 0:
+		return err
+	case exit == 126 || exit == 127:
+		return errNoTar
+	}
+	return fmt.Errorf("tar exited with status %d: %s", exit, &complaints)
 }
 
 // FillVolume unpacks what [Stack.SaveVolume] wrote into an empty volume.
@@ -93,7 +127,7 @@ func copyBelow(out *tar.Writer, in *tar.Reader, root tar.Header) error {
 	}
 }
 
-// withVolume calls use with a container that mounts the volume and never starts.
+// withVolume calls use with a container that mounts the volume, and only idles if it is started.
 func (s *Stack) withVolume(ctx context.Context, volume, image string, use func(container string) error) error {
 	name := volume + "_copy"
 	// An earlier one may have been left by a killed program.
@@ -101,7 +135,7 @@ func (s *Stack) withVolume(ctx context.Context, volume, image string, use func(c
 		return err
 	}
 	err := s.Create(ctx, plan.Create{Container: runners.Container{
-		Name: name, Image: image, Command: []string{"never-started"},
+		Name: name, Image: image, Entrypoint: []string{"sleep", "86400"}, User: "0",
 		Labels:     map[string]string{plan.Label: s.Sandbox},
 		Mounts:     []runners.Mount{{Type: runners.MountVolume, Source: volume, Target: volumeMount, NoCopy: true}},
 		Networking: runners.Networking{Mode: "none"},
