@@ -66,6 +66,7 @@ func TestALockedRunIgnoresATagThatMoved(t *testing.T) {
 		// An image that only this engine has makes the lock stale, until it is known to be unpinned.
 		f.cli("tag", testbed.Busybox, local)
 		f.write("app/Dockerfile", "FROM "+local+"\n")
+		f.write("compose.yaml", strings.Replace(f.read("compose.yaml"), "pull: true", "pull: false", 1))
 		assert.Assert(t, cmp.Contains(f.run(2, "run", "--locked").stderr(), "it does not know "+local))
 		assert.Assert(t, cmp.Contains(f.run(0, "lock").stdout(), "unpinned  "+local))
 		f.run(0, "run", "--locked", "--", "true")

@@ -148,6 +148,8 @@ func exitStatusOf(results []event.Result) int {
 		return slices.ContainsFunc(results, func(r event.Result) bool { return r.Verdict == verdict })
 	}
 	switch {
+	case slices.ContainsFunc(results, func(r event.Result) bool { return r.Refused }):
+		return exitUsage
 	case has(event.Error):
 		return exitSandbox
 	case has(event.Failed):

@@ -90,6 +90,10 @@ func (s *Stack) tarVolume(ctx context.Context, container string, archive io.Writ
 // FillVolume unpacks what [Stack.SaveVolume] wrote into an empty volume.
 func (s *Stack) FillVolume(ctx context.Context, volume, image string, archive io.Reader) error {
 	return s.withVolume(ctx, volume, image, func(container string) error {
+		if s.Engine.Info().Name == "podman" {
+			// It gives a volume to the user of the first container that starts with it. Let that be now, if the image can idle.
+			_ = s.Engine.Start(ctx, container)
+		}
 		saved := tar.NewReader(archive)
 		root, err := saved.Next()
 		if err != nil {
