@@ -100,8 +100,6 @@ type Result struct {
 	Verdict   Verdict
 	// Refused is set if a constraint forbade a command.
 	Refused bool
-	// Refused is set if a constraint forbade a command when it was about to run.
-	Refused bool
 	// Cached is set if nothing was run, because the same run has passed before.
 	Cached   bool
 	Started  time.Time
