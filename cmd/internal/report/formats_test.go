@@ -26,9 +26,9 @@ func render(t *testing.T, write func(io.Writer, []event.Result) error, results .
 func TestVerdictIsTheWorst(t *testing.T) {
 	for want, verdicts := range map[event.Verdict][]event.Verdict{
 		event.Passed:    {event.Passed, event.Passed},
-		event.Failed:    {event.Failed, event.Passed},
+		event.Failed:    {event.Cancelled, event.Failed, event.Passed},
 		event.Error:     {event.Failed, "", event.Passed},
-		event.Cancelled: {event.Error, event.Cancelled, event.Failed},
+		event.Cancelled: {event.Passed, event.Cancelled},
 	} {
 		assert.Equal(t, Verdict(each(verdicts, func(v event.Verdict) event.Result { return event.Result{Verdict: v} })), want)
 	}

@@ -154,12 +154,10 @@ func facts(r event.Result) []pageFact {
 	all := []pageFact{
 		{"Runner", cleanLine(r.Runner)},
 		{"Sandbox", cleanLine(r.SandboxID)},
-		{"Started", r.Started.UTC().Format("2 Jan 2006 15:04:05 MST")},
+		{"Started", formatTime(r.Started, "2 Jan 2006 15:04:05 MST")},
 		{"Plan", fmt.Sprintf("%.19s", r.Digest)},
 		{"Folder", cleanLine(r.Dir)},
-	}
-	if !r.KeptUntil.IsZero() {
-		all = append(all, pageFact{"Kept until", r.KeptUntil.UTC().Format("2 Jan 2006 15:04 MST")})
+		{"Kept until", formatTime(r.KeptUntil, "2 Jan 2006 15:04 MST")},
 	}
 	return slices.DeleteFunc(all, func(f pageFact) bool { return f.Value == "" })
 }

@@ -56,6 +56,7 @@ type hubDetail struct {
 	From       string        `json:"from,omitempty"`
 	To         string        `json:"to,omitempty"`
 	Verdict    event.Verdict `json:"verdict,omitempty"`
+	Cached     bool          `json:"cached,omitempty"`
 	Dir        string        `json:"dir,omitempty"`
 	Runner     string        `json:"runner,omitempty"`
 	Digest     string        `json:"digest,omitempty"`
@@ -142,7 +143,7 @@ func resultPost(r event.Result) hubEvent {
 		Summary: joinNonEmpty(": ", runName(r.Profile, r.Dir, []string{""})+" "+conclusion(r), tally(r)),
 		Type:    "e2e_result",
 		Detail: hubDetail{
-			Profile: r.Profile, SandboxID: r.SandboxID, Verdict: r.Verdict, Dir: r.Dir, Runner: r.Runner, Digest: r.Digest,
+			Profile: r.Profile, SandboxID: r.SandboxID, Verdict: r.Verdict, Cached: r.Cached, Dir: r.Dir, Runner: r.Runner, Digest: r.Digest,
 			DurationMS: r.Duration.Milliseconds(),
 			Steps:      each(steps(r), newJSONStep),
 			Failures:   each(r.Failures, func(f event.Failure) string { return Clean(f.Message) }),

@@ -23,6 +23,7 @@ type jsonRun struct {
 	Runner     string          `json:"runner"`
 	Digest     string          `json:"digest"`
 	Verdict    event.Verdict   `json:"verdict"`
+	Cached     bool            `json:"cached,omitempty"`
 	Steps      []jsonStep      `json:"steps"`
 	Dir        string          `json:"dir"`
 	Started    time.Time       `json:"started,omitzero"`
@@ -79,12 +80,18 @@ type jsonService struct {
 
 // WriteJSON writes the results as one document; without indent, on one line.
 func WriteJSON(w io.Writer, results []event.Result, indent bool) error {
-	encoder := json.NewEncoder(w)
+	var document strings.Builder
+	encoder := json.NewEncoder(&document)
 	encoder.SetEscapeHTML(false)
 	if indent {
 		encoder.SetIndent("", "  ")
 	}
-	return encoder.Encode(jsonDocument{Format: jsonFormat, Verdict: Verdict(results), Runs: each(results, newJSONRun)})
+	if err := encoder.Encode(jsonDocument{Format: jsonFormat, Verdict: Verdict(results), Runs: each(results, newJSONRun)}); err != nil {
+		return err
+	}
+	// GitHub's runner takes "##[" anywhere in a job's log for a command. The escape leaves the value as it is.
+	_, err := io.WriteString(w, strings.ReplaceAll(document.String(), "##[", `##\u005b`))
+	return err
 }
 
 func newJSONRun(r event.Result) jsonRun {
@@ -94,6 +101,7 @@ func newJSONRun(r event.Result) jsonRun {
 		Runner:     r.Runner,
 		Digest:     r.Digest,
 		Verdict:    r.Verdict,
+		Cached:     r.Cached,
 		Steps:      each(steps(r), newJSONStep),
 		Dir:        r.Dir,
 		Started:    r.Started.UTC(),

@@ -36,7 +36,7 @@ type junitSuite struct {
 	Name string `xml:"name,attr"`
 	junitCounts
 	Time       string          `xml:"time,attr"`
-	Timestamp  string          `xml:"timestamp,attr"`
+	Timestamp  string          `xml:"timestamp,attr,omitempty"`
 	Properties []junitProperty `xml:"properties>property"`
 	Cases      []junitCase     `xml:"testcase"`
 	Warnings   string          `xml:"system-err,omitempty"`
@@ -85,11 +85,14 @@ func newJUnitSuite(name string, r event.Result) junitSuite {
 	suite := junitSuite{
 		Name:      name,
 		Time:      seconds(r.Duration),
-		Timestamp: r.Started.UTC().Format("2006-01-02T15:04:05"),
+		Timestamp: formatTime(r.Started, "2006-01-02T15:04:05"),
 		Warnings:  strings.Join(cautions(r), "\n"),
 		Properties: []junitProperty{
 			{"verdict", string(r.Verdict)}, {"sandbox_id", r.SandboxID}, {"runner", r.Runner}, {"digest", r.Digest},
 		},
+	}
+	if r.Cached {
+		suite.Properties = append(suite.Properties, junitProperty{"cached", "true"})
 	}
 	unexplained := slices.Clone(r.Failures)
 	for _, o := range r.Outcomes {

@@ -6,6 +6,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -24,10 +25,11 @@ const (
 	maxEvidenceWidth = 1000
 )
 
-// Verdict returns the worst verdict of the results: cancelled, then error, failed and passed.
+// Verdict returns the worst verdict of the results: error, then failed, cancelled and passed.
+// So a run that failed is not hidden by those that were cancelled because of it.
 // A result without a known verdict counts as an error.
 func Verdict(results []event.Result) event.Verdict {
-	order := []event.Verdict{event.Passed, event.Failed, event.Error, event.Cancelled}
+	order := []event.Verdict{event.Passed, event.Cancelled, event.Failed, event.Error}
 	worst := 0
 	for _, r := range results {
 		rank := slices.Index(order, r.Verdict)
@@ -107,11 +109,14 @@ func runName(profile, dir string, dirs []string) string {
 		name = end + "/" + profile
 		others = slices.DeleteFunc(others, func(other string) bool { return !strings.HasSuffix(filepath.ToSlash(other), "/"+end) })
 	}
-	return cleanLine(name)
+	return cmp.Or(cleanLine(name), "cuebox") // A run that was refused has no profile.
 }
 
 // conclusion completes a sentence that begins with a run's name.
 func conclusion(r event.Result) string {
+	if r.Cached {
+		return string(r.Verdict) + " (cached)"
+	}
 	duration := formatDuration(r.Duration)
 	switch r.Verdict {
 	case event.Passed, event.Failed:
@@ -125,6 +130,9 @@ func conclusion(r event.Result) string {
 
 // tally counts the validate steps, as in "2 steps passed, 1 failed".
 func tally(r event.Result) string {
+	if r.Cached {
+		return "nothing was run"
+	}
 	counts := map[event.Status]int{}
 	for _, o := range steps(r) {
 		if o.Stage == stageValidate {
@@ -164,6 +172,14 @@ func formatDuration(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
 	}
+}
+
+// formatTime writes a time in UTC, and nothing for the zero time.
+func formatTime(t time.Time, layout string) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(layout)
 }
 
 func formatBytes(n int64) string {
