@@ -24,9 +24,13 @@ type command struct {
 	least, most int
 	// takesCommand allows a command after "--".
 	takesCommand bool
-	summary      string
-	details      string
-	examples     []string
+	// verbatim takes every argument for an operand.
+	verbatim bool
+	// standalone is set if the name begins with that of a program of its own, such as sandboxer.
+	standalone bool
+	summary    string
+	details    string
+	examples   []string
 	// declare adds the command's flags, and returns what runs once they are parsed.
 	declare func(*pflag.FlagSet) action
 }
@@ -53,9 +57,14 @@ func commands() []command {
 		runCommand(), watchCommand(), checkCommand(), planCommand(),
 		upCommand(), listCommand(), showCommand(), execCommand(), logsCommand(), extendCommand(), downCommand(), gcCommand(),
 		diffCommand(), applyCommand(), rollbackCommand(), snapshotCommand(), restoreCommand(), snapshotsCommand(),
-		initCommand(), lockCommand(), doctorCommand(), schemaCommand(), versionCommand(),
-		keeperCommand(),
+		initCommand(), lockCommand(), doctorCommand(), schemaCommand(), shimCommand(), completionCommand(), manCommand(), versionCommand(),
+		keeperCommand(), legacyCommand(), completeCommand(),
 	}
+}
+
+// listedCommands leaves out the hidden ones.
+func listedCommands() []command {
+	return slices.DeleteFunc(commands(), func(c command) bool { return c.group == "" })
 }
 
 func (a *app) dispatch(ctx context.Context, args []string) error {
@@ -76,10 +85,8 @@ func (a *app) dispatch(ctx context.Context, args []string) error {
 	i := slices.IndexFunc(all, func(c command) bool { return c.name == args[0] })
 	if i < 0 {
 		var names []string
-		for _, c := range all {
-			if c.group != "" {
-				names = append(names, c.name)
-			}
+		for _, c := range listedCommands() {
+			names = append(names, c.name)
 		}
 		return usagef("unknown command %q%s\n    `cuebox --help` lists the commands.", args[0], didYouMean(args[0], names))
 	}
@@ -92,12 +99,16 @@ func (c command) flags(a *app) (*pflag.FlagSet, action) {
 	flags.SetOutput(io.Discard)
 	flags.SortFlags = false
 	act := c.declare(flags)
+	flags.StringArrayVar(&a.policies, "policy", nil, "hold every sandbox to the constraints in `FILE`")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every call to a runner")
 	return flags, act
 }
 
 func (c command) invoke(ctx context.Context, a *app, args []string) error {
 	flags, act := c.flags(a)
+	if c.verbatim {
+		args = append([]string{"--"}, args...)
+	}
 	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
 		c.writeHelp(a.Stdout, flags)
 		return nil
@@ -116,15 +127,27 @@ func (c command) invoke(ctx context.Context, a *app, args []string) error {
 	case c.most >= 0 && len(in.operands) > c.most:
 		return c.misuse(fmt.Sprintf("unexpected argument %q", in.operands[c.most]))
 	}
-	return act(ctx, a, in)
+	err := act(ctx, a, in)
+	if strings.HasPrefix(c.operands, "[DIR]") {
+		a.annotate(err, in.operands)
+	}
+	return err
 }
 
 func (c command) misuse(what string) error {
-	return usagef("%s\n    Usage: %s\n    `cuebox %s --help` tells more.", what, c.synopsis(), c.name)
+	return usagef("%s\n    Usage: %s\n    `%s --help` tells more.", what, c.synopsis(), c.title())
+}
+
+// title is what the user types.
+func (c command) title() string {
+	if c.standalone {
+		return c.name
+	}
+	return "cuebox " + c.name
 }
 
 func (c command) synopsis() string {
-	return strings.TrimSpace("cuebox " + c.name + " [flags] " + c.operands)
+	return strings.TrimSpace(c.title() + " [flags] " + c.operands)
 }
 
 func suggestFlag(err error, flags *pflag.FlagSet) string {
@@ -162,10 +185,8 @@ func writeOverview(w io.Writer) {
 	fmt.Fprint(w, "cuebox runs a repository's end-to-end checks in a disposable sandbox.\n\nUsage:\n  cuebox COMMAND [flags] [arguments]\n")
 	table := tabwriter.NewWriter(w, 14, 0, 2, ' ', 0)
 	group := ""
-	for _, c := range commands() {
-		if c.group == "" {
-			continue
-		} else if c.group != group {
+	for _, c := range listedCommands() {
+		if c.group != group {
 			group = c.group
 			fmt.Fprintf(table, "\n%s:\n", group)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/spec"
 )
 
 // outputs is the flags that ask for reports of finished runs.
@@ -44,6 +45,22 @@ func (o *outputs) write(a *app, results []event.Result) error {
 		errs = append(errs, report.WriteJSON(a.Stdout, results, true))
 	}
 	return errors.Join(errs...)
+}
+
+// annotate shows GitHub Actions a spec's mistakes at their lines. dirs are the folders that the command was given.
+func (a *app) annotate(err error, dirs []string) {
+	problems, ok := errors.AsType[spec.Problems](err)
+	if !ok || a.getenv("GITHUB_ACTIONS") != "true" {
+		return
+	}
+	dir := "." // Of several folders, a problem names its own.
+	if len(dirs) == 1 {
+		dir = dirs[0]
+	}
+	dir, _ = filepath.Abs(dir)
+	for _, problem := range problems {
+		fmt.Fprintln(a.Stderr, report.ProblemAnnotation(problem, dir, a.getenv("GITHUB_WORKSPACE")))
+	}
 }
 
 func writeReport(path string, mode int, write func(io.Writer, []event.Result) error, results []event.Result) error {
