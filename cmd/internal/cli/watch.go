@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -44,17 +45,13 @@ type watchFlags struct {
 }
 
 func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input) error {
-	p, err := w.one(ctx, a, in, e.Plan)
-	if err != nil {
-		return err
-	}
 	ctx, quit := context.WithCancel(ctx)
 	defer quit()
 	var fatal error
-	w.options.Replan = func(ctx context.Context) (*plan.Plan, error) {
+	w.options.Plan = func(ctx context.Context) (*plan.Plan, error) {
 		p, err := w.one(ctx, a, in, e.Plan)
 		if problems, _ := errors.AsType[spec.Problems](err); slices.ContainsFunc(problems, func(p spec.Problem) bool { return p.Runaway }) {
-			fatal = err
+			fatal = err // An evaluation that ran away cannot be stopped, but by leaving.
 			quit()
 		}
 		return p, err
@@ -66,9 +63,9 @@ func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input
 	if isTerminal(a.Stdin) && isForeground(a.Stdin) && a.takeTerminal(readKeysSingly) == nil {
 		defer a.restoreTerminal()
 		fmt.Fprintln(screen, "Watching:", watchKeys+".")
-		w.options.Requests = a.readKeys(ctx, quit)
+		w.options.Requests = a.readKeys(quit)
 	}
-	listeners := a.listen(screen, []*plan.Plan{p}, report.TerminalOptions{Causes: true})
+	listeners := a.listen(screen, nil, report.TerminalOptions{Causes: true})
 	defer listeners.close()
 	w.options.Events = func(e event.Event) {
 		listeners.handle(e)
@@ -79,14 +76,19 @@ func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input
 			}
 		}
 	}
-	err = e.Watch(ctx, p, w.options)
+	for _, stream := range []*os.File{a.Stdout, a.Stderr} {
+		if info, err := stream.Stat(); err == nil && info.Mode().IsRegular() {
+			w.options.Transcripts = append(w.options.Transcripts, info)
+		}
+	}
+	err := e.Watch(ctx, cmp.Or(append(in.operands, ".")...), w.options)
 	return cmp.Or(err, fatal)
 }
 
-func (a *app) readKeys(ctx context.Context, quit func()) <-chan engine.Request {
+func (a *app) readKeys(quit func()) <-chan engine.Request {
 	const endOfTransmission = 4
 	meanings := map[byte]engine.Request{'r': engine.RerunAll, '\n': engine.RerunAll, '\r': engine.RerunAll, 'f': engine.RerunFailed, 'p': engine.ProvisionAfresh}
-	requests := make(chan engine.Request)
+	requests := make(chan engine.Request, 1)
 	go func() {
 		defer quit()
 		for key := []byte{0}; ; {
@@ -96,8 +98,7 @@ func (a *app) readKeys(ctx context.Context, quit func()) <-chan engine.Request {
 			if request, ok := meanings[key[0]]; ok {
 				select {
 				case requests <- request:
-				case <-ctx.Done():
-					return
+				default: // The engine is busy, and q must still get through.
 				}
 			}
 		}

@@ -1,57 +1,67 @@
 package redo
 
-import (
-	"strings"
-	"unicode"
+const (
+	// enoughStrikes is how many finished rounds must have changed a file before it is taken for output.
+	enoughStrikes = 2
+	// longestChain ends the reruns that files with ever new, unlike names would cause.
+	longestChain = 5
 )
 
 // Echoes tells the files that steps write from those that the user does, where
 // both write to the checkout itself. No system says who wrote a file, so it goes by
 // habit: a step's output changes during round after round, and never in between.
+// Until it is sure it says "the user", since a lost edit is worse than a needless rerun.
 type Echoes struct {
-	// Existed holds the files that were there before any step ran. They are given far
-	// more benefit of the doubt, since a lost edit is worse than a needless rerun.
-	Existed map[string]bool
-
-	streaks map[string]streak
+	// familiar holds the files that were there at first or have changed between rounds.
+	// They are judged one by one, and all others by the shape of their names.
+	familiar map[string]bool
+	// suspects have changed during the latest round.
+	suspects map[string]bool
+	strikes  map[string]int
+	// finished counts the rounds that ran to their end; chain, those with suspects since the user's last edit.
+	finished, chain int
 }
 
-type streak struct{ lastRound, length int }
-
-// During notes that a file changed while the given round ran, and reports whether it is taken for output.
-func (e *Echoes) During(round int, file string) bool {
-	key, enough := file, 5
-	if !e.Existed[file] {
-		key, enough = shape(file), 2
-	}
-	if e.streaks == nil {
-		e.streaks = map[string]streak{}
-	}
-	s := e.streaks[key]
-	if s.lastRound < round-1 && s.length < enough {
-		s.length = 0
-	}
-	if s.lastRound != round {
-		s = streak{round, s.length + 1}
-	}
-	e.streaks[key] = s
-	return s.length >= enough
+// NewEchoes takes the files that are there before any step has run.
+func NewEchoes(existing map[string]bool) *Echoes {
+	return &Echoes{familiar: existing, suspects: map[string]bool{}, strikes: map[string]int{}}
 }
+
+// Familiar reports whether a file is more likely the user's than a step's.
+func (e *Echoes) Familiar(file string) bool { return e.familiar[file] }
+
+// IsOutput reports whether a change to this file during a round is taken for that round's doing.
+func (e *Echoes) IsOutput(file string) bool {
+	return e.strikes[e.key(file)] >= enoughStrikes || !e.familiar[file] && e.chain >= longestChain
+}
+
+// During notes that a file changed while the latest round ran.
+func (e *Echoes) During(file string) { e.suspects[e.key(file)] = true }
 
 // Between notes that a file changed while nothing ran, so that it is the user's.
 func (e *Echoes) Between(file string) {
-	e.Existed[file] = true
-	delete(e.streaks, file)
+	e.familiar[file], e.chain = true, 0
+	delete(e.strikes, file)
+	delete(e.suspects, file)
 }
 
-// shape drops the words that hold a digit, so that run-17/a3f9.log is like run-18/07bc.log.
-func shape(file string) string {
-	words := strings.FieldsFunc(file, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	var kept []string
-	for _, word := range words {
-		if !strings.ContainsFunc(word, unicode.IsDigit) {
-			kept = append(kept, word)
+// NextRound closes the latest round. One that was cancelled proves nothing: the user's edits cancel rounds too.
+func (e *Echoes) NextRound(latestFinished bool) {
+	if latestFinished {
+		for key := range e.suspects {
+			// What appears in the very first round is hardly ever the user's.
+			if e.strikes[key]++; e.finished == 0 && !e.familiar[key] {
+				e.strikes[key] = enoughStrikes
+			}
 		}
+		e.finished, e.chain = e.finished+1, e.chain+min(len(e.suspects), 1)
 	}
-	return "*" + strings.Join(kept, " ")
+	clear(e.suspects)
+}
+
+func (e *Echoes) key(file string) string {
+	if e.familiar[file] {
+		return file
+	}
+	return shape(file)
 }

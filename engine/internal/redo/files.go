@@ -1,142 +1,136 @@
 package redo
 
 import (
-	"fmt"
-	"path"
 	"slices"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
 
+// firstStartScripts is where the images of databases look for scripts that they run only on empty data.
+const firstStartScripts = "/docker-entrypoint-initdb.d"
+
 // Sync is files that a develop.watch rule wants copied into its service's containers.
 type Sync struct {
 	Rule plan.WatchRule
-	// Paths are relative to the repository.
-	Paths []string
+	// Files are relative to the repository.
+	Files []string
 }
 
-// Changed marks what depends on these files, whose paths are relative to the
-// repository. builds tells whether the image of a build operation is made from a file.
-func (t *Tracker) Changed(paths []string, builds func(id, path string) bool) []Sync {
-	syncs, synced := t.followRules(paths)
-	for _, op := range t.where(func(*plan.Operation) bool { return true }) {
+// Changed marks what depends on these files, whose paths are relative to the repository,
+// and returns what is to be copied into the containers that stay.
+// builtFrom tells whether the image of a build operation is made from a file.
+func (t *Tracker) Changed(files []string, builtFrom func(build, file string) bool) []Sync {
+	syncs := t.followRules(files)
+	for _, op := range t.operations {
 		switch {
 		case op.Build != nil:
-			if cause, ok := causeAmong(paths, func(p string) bool { return builds(op.ID, p) && !t.syncedEverywhere(op, p, synced) }); ok {
-				t.mark(op, cause, replace)
-			}
+			t.markIf(op, filter(files, func(file string) bool { return builtFrom(op.ID, file) && !t.syncedToUsers(op, file) }), "")
 		case op.Create != nil:
-			t.followMounts(op.Create.Service, paths)
+			t.followMounts(t.serviceOf(op), files)
 		case op.Process != nil:
-			t.followSources(op, op.Process.Sources, paths)
-		case op.Step != nil && (op.Stage == plan.Validate || len(op.Step.Sources) > 0 || op.Step.Container == ""):
-			t.followSources(op, op.Step.Sources, paths)
+			t.followSources(op, op.Process.Sources, files)
+		case op.Step != nil:
+			t.followSources(op, op.Step.Sources, files)
+		}
+	}
+	return slices.DeleteFunc(syncs, func(sync Sync) bool { return t.isStale(t.services[sync.Rule.Service].creates[0]) })
+}
+
+func (t *Tracker) markIf(op *plan.Operation, files []string, remark string) {
+	if len(files) > 0 {
+		t.mark(op, Describe(files)+remark, wiped)
+	}
+}
+
+func (t *Tracker) followSources(op *plan.Operation, sources, files []string) {
+	switch {
+	case len(sources) > 0:
+		t.markIf(op, filter(files, func(file string) bool { return Matches(sources, file) }), "")
+	case op.Stage == plan.Validate:
+		t.markIf(op, files, "")
+	default:
+		t.markIf(op, t.visibleTo(op, files), ", and "+op.Name+" declares no sources")
+	}
+}
+
+// visibleTo returns the files that a step or a process can see. In a container that is what is mounted.
+func (t *Tracker) visibleTo(op *plan.Operation, files []string) []string {
+	switch {
+	case op.Step != nil && op.Step.OneOff != nil:
+		return mounted(files, op.Step.OneOff.Container.Mounts...)
+	case op.Step != nil && t.inside[op.Step.Container] != nil:
+		s := t.inside[op.Step.Container]
+		return filter(files, func(file string) bool { return isMounted(file, s.mounts) || t.isSynced(s, file) })
+	}
+	return files
+}
+
+func (t *Tracker) followMounts(s *service, files []string) {
+	switch files = mounted(files, s.mounts...); {
+	case len(files) == 0:
+	case s.live:
+		t.reloaded(files)
+	case slices.ContainsFunc(s.mounts, func(mount runners.Mount) bool {
+		return isUnder(mount.Target, firstStartScripts) && len(mounted(files, mount)) > 0
+	}):
+		t.markAll(s.creates, Describe(files), wiped)
+	default:
+		t.restart(s, Describe(files), rerun)
+	}
+}
+
+// reloaded is for files that a running service takes up by itself. Any step may
+// notice that, unless some have declared the files to be their own sources.
+func (t *Tracker) reloaded(files []string) {
+	for _, op := range t.operations {
+		if op.Stage == plan.Validate {
+			files = filter(files, func(file string) bool { return !Matches(op.Step.Sources, file) })
+		}
+	}
+	if len(files) > 0 {
+		t.Revalidate(Describe(files))
+	}
+}
+
+// followRules carries out Compose's develop.watch rules, as far as marking does.
+func (t *Tracker) followRules(files []string) (syncs []Sync) {
+	for _, rule := range t.plan.Watch.Rules {
+		s, covered := t.services[rule.Service], filter(files, func(file string) bool { return Covers(rule, file) })
+		if s == nil || len(covered) == 0 {
+			continue
+		}
+		cause := Describe(covered)
+		if rule.Action == "rebuild" || t.isStale(s.creates[0]) {
+			t.rebuild(s, cause)
+			continue
+		}
+		if copies(rule) {
+			syncs, t.synced[s.name] = append(syncs, Sync{rule, covered}), true
+			t.reloaded(covered)
+		}
+		if strings.HasSuffix(rule.Action, "restart") {
+			t.restart(s, cause, rerun)
 		}
 	}
 	return syncs
 }
 
-func (t *Tracker) followSources(op *plan.Operation, sources, paths []string) {
-	cause, ok := causeAmong(paths, func(p string) bool { return len(sources) == 0 || matchesAny(sources, p) })
-	if ok && len(sources) == 0 && op.Stage == plan.Provision {
-		cause += ", and " + op.Name + " declares no sources"
-	}
-	if ok {
-		t.mark(op, cause, replace)
-	}
-}
-
-func (t *Tracker) followMounts(service string, paths []string) {
-	cause, ok := causeAmong(paths, func(p string) bool {
-		return len(t.mounts(service, func(mount runners.Mount) bool {
-			bound, ok := Bound(mount)
-			return ok && (isUnder(p, bound) || isUnder(bound, p))
-		})) > 0
-	})
-	if !ok {
-		return
-	}
-	if !slices.Contains(t.plan.Watch.Live, service) {
-		t.restart(service, cause)
-	}
-	// A provision step inside the service sees the repository through its mounts alone.
-	for _, create := range t.where(creates(service)) {
-		t.markAll(cause, replace, func(op *plan.Operation) bool {
-			return op.Step != nil && op.Stage == plan.Provision && len(op.Step.Sources) == 0 && op.Step.Container == create.Create.Container.Name
-		})
-	}
-	t.Revalidate(cause)
-}
-
-// followRules carries out Compose's develop.watch rules, as far as marking does.
-// It also returns, for each service, the paths that reach it without a build.
-func (t *Tracker) followRules(paths []string) (syncs []Sync, synced map[string][]string) {
-	synced = map[string][]string{}
-	for _, rule := range t.plan.Watch.Rules {
-		matched := slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return !Covers(rule, p) })
-		cause, ok := causeAmong(matched, func(string) bool { return true })
-		if !ok {
-			continue
-		}
-		if strings.HasPrefix(rule.Action, "sync") {
-			syncs = append(syncs, Sync{rule, matched})
-			synced[rule.Service] = append(synced[rule.Service], matched...)
-			t.synced[rule.Service] = true
-		}
-		if rule.Action == "rebuild" || len(t.where(t.awaitsCreation(rule.Service))) > 0 {
-			t.rebuild(rule.Service, cause)
-		} else if strings.HasSuffix(rule.Action, "restart") {
-			t.restart(rule.Service, cause)
-		}
-		t.Revalidate(cause)
-	}
-	return syncs, synced
-}
-
-func (t *Tracker) awaitsCreation(service string) func(*plan.Operation) bool {
-	return func(op *plan.Operation) bool { return creates(service)(op) && t.stale[op.ID].reach > 0 }
-}
-
-// syncedEverywhere reports whether all that use a build's image get a file without it.
-func (t *Tracker) syncedEverywhere(build *plan.Operation, file string, synced map[string][]string) bool {
+// syncedToUsers reports whether all that use a build's image get a file without it.
+func (t *Tracker) syncedToUsers(build *plan.Operation, file string) bool {
 	users := t.dependants[build.ID]
-	return len(users) > 0 && !slices.ContainsFunc(users, func(op *plan.Operation) bool { return !slices.Contains(synced[serviceOf(op)], file) })
+	lacks := func(op *plan.Operation) bool { return op.Create == nil || !t.isSynced(t.serviceOf(op), file) }
+	runsIt := func(op *plan.Operation) bool {
+		return op.Step != nil && op.Step.OneOff != nil && op.Step.OneOff.Container.Image == build.Build.Tag
+	}
+	return len(users) > 0 && !slices.ContainsFunc(users, lacks) && !slices.ContainsFunc(t.operations, runsIt)
 }
 
-// Covers reports whether a rule applies to a file.
-func Covers(rule plan.WatchRule, file string) bool {
-	relative := strings.TrimPrefix(file, rule.Path+"/")
-	return isUnder(file, rule.Path) && !matchesAny(rule.Ignore, relative) && (len(rule.Include) == 0 || matchesAny(rule.Include, relative))
-}
-
-func isUnder(file, dir string) bool {
-	return dir == "." && !strings.HasPrefix(file, "../") || file == dir || strings.HasPrefix(file, dir+"/")
-}
-
-// matchesAny reports whether a glob matches the file, or a folder above it.
-func matchesAny(globs []string, file string) bool {
-	return slices.ContainsFunc(globs, func(glob string) bool {
-		glob = path.Clean(glob)
-		return glob == "." || doublestar.MatchUnvalidated(glob, file) || doublestar.MatchUnvalidated(glob+"/**", file)
+func (t *Tracker) isSynced(s *service, file string) bool {
+	return slices.ContainsFunc(t.plan.Watch.Rules, func(rule plan.WatchRule) bool {
+		return rule.Service == s.name && copies(rule) && Covers(rule, file)
 	})
 }
 
-// Describe words a change to some files, which must not be none.
-func Describe(paths []string) string {
-	if len(paths) == 1 {
-		return paths[0] + " changed"
-	}
-	return fmt.Sprintf("%s and %d more changed", paths[0], len(paths)-1)
-}
-
-func causeAmong(paths []string, test func(string) bool) (string, bool) {
-	matched := slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return !test(p) })
-	if len(matched) == 0 {
-		return "", false
-	}
-	return Describe(matched), true
-}
+func copies(rule plan.WatchRule) bool { return strings.HasPrefix(rule.Action, "sync") }

@@ -7,197 +7,124 @@ package redo
 import (
 	"slices"
 
+	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
 // Tracker remembers which operations of a plan have yet to pass.
 type Tracker struct {
-	plan       *plan.Plan
-	byID       map[string]*plan.Operation
-	dependants map[string][]*plan.Operation
-	stale      map[string]staleness
+	*index
+	stale map[string]staleness
 	// synced holds the services whose containers have files that their image lacks.
 	synced map[string]bool
 }
 
-type staleness struct {
-	cause string
-	reach reach
-}
-
-// reach is how far the redoing of an operation carries to what depends on it.
-type reach int
-
-const (
-	// restart: a service lost only its memory. Its dependants restart, and its provision steps stand.
-	restart reach = iota + 1
-	// replace: a service lost its files too. Its dependants restart, and its provision steps are redone.
-	replace
-	// reconfigure: as replace, and its dependants are replaced too.
-	reconfigure
-)
-
 // New returns a tracker for a sandbox in which nothing has run.
 func New(p *plan.Plan) *Tracker {
-	t := &Tracker{stale: map[string]staleness{}, synced: map[string]bool{}}
-	t.index(p)
-	for _, op := range t.byID {
-		t.stale[op.ID] = staleness{op.Cause, restart}
+	t := &Tracker{index: newIndex(p), stale: map[string]staleness{}, synced: map[string]bool{}}
+	for _, op := range t.operations {
+		t.stale[op.ID] = staleness{op.Cause, rerun}
 	}
 	return t
-}
-
-func (t *Tracker) index(p *plan.Plan) {
-	t.plan, t.byID, t.dependants = p, map[string]*plan.Operation{}, map[string][]*plan.Operation{}
-	for _, op := range t.where(func(*plan.Operation) bool { return true }) {
-		t.byID[op.ID] = op
-		for _, need := range op.Needs {
-			t.dependants[need] = append(t.dependants[need], op)
-		}
-	}
-}
-
-// where returns, in order, the operations before teardown for which test is true.
-func (t *Tracker) where(test func(*plan.Operation) bool) []*plan.Operation {
-	var found []*plan.Operation
-	for i := range t.plan.Operations {
-		if op := &t.plan.Operations[i]; op.Stage != plan.Teardown && test(op) {
-			found = append(found, op)
-		}
-	}
-	return found
 }
 
 // Idle reports whether every operation has passed.
 func (t *Tracker) Idle() bool { return len(t.stale) == 0 }
 
-// Due returns the operations to run next, in the plan's order, each with why as its cause.
-// If any of them changes the stack, every validate step is among them.
-func (t *Tracker) Due() []plan.Operation {
-	isStale := func(op *plan.Operation) bool { return t.stale[op.ID].reach > 0 }
-	if !t.Idle() {
-		for _, service := range t.plan.Watch.Reset {
-			t.reset(service)
+// Revalidate makes every validate step stale.
+func (t *Tracker) Revalidate(cause string) {
+	for _, op := range t.operations {
+		if op.Stage == plan.Validate && !t.isStale(op) {
+			t.mark(op, cause, rerun)
 		}
-	}
-	if changes := t.where(func(op *plan.Operation) bool { return isStale(op) && op.Stage == plan.Provision }); len(changes) > 0 {
-		t.Revalidate(t.stale[changes[0].ID].cause)
-	}
-	var due []plan.Operation
-	for _, op := range t.where(isStale) {
-		due = append(due, *op)
-		due[len(due)-1].Cause = t.stale[op.ID].cause
-	}
-	return due
-}
-
-// Passed notes that an operation need not run again.
-func (t *Tracker) Passed(id string) { delete(t.stale, id) }
-
-// Failed notes that an operation must run again. What never became ready starts afresh.
-func (t *Tracker) Failed(id string) {
-	const cause = "it failed last time"
-	op, ok := t.byID[id]
-	if !ok {
-		return
-	}
-	t.stale[id] = staleness{cause, restart}
-	if op.Kind == plan.KindReady || op.Kind == plan.KindStart {
-		t.Died(op.Name, "it was not ready last time")
-	}
-}
-
-// Unfinished notes that an operation was cancelled or skipped.
-func (t *Tracker) Unfinished(id string) {
-	if op, ok := t.byID[id]; ok && op.Stage == plan.Validate {
-		t.stale[id] = staleness{"it did not finish last time", restart}
 	}
 }
 
 // Died makes a service, one of its replicas, or a process start afresh.
 func (t *Tracker) Died(name, cause string) {
-	t.markAll(cause, replace, func(op *plan.Operation) bool {
-		return op.Create != nil && (op.Name == name || op.Create.Service == name) || op.Process != nil && op.Name == name
-	})
+	if s := t.services[name]; s != nil {
+		t.markAll(s.creates, cause, wiped)
+	}
+	t.markAll(t.named(name, plan.KindCreate, plan.KindProcess), cause, wiped)
 }
 
-// Revalidate makes every validate step stale.
-func (t *Tracker) Revalidate(cause string) {
-	t.markAll(cause, restart, func(op *plan.Operation) bool { return op.Stage == plan.Validate })
+// Record notes how a round went.
+func (t *Tracker) Record(result event.Result) {
+	for _, outcome := range result.Outcomes {
+		// A step vouches for nothing if the stack broke under it.
+		vouches := outcome.Stage != string(plan.Validate) || result.Verdict != event.Error
+		// Only the wait for an optional service is skipped after it began, and a run goes on without it.
+		waived := outcome.Status == event.StatusSkipped && !outcome.Started.IsZero()
+		if outcome.Status == event.StatusPassed && vouches || waived {
+			delete(t.stale, outcome.ID)
+		}
+	}
+	for _, outcome := range result.Outcomes {
+		if op := t.byID[outcome.ID]; op != nil && t.isStale(op) {
+			t.retry(op, outcome.Status)
+		}
+	}
+}
+
+// retry marks an operation that is still owed, and whatever it may have left half done.
+func (t *Tracker) retry(op *plan.Operation, status event.Status) {
+	cause := "it did not finish last time"
+	if status == event.StatusFailed {
+		cause = "it failed last time"
+	} else if op.Stage == plan.Provision && status != event.StatusCancelled {
+		return // It never had its turn, or is owed again, for a cause that still stands.
+	}
+	t.mark(op, cause, rerun)
+	switch {
+	case op.Start != nil, op.Ready != nil && status == event.StatusFailed:
+		t.Died(op.Name, op.Name+" did not come up last time")
+	case op.Step != nil && op.Stage == plan.Provision && t.inside[op.Step.Container] != nil:
+		t.markAll(t.inside[op.Step.Container].creates, op.Name+" may have left it half filled", wiped)
+	}
 }
 
 // Replan moves on to a new plan for the same sandbox, and returns the old one's
 // operations that it drops or changes. cause names what was edited.
 func (t *Tracker) Replan(next *plan.Plan, cause string) (outdated []plan.Operation) {
-	before, old := t.plan, t.byID
-	t.index(next)
-	for _, op := range before.Operations {
-		if now, ok := t.byID[op.ID]; op.Stage != plan.Teardown && (!ok || now.Digest != op.Digest) {
-			outdated = append(outdated, op)
-			delete(t.stale, op.ID)
+	old := t.index
+	t.index = newIndex(next)
+	for _, was := range old.operations {
+		if now := t.byID[was.ID]; now == nil || now.Digest != was.Digest {
+			outdated = append(outdated, *was)
 		}
 	}
-	t.markAll(cause, reconfigure, func(op *plan.Operation) bool {
-		was, ok := old[op.ID]
-		return !ok || was.Digest != op.Digest
-	})
-	if !slices.Equal(before.Env, next.Env) || !slices.Equal(before.PassEnv, next.PassEnv) {
-		t.markAll(cause, replace, func(op *plan.Operation) bool { return op.Step != nil || op.Process != nil })
+	// What was stale may have dependants that it did not have before, so it is marked anew.
+	owed := t.stale
+	t.stale = map[string]staleness{}
+	for _, op := range t.operations {
+		if staleness, ok := owed[op.ID]; ok {
+			t.mark(op, staleness.cause, staleness.depth)
+		}
 	}
-	// An operation may pass only thanks to one that is now gone.
-	if len(outdated) > 0 {
+	for _, op := range t.operations {
+		t.compare(old.byID[op.ID], op, cause)
+	}
+	// A step may have passed only thanks to something that is now gone.
+	if next.Timeout < old.plan.Timeout || slices.ContainsFunc(outdated, func(op plan.Operation) bool { return t.byID[op.ID] == nil }) {
 		t.Revalidate(cause)
 	}
 	return outdated
 }
 
-func (t *Tracker) markAll(cause string, how reach, test func(*plan.Operation) bool) {
-	for _, op := range t.where(test) {
-		t.mark(op, cause, how)
-	}
-}
-
-func (t *Tracker) mark(op *plan.Operation, cause string, how reach) {
-	if known := t.stale[op.ID]; known.reach > how {
-		how = known.reach
-	}
-	if t.stale[op.ID] == (staleness{cause, how}) {
-		return
-	}
-	t.stale[op.ID] = staleness{cause, how}
-	if op.Create != nil && t.synced[op.Create.Service] {
-		// Its image must catch up with the files that only the old container had.
-		delete(t.synced, op.Create.Service)
-		t.rebuild(op.Create.Service, cause)
-	}
-	for _, dependant := range t.dependants[op.ID] {
-		t.carry(op, dependant, cause, how)
-	}
-}
-
-// carry passes the staleness of one operation on to one that needs it.
-func (t *Tracker) carry(from, to *plan.Operation, cause string, how reach) {
-	service := serviceOf(to)
+// compare marks an operation if it is not what it was, which is nil for a new one.
+func (t *Tracker) compare(was, op *plan.Operation, cause string) {
+	changed := was == nil || was.Digest != op.Digest
+	reordered := !changed && (!slices.Equal(was.Needs, op.Needs) || !slices.Equal(was.After, op.After))
 	switch {
-	case from.Step != nil && service != "":
-		// All that a service can see of an earlier step is what it wrote to the workspace.
-		if t.mountsWorkspace(service) && !slices.Contains(t.plan.Watch.Live, service) {
-			t.restart(service, cause)
-		}
-	case from.Ready != nil && service != "" && service != from.Name:
-		if how == reconfigure {
-			t.markAll(cause, reconfigure, creates(service))
-		} else {
-			t.restart(service, cause)
-		}
-	case from.Start != nil && to.Start != nil && how == reconfigure:
-		t.markAll(cause, reconfigure, creates(service))
-	case from.Start != nil && to.Start != nil:
-		t.restart(service, cause)
-	case from.Ready != nil && to.Step != nil && how == restart:
-	case to.Start != nil || to.Ready != nil:
-		t.mark(to, cause, how)
-	default:
-		t.mark(to, cause, max(how, replace))
+	case changed && op.Start != nil:
+		t.markAll(t.serviceOf(op).creates, cause, reconfigured)
+	case changed && op.Ready != nil, reordered && op.Step != nil:
+		t.mark(op, cause, rerun)
+	case changed && op.Process != nil, reordered && op.Process != nil:
+		t.mark(op, cause, wiped)
+	case changed:
+		t.mark(op, cause, reconfigured)
+	case reordered && op.Start != nil:
+		t.restart(t.serviceOf(op), cause, rerun)
 	}
 }

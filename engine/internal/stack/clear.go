@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/cuebox/cuebox/runners"
 )
 
 // Ailing returns the names of the members that have died or lost a process to the OOM killer.
@@ -26,6 +28,8 @@ type Clearance struct {
 	Keep, Halt []string
 	// Kill holds processes.
 	Kill []string
+	// Remove holds networks and volumes, which go last.
+	Remove []runners.Resource
 }
 
 // Clear ends members on purpose. All are excused before the first is touched,
@@ -51,5 +55,13 @@ func (s *Stack) Clear(ctx context.Context, clearance Clearance) error {
 	for _, process := range clearance.Kill {
 		group.Go(func() error { return s.KillProcess(ctx, process) })
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for _, resource := range clearance.Remove {
+		if err := s.Engine.Remove(ctx, resource); err != nil {
+			return err
+		}
+	}
+	return nil
 }

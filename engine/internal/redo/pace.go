@@ -1,0 +1,42 @@
+package redo
+
+import (
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// freeOvertakes is how many rounds in a row the same files may cancel at once.
+const freeOvertakes = 3
+
+// Pace keeps files that never stop changing from cancelling every round. The zero value is ready to use.
+type Pace struct {
+	overtakes int
+	culprits  map[string]bool
+}
+
+// Rest returns how long these files must stay as they are before they may cancel the round in flight.
+// It doubles with each round that they do cancel, so that in the end one gets through.
+func (p *Pace) Rest(files []string) time.Duration {
+	if p.overtakes < freeOvertakes || slices.ContainsFunc(files, func(file string) bool { return !p.culprits[shape(file)] }) {
+		return 0
+	}
+	return time.Second << min(p.overtakes-freeOvertakes, 12)
+}
+
+// Overtook notes that a change to these files has cancelled a round.
+func (p *Pace) Overtook(files []string) {
+	if p.overtakes++; p.culprits == nil {
+		p.culprits = map[string]bool{}
+	}
+	for _, file := range files {
+		p.culprits[shape(file)] = true
+	}
+}
+
+// shape drops the words that hold a digit, so that run-17/a3f9.log is like run-18/07bc.log.
+func shape(file string) string {
+	words := strings.FieldsFunc(file, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return "/" + strings.Join(filter(words, func(word string) bool { return !strings.ContainsFunc(word, unicode.IsDigit) }), " ")
+}

@@ -1,0 +1,67 @@
+package redo
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+// Describe words a change to some files.
+func Describe(files []string) string {
+	switch len(files) {
+	case 0:
+		return "files changed"
+	case 1:
+		return files[0] + " changed"
+	}
+	return fmt.Sprintf("%s and %d more changed", files[0], len(files)-1)
+}
+
+// Matches reports whether one of the globs matches the file, or a folder above it.
+func Matches(globs []string, file string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		glob = path.Clean(glob)
+		return glob == "." || doublestar.MatchUnvalidated(glob, file) || doublestar.MatchUnvalidated(glob+"/**", file)
+	})
+}
+
+// Covers reports whether a rule applies to a file.
+func Covers(rule plan.WatchRule, file string) bool {
+	relative := strings.TrimPrefix(file, rule.Path+"/")
+	return isUnder(file, rule.Path) && !Matches(rule.Ignore, relative) && (len(rule.Include) == 0 || Matches(rule.Include, relative))
+}
+
+// Bound returns the path, relative to the repository, that a mount binds.
+func Bound(mount runners.Mount) (string, bool) {
+	for _, root := range []string{plan.WorkspaceDir, plan.SourceDir} {
+		if rest, ok := strings.CutPrefix(mount.Source, root); ok && mount.Type == runners.MountBind {
+			return path.Clean("./" + rest), true
+		}
+	}
+	return "", false
+}
+
+func mounted(files []string, mounts ...runners.Mount) []string {
+	return filter(files, func(file string) bool { return isMounted(file, mounts) })
+}
+
+func isMounted(file string, mounts []runners.Mount) bool {
+	return slices.ContainsFunc(mounts, func(mount runners.Mount) bool {
+		bound, ok := Bound(mount)
+		return ok && (isUnder(file, bound) || isUnder(bound, file))
+	})
+}
+
+func isUnder(file, dir string) bool {
+	return dir == "." && !strings.HasPrefix(file, "../") || file == dir || strings.HasPrefix(file, dir+"/")
+}
+
+func filter(files []string, keep func(string) bool) []string {
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return !keep(file) })
+}

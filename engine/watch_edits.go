@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/internal/redo"
+	watcher "github.com/cuebox/cuebox/engine/internal/watch"
+)
+
+// notice brings a batch of changes into the workspace, and decides when to start over.
+func (w *watch) notice(ctx context.Context, batch watcher.Batch) {
+	if w.running != nil && w.running.isDone() {
+		w.land()
+		defer w.afterRound(ctx)
+	}
+	paths := slices.DeleteFunc(batch.Paths, w.isTranscript)
+	if batch.Rescan {
+		paths = append(paths, ".")
+	}
+	if len(paths) == 0 {
+		return
+	}
+	wasStuck := w.files.failure != nil
+	edits, doubtful := w.bringIn(ctx, paths)
+	// The spec may be left out of the workspace, so the paths count and not the edits.
+	replanned := (w.bearsOnPlan(paths) || w.badPlan != nil && len(edits) > 0) && w.replan(ctx, redo.Describe(paths))
+	switch {
+	case replanned || wasStuck != (w.files.failure != nil):
+		w.startOver(ctx)
+	case len(edits) == 0, doubtful && w.running != nil:
+	case doubtful:
+		w.rested = time.After(echoPause)
+	case w.running == nil || w.pace.Rest(edits) == 0:
+		w.startOver(ctx)
+	default:
+		w.rested = time.After(w.pace.Rest(edits))
+		if !w.running.spared {
+			w.running.spared = true
+			w.notef("%s keeps changing, so this round goes on until it rests; if it is no source, add it to watch.ignore", edits[0])
+		}
+	}
+}
+
+// bringIn makes paths current in the workspace, with any that could not be before. It notes and
+// returns the files that really differ, and whether all of them may be the latest round's own doing.
+func (w *watch) bringIn(ctx context.Context, paths []string) (edits []string, doubtful bool) {
+	edits = slices.DeleteFunc(slices.Clone(paths), filepath.IsLocal)
+	var err error
+	if w.files.unsynced = merge(w.files.unsynced, inside(paths)); len(w.files.unsynced) > 0 {
+		var changed []string
+		changed, err = w.workspace.Sync(ctx, w.files.unsynced)
+		w.files.unpushed = merge(w.files.unpushed, changed)
+		edits = append(edits, changed...)
+	}
+	if err == nil && len(w.files.unpushed) > 0 {
+		w.files.unsynced = nil
+		_, err = w.stack.Host.Push(ctx, w.id, w.workspace.Dir(), w.files.unpushed...)
+	}
+	if err != nil {
+		w.files.failure = fmt.Errorf("bring the workspace up to date: %w", err)
+	} else {
+		w.files.unsynced, w.files.unpushed, w.files.failure = nil, nil, nil
+	}
+	// A folder is synced with all that is in it.
+	edits = slices.DeleteFunc(edits, func(file string) bool { return redo.Matches(w.plan.Watch.Ignore, file) || w.isTranscript(file) })
+	edits, doubtful = w.authors.sift(edits)
+	w.edits = merge(w.edits, edits)
+	return edits, doubtful
+}
+
+func (w *watch) isTranscript(file string) bool {
+	return slices.ContainsFunc(w.settings.Transcripts, func(transcript os.FileInfo) bool {
+		info, err := os.Lstat(filepath.Join(w.plan.Dir, file))
+		return err == nil && os.SameFile(info, transcript)
+	})
+}
+
+// afterRound takes up the edits that have waited for the round's end.
+func (w *watch) afterRound(ctx context.Context) {
+	if w.running != nil || w.successor != nil {
+		return
+	}
+	w.rescope(ctx) // only a build shows what it copies
+	switch {
+	case len(w.edits) == 0:
+		w.pace = redo.Pace{}
+	case w.authors != nil:
+		w.rested = time.After(echoPause)
+	default:
+		w.startOver(ctx)
+	}
+}
+
+// startOver cancels the round in flight, if any, and begins one that takes in all edits so far.
+func (w *watch) startOver(ctx context.Context) {
+	edits := w.edits
+	w.edits, w.rested = nil, nil
+	if w.running != nil {
+		w.pace.Overtook(edits)
+		w.land()
+	}
+	if w.successor != nil {
+		return
+	}
+	for _, sync := range w.tracker.Changed(edits, w.isBuiltFrom) {
+		service, cause := sync.Rule.Service, redo.Describe(sync.Files)
+		if err := w.sync(ctx, sync); err == nil {
+			w.notef("%s, and went into %s (%s)", cause, service, sync.Rule.Action)
+		} else if ctx.Err() == nil {
+			w.warnf("%s is replaced, since %s failed: %v", service, sync.Rule.Action, err)
+			w.tracker.Died(service, cause)
+		}
+	}
+	w.takeOff(ctx)
+}
+
+// isBuiltFrom looks in both places, since a context outside the repository is read where it lies.
+func (w *watch) isBuiltFrom(build, file string) bool {
+	files := w.builds[build]
+	return files != nil && (files.Uses(filepath.Join(w.workspace.Dir(), file)) || files.Uses(filepath.Join(w.plan.Dir, file)))
+}
+
+// inside returns the paths that do not leave the repository.
+func inside(paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !filepath.IsLocal(file) })
+}
+
+func merge(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
