@@ -2,8 +2,10 @@ package runners
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
+	"slices"
 )
 
 // Host is a machine that runs a sandbox's processes. It is safe for concurrent use.
@@ -19,7 +21,8 @@ type Host interface {
 	// and returns its path there. A host that can use dir in place returns dir.
 	// If paths are given (slash-separated, relative to dir) only they are brought up to date.
 	Push(ctx context.Context, sandbox, dir string, paths ...string) (string, error)
-	// Pull brings what changed in the pushed folder back into dir.
+	// Pull brings what changed in the pushed folder back into dir. If it
+	// could bring all but other users' files, the error is a [*ForeignError].
 	Pull(ctx context.Context, sandbox, dir string) error
 	// ReadFile reads a small file, such as one under /proc.
 	ReadFile(ctx context.Context, path string) ([]byte, error)
@@ -32,6 +35,7 @@ type Host interface {
 
 	// Clear kills every process of the sandbox, whichever program started it, and
 	// removes what Start and Push left on the host. It is idempotent.
+	// If other users' files stay, the error is a [*ForeignError].
 	Clear(ctx context.Context, sandbox string) error
 	// Close releases the connection to the host, and leaves its sandboxes alone.
 	Close() error
@@ -46,10 +50,28 @@ type HostInfo struct {
 	// Env holds, as NAME=value, what every process on the host should get: PATH,
 	// HOME, USER, LANG, TERM, the temp-folder variables, and their Windows kin.
 	Env []string
+	// Login holds, on a remote host, the variables with which its login points at a container
+	// engine: CONTAINER_HOST, DOCKER_HOST, XDG_RUNTIME_DIR and DBUS_SESSION_BUS_ADDRESS.
+	Login []string
+	// Sandboxes is, on a remote host, the folder in which each sandbox has one of its own name.
+	Sandboxes string
 	// UID and GID identify the user that processes run as; -1 on Windows.
 	UID, GID int
 	// Sh, Bash and PowerShell are the paths of those shells, or empty.
 	Sh, Bash, PowerShell string
+}
+
+// ForeignError names what a container has written on a remote host as another
+// user, and the host's own user cannot read or remove.
+type ForeignError struct {
+	// Dir is a folder on the host. Folders and Files are relative to it.
+	Dir            string
+	Folders, Files []string
+}
+
+func (e *ForeignError) Error() string {
+	names := slices.Concat(e.Folders, e.Files)
+	return fmt.Sprintf("files of another user are in the way in %s, such as %q", e.Dir, names[:min(3, len(names))])
 }
 
 // Command is a process to start on a [Host].

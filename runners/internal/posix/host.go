@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -69,7 +70,7 @@ say uid "$(id -u)"
 say gid "$(id -g)"
 say state "${XDG_STATE_HOME:-$HOME/.local/state}"
 say bash_version "$BASH_VERSION"
-for name in PATH HOME USER LANG TERM TMPDIR TMP TEMP; do
+for name in PATH HOME USER LANG TERM TMPDIR TMP TEMP CONTAINER_HOST DOCKER_HOST XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS; do
 	eval "[ -z \"\$$name\" ] || say $name \"\$$name\""
 done
 for tool in bash pwsh script setsid; do say $tool "$(command -v $tool)"; done
@@ -113,6 +114,9 @@ func readProbe(name, answer string) (farEnd, error) {
 			far.info.GID, _ = strconv.Atoi(value)
 		case "state":
 			far.root = path.Join("/", value, "cuebox/remote/1")
+			far.info.Sandboxes = far.root + "/sandboxes"
+		case "CONTAINER_HOST", "DOCKER_HOST", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS":
+			far.info.Login = append(far.info.Login, fact)
 		case "bash_version":
 			far.shIsBash = value != ""
 		case "bash":
@@ -175,5 +179,10 @@ func (h *Host) Close() error {
 
 // SandboxDir is the far folder that lives until the sandbox is cleared.
 func (h *Host) SandboxDir(sandbox string) string {
-	return path.Join(h.far.root, "sandboxes", hostwide.FileName(sandbox))
+	if !plainName.MatchString(sandbox) {
+		sandbox = hostwide.FileName(sandbox)
+	}
+	return path.Join(h.far.info.Sandboxes, sandbox)
 }
+
+var plainName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,39}$`)
