@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/dockerfile"
@@ -13,15 +15,15 @@ import (
 
 func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) error {
 	symbols := s.symbols(inContainer)
-	if op.Build.Context == "" {
-		return s.stack.Build(ctx, expand(op.Build.Build, symbols), nil, log)
-	}
-	// The context is read here, and sent to the engine wherever that is.
+	// The context and secrets are read here, and sent to the engine wherever that is.
 	if err := s.pull(ctx); err != nil {
 		return err
 	}
 	symbols[plan.WorkspaceDir] = s.workspace.Dir()
 	build := expand(*op.Build, symbols)
+	if build.Context == "" {
+		return s.stack.Build(ctx, build.Build, nil, log)
+	}
 	files, err := openContext(build)
 	if err != nil {
 		return err
@@ -38,6 +40,7 @@ func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) e
 func openContext(build plan.Build) (*dockerfile.Context, error) {
 	files, err := dockerfile.Open(dockerfile.Source{
 		Dir: filepath.Clean(build.Context), Path: filepath.Clean(build.Dockerfile), Inline: build.Inline, Args: build.Args, Target: build.Target,
+		Replaced: slices.Collect(maps.Keys(build.Aliases)),
 	})
 	if err != nil {
 		return nil, err

@@ -72,6 +72,8 @@ type Mount struct {
 	Relabel bool `json:"relabel,omitempty"`
 	// NoCopy leaves a new volume empty rather than filled from the image.
 	NoCopy bool `json:"no_copy,omitempty"`
+	// Subpath is the part of a volume to mount. It must exist when the container starts; see [EngineInfo].
+	Subpath string `json:"subpath,omitempty"`
 	// Options holds a tmpfs's mount options, such as "size=1048576" and "mode=1777".
 	Options []string `json:"options,omitempty"`
 }
@@ -119,6 +121,7 @@ type Isolation struct {
 	CapAdd       []string `json:"cap_add,omitempty"`
 	CapDrop      []string `json:"cap_drop,omitempty"`
 	// SecurityOptions are written as in Compose: "no-new-privileges", "seccomp=unconfined", "label=disable".
+	// A seccomp profile is a path on the Host.
 	SecurityOptions []string          `json:"security_options,omitempty"`
 	Devices         []Device          `json:"devices,omitempty"`
 	Sysctls         map[string]string `json:"sysctls,omitempty"`

@@ -95,6 +95,8 @@ type EngineInfo struct {
 	Distant  bool
 	Rootless bool
 	SELinux  bool
+	// Subpaths is set if a [Mount] may have one.
+	Subpaths bool
 	// Enforces tells which resource limits hold; an engine may accept and ignore the others.
 	Enforces Enforcement
 }

@@ -38,6 +38,15 @@ type Build struct {
 	Network    string            `json:"network,omitempty"`
 	ShmSize    int64             `json:"shm_size,omitempty"`
 	Ulimits    []Ulimit          `json:"ulimits,omitempty"`
+	Secrets    []BuildSecret     `json:"secrets,omitempty"`
 	NoCache    bool              `json:"no_cache,omitempty"`
 	Pull       bool              `json:"pull,omitempty"`
+}
+
+// BuildSecret is what `RUN --mount=type=secret` gets. No layer holds it.
+type BuildSecret struct {
+	ID string `json:"id"`
+	// File is a path on the caller's machine. Without one, Value is the secret.
+	File  string `json:"file,omitempty"`
+	Value string `json:"value,omitempty"`
 }

@@ -55,7 +55,7 @@ func (p *planner) lowerIsolation(n *node, s *service, c types.ContainerSpec) run
 			option = strings.Replace(option, ":", "=", 1)
 		}
 		if profile, ok := strings.CutPrefix(option, "seccomp="); ok && profile != "unconfined" && profile != "builtin" {
-			p.unsupported(p.serviceKey(s, "security_opt"), "a seccomp profile is not read from a file")
+			option = "seccomp=" + p.readPath(n, p.serviceKey(s, "security_opt"), p.projectPath(profile))
 		}
 		isolation.SecurityOptions = append(isolation.SecurityOptions, strings.Replace(option, "no-new-privileges=true", "no-new-privileges", 1))
 	}

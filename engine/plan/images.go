@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -122,7 +121,7 @@ func (p *planner) build(user *node, s *service) string {
 func (p *planner) addBuild(s *service) *node {
 	config := s.Build
 	build := &Build{Inline: config.DockerfileInline, Build: runners.Build{
-		Tag:        "localhost/" + Project + "-" + plainName(s.Name) + ":latest",
+		Tag:        builtTag(s.Name),
 		Target:     config.Target,
 		Platform:   p.buildPlatform(s),
 		Args:       config.Args.ToMapping(),
@@ -148,8 +147,21 @@ func (p *planner) addBuild(s *service) *node {
 		p.note(Rewritten, p.serviceKey(s, "build.no_cache_filter"), "no stage uses the cache")
 	}
 	p.locateContext(n, config)
-	p.aliasBases(n, s)
+	build.Secrets = p.buildSecrets(n, s)
+	build.Aliases = p.dependencyAliases(n, s)
+	for _, name := range sortedKeys(config.AdditionalContexts) {
+		build.Aliases[name] = p.contextImage(n, s, name)
+	}
+	if len(build.Aliases) == 0 {
+		build.Aliases = nil
+	}
 	return n
+}
+
+func builtTag(name string) string { return "localhost/" + Project + "-" + plainName(name) + ":latest" }
+
+func isRemote(context string) bool {
+	return strings.Contains(context, "://") || strings.HasPrefix(context, "git@") || strings.HasPrefix(context, "github.com/")
 }
 
 func (p *planner) buildPlatform(s *service) string {
@@ -165,27 +177,22 @@ func (p *planner) buildPlatform(s *service) string {
 
 func (p *planner) locateContext(n *node, config *types.BuildConfig) {
 	build, context := n.Build, config.Context
-	if strings.Contains(context, "://") || strings.HasPrefix(context, "git@") || strings.HasPrefix(context, "github.com/") {
+	if isRemote(context) {
 		build.Remote, build.Dockerfile = context, config.Dockerfile
-		if build.Inline != "" {
-			p.unsupported(n.at, "dockerfile_inline needs a local context")
+		if build.Inline != "" || len(config.AdditionalContexts) > 0 {
+			p.unsupported(n.at, "dockerfile_inline and additional_contexts need a local context")
 		}
 		return
 	}
-	build.Context = sandboxPath(p.profile.Root, context)
-	if !inWorkspace(build.Context) {
-		p.note(Outside, n.at, "the context %s is read from the host", strings.TrimPrefix(build.Context, SourceDir+"/"))
-	}
-	if dockerfile := config.Dockerfile; build.Inline == "" {
-		if !filepath.IsAbs(dockerfile) {
-			dockerfile = filepath.Join(context, dockerfile)
-		}
-		build.Dockerfile = sandboxPath(p.profile.Root, dockerfile)
+	build.Context = p.readPath(n, n.at, context)
+	if build.Inline == "" {
+		build.Dockerfile = sandboxPath(p.profile.Root, joinPath(context, config.Dockerfile))
 	}
 }
 
-// aliasBases lets a Dockerfile start from the image of a service that s depends on, or names as a context.
-func (p *planner) aliasBases(n *node, s *service) {
+// dependencyAliases lets a Dockerfile start from the image of a service that s depends on.
+// Each name has a tag, so that none is taken for a stage's.
+func (p *planner) dependencyAliases(n *node, s *service) map[string]string {
 	aliases := map[string]string{}
 	seen := map[*service]bool{s: true}
 	for queue := []*service{s}; len(queue) > 0; queue = queue[1:] {
@@ -195,22 +202,40 @@ func (p *planner) aliasBases(n *node, s *service) {
 				continue
 			}
 			seen[base], queue = true, append(queue, base)
-			if base.Build != nil && base.Image != "" && base.Image != s.Image {
-				aliases[base.Image] = p.serviceImage(n, base)
+			if image := base.Image; base.Build != nil && image != "" && image != s.Image {
+				if !strings.Contains(image, ":") {
+					image += ":latest"
+				}
+				aliases[image] = p.serviceImage(n, base)
 			}
 		}
 	}
-	for _, name := range sortedKeys(s.Build.AdditionalContexts) {
-		context := s.Build.AdditionalContexts[name]
-		if image, ok := strings.CutPrefix(context, "docker-image://"); ok {
-			aliases[name] = image
-		} else if base, ok := strings.CutPrefix(context, types.ServicePrefix); ok && p.stack.services[base] != nil {
-			aliases[name] = p.serviceImage(n, p.stack.services[base])
-		} else {
-			p.unsupported(p.serviceKey(s, "build.additional_contexts"), name+" is neither an enabled service nor a docker-image://")
-		}
+	return aliases
+}
+
+// contextImage returns an image that stands for one of the additional contexts of s.
+// A folder becomes one by a build of its own, since the engines' APIs take a single context.
+func (p *planner) contextImage(user *node, s *service, name string) string {
+	context, at := s.Build.AdditionalContexts[name], p.serviceKey(s, "build.additional_contexts")
+	if image, ok := strings.CutPrefix(context, "docker-image://"); ok {
+		return image
 	}
-	n.Build.Aliases = aliases
+	base, isService := strings.CutPrefix(context, types.ServicePrefix)
+	if isService && p.stack.services[base] != nil {
+		return p.serviceImage(user, p.stack.services[base])
+	}
+	if isService || isRemote(context) {
+		p.unsupported(at, name+" is not a folder, an enabled service or a docker-image://")
+		return ""
+	}
+	own := s.Name + "+" + plainName(name)
+	build := &Build{Inline: "FROM scratch\nCOPY . /\n", Build: runners.Build{Tag: builtTag(own), Platform: user.Build.Platform}}
+	n := p.graph.add(Operation{Stage: Provision, Kind: KindBuild, Name: own, Cause: "the context " + name + " of " + s.Name, Build: build}, at)
+	build.Context = p.readPath(n, at, context)
+	n.uses(workspaceID)
+	n.needs(earlyStep, p.early...)
+	user.uses(n.ID)
+	return build.Tag
 }
 
 var (

@@ -3,6 +3,7 @@ package plan_test
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -104,6 +105,23 @@ func TestOnlyTheSandboxsCopyIsRelabelled(t *testing.T) {
 			{Type: runners.MountBind, Source: plan.WorkspaceDir + "/d", Target: "/d", Relabel: relabel},
 		})
 	}
+}
+
+func TestOnlyARelativePathMovesWithTheCheckout(t *testing.T) {
+	near := filepath.ToSlash(filepath.Join(filepath.Dir(t.TempDir()), "near"))
+	repository := stackOf(`include: [sub/compose.yaml]
+services: {app: {image: a, volumes: ["${NEAR}/fixed:/a", "../moving:/b"], secrets: [fixed, moving]}}
+secrets: {fixed: {file: "${NEAR}/key"}, moving: {file: ../key}}`, "") +
+		"-- sub/compose.yaml --\nservices: {sub: {build: ../../lib, volumes: [\"${NEAR}/sub:/a\"]}}\n"
+	planned := planOf(t, repository, "NEAR="+near)
+	var sources []string
+	for _, id := range []string{"create:app", "create:sub"} {
+		for _, mount := range operation(t, planned, id).Create.Container.Mounts {
+			sources = append(sources, mount.Source)
+		}
+	}
+	assert.DeepEqual(t, sources, []string{near + "/fixed", plan.SourceDir + "/../moving", near + "/key", plan.SourceDir + "/../key", near + "/sub"})
+	assert.Equal(t, operation(t, planned, "build:sub").Build.Dockerfile, plan.SourceDir+"/../lib/Dockerfile")
 }
 
 func TestASecretsValueStaysOutOfThePlan(t *testing.T) {

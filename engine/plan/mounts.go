@@ -21,7 +21,7 @@ func (p *planner) lowerMounts(n *node, s *service, c types.ContainerSpec) []runn
 		case types.VolumeTypeBind:
 			p.lowerBind(n, at, volume, &mount)
 		case types.VolumeTypeVolume:
-			mount.NoCopy = valueOf(volume.Volume).NoCopy
+			mount.NoCopy, mount.Subpath = valueOf(volume.Volume).NoCopy, p.subpath(s, valueOf(volume.Volume).Subpath)
 			if volume.Source != "" {
 				mount.Source = p.volume(n, volume.Source)
 			}
@@ -39,6 +39,13 @@ func (p *planner) lowerMounts(n *node, s *service, c types.ContainerSpec) []runn
 		})
 	}
 	return mounts
+}
+
+func (p *planner) subpath(s *service, written string) string {
+	if engine := p.facts.runner(p.plan.Runner.Name).Engine; written != "" && engine != nil && !engine.Subpaths {
+		p.refuse(p.serviceKey(s, "volumes.volume.subpath"), "this engine can only mount a volume whole", "use Docker 26 or Podman 4.5 or later, or a volume of its own")
+	}
+	return written
 }
 
 func (p *planner) lowerBind(n *node, at place, volume types.ServiceVolumeConfig, mount *runners.Mount) {

@@ -9,8 +9,7 @@ import (
 // sandboxPath turns a path of the project, absolute or relative to root, into one
 // that does not depend on where the repository lies.
 //
-// The loader has made relative paths absolute. One that leaves the repository is known
-// by sharing a folder with it, and keeps leading to the neighbour of the real checkout.
+// A relative one that leaves the repository keeps leading to the neighbour of the real checkout.
 func sandboxPath(root, name string) string {
 	if _, rest, ok := strings.Cut(name, WorkspaceDir); ok { // the loader took it for a relative path
 		return WorkspaceDir + filepath.ToSlash(rest)
@@ -25,23 +24,31 @@ func sandboxPath(root, name string) string {
 	return SourceDir + "/" + relative
 }
 
-// repositoryPath returns name relative to root, unless all that they share is the top of the file system.
+// repositoryPath returns name relative to root, unless it is absolute and lies outside.
 func repositoryPath(root, name string) (string, bool) {
-	if !filepath.IsAbs(name) && !path.IsAbs(name) {
+	if !isAbsolute(name) {
 		return path.Clean(filepath.ToSlash(name)), true
 	}
 	relative, err := filepath.Rel(root, name)
+	return filepath.ToSlash(relative), err == nil && filepath.IsLocal(relative)
+}
+
+func isAbsolute(name string) bool { return filepath.IsAbs(name) || path.IsAbs(name) }
+
+// projectPath makes a path that the loader leaves as it is written start at the repository's root.
+func (p *planner) projectPath(written string) string {
+	dir, err := filepath.Rel(p.profile.Root, p.stack.project.WorkingDir)
 	if err != nil {
-		return "", false
+		dir = p.stack.project.WorkingDir
 	}
-	relative = filepath.ToSlash(relative)
-	shared := root
-	for element := range strings.SplitSeq(relative, "/") {
-		if element == ".." {
-			shared = filepath.Dir(shared)
-		}
+	return joinPath(dir, written)
+}
+
+func joinPath(dir, name string) string {
+	if isAbsolute(name) {
+		return name
 	}
-	return relative, shared == root || shared != filepath.Dir(shared)
+	return filepath.Join(dir, name)
 }
 
 func inWorkspace(path string) bool { return strings.HasPrefix(path, WorkspaceDir) }
@@ -60,6 +67,17 @@ func (p *planner) hostPath(n *node, at place, source string, writable bool) stri
 	p.note(Outside, at, "%s is mounted from the host", shown)
 	if writable && !strings.HasSuffix(lowered, ".sock") {
 		p.warn(at, shown+" lies outside the repository, so what is written there outlasts the sandbox", "mount it read-only, or use a volume")
+	}
+	return lowered
+}
+
+// readPath lowers a path that is read for n and not mounted, and makes n wait for it.
+func (p *planner) readPath(n *node, at place, name string) string {
+	lowered := sandboxPath(p.profile.Root, name)
+	if inWorkspace(lowered) {
+		n.uses(workspaceID)
+	} else {
+		p.note(Outside, at, "%s is read from the host", strings.TrimPrefix(lowered, SourceDir+"/"))
 	}
 	return lowered
 }

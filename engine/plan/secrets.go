@@ -61,6 +61,26 @@ func (p *planner) addGrant(n *node, s *service, create *Create, g grant) {
 	create.Files = append(create.Files, file)
 }
 
+func (p *planner) buildSecrets(n *node, s *service) []runners.BuildSecret {
+	var secrets []runners.BuildSecret
+	at := p.serviceKey(s, "build.secrets")
+	for _, granted := range s.Build.Secrets {
+		object := types.FileObjectConfig(p.stack.project.Secrets[granted.Source])
+		p.reviewKeys("secrets", granted.Source, object)
+		secret := runners.BuildSecret{ID: cmp.Or(granted.Target, granted.Source)}
+		if object.File != "" {
+			secret.File = p.readPath(n, at, object.File)
+		} else if object.Environment != "" {
+			secret.Value = p.variableContent(p.stack.at("secrets", granted.Source, "environment"), object.Environment)
+		}
+		if granted.UID != "" || granted.GID != "" || granted.Mode != nil {
+			p.note(NoBearing, at, "the Dockerfile's --mount sets the uid, gid and mode of %s", granted.Source)
+		}
+		secrets = append(secrets, secret)
+	}
+	return secrets
+}
+
 func (p *planner) numericID(at place, written string) int {
 	id, err := strconv.ParseUint(cmp.Or(written, "0"), 10, 31)
 	if err != nil {

@@ -81,6 +81,7 @@ func (e *engine) createRequest(ctx context.Context, c runners.Container) (client
 		e.addMount(request.HostConfig, m)
 	}
 	return request, errors.Join(
+		engineapi.CheckSubpaths(c, e.info),
 		setNetworking(request.Config, request.HostConfig, c.Networking),
 		e.setSecurity(ctx, request.HostConfig, c.Isolation.SecurityOptions),
 	)
@@ -182,7 +183,7 @@ func (e *engine) addMount(host *container.HostConfig, m runners.Mount) {
 		host.Tmpfs[m.Target] = strings.Join(append([]string{access}, m.Options...), ",")
 		return
 	case m.Type == runners.MountVolume:
-		converted.VolumeOptions = &mount.VolumeOptions{NoCopy: m.NoCopy}
+		converted.VolumeOptions = &mount.VolumeOptions{NoCopy: m.NoCopy, Subpath: m.Subpath}
 	case relabel || m.CreateSource && !hasColon(m):
 		// Only the older, textual form relabels, or creates its source on every daemon.
 		options := []string{access}

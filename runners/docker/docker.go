@@ -86,6 +86,7 @@ func (e *engine) introduce(ctx context.Context, address endpoint.Address) error 
 	// Before 23 a daemon has BuildKit without recommending it; it names the classic builder if it is switched off.
 	e.buildKit = ping.BuilderVersion != build.BuilderV1
 	e.info = describe(address, about.Info)
+	e.info.Subpaths = e.speaks("1.45")
 	return nil
 }
 

@@ -43,8 +43,15 @@ func (e *engine) PullImage(ctx context.Context, ref, platform string, progress f
 
 func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
 	options := buildOptions(b)
+	secrets, err := engineapi.ReadSecrets(b.Secrets)
+	if err == nil && len(secrets) > 0 && !e.buildKit {
+		err = errors.New("secrets need BuildKit, which this Docker has switched off")
+	}
+	if err != nil {
+		return "", failed(err, "build", b.Tag)
+	}
 	if e.buildKit {
-		session, err := openSession(ctx, e.api, e.logins)
+		session, err := openSession(ctx, e.api, sessionHandler(e.logins, secrets))
 		if err != nil {
 			return "", failed(err, "build", b.Tag)
 		}

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/moby/moby/client"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/cuebox/cuebox/runners/internal/credentials"
 )
@@ -20,10 +21,11 @@ import (
 // The gRPC methods that a session answers.
 const (
 	methodCredentials = "/moby.filesync.v1.Auth/Credentials"
+	methodSecret      = "/moby.buildkit.secrets.v1.Secrets/GetSecret"
 	methodHealth      = "/grpc.health.v1.Health/Check"
 )
 
-// session is the connection over which BuildKit calls back, in gRPC, for registry logins.
+// session is the connection over which BuildKit calls back, in gRPC, for registry logins and secrets.
 // Without one it cannot fetch even a public image.
 type session struct {
 	id     string
@@ -31,17 +33,17 @@ type session struct {
 	server *http.Server
 }
 
-func openSession(ctx context.Context, api *client.Client, logins credentials.Store) (*session, error) {
+func openSession(ctx context.Context, api *client.Client, handler http.Handler) (*session, error) {
 	id := rand.Text()
 	conn, err := api.DialHijack(ctx, "http://"+client.DummyHost+"/session", "h2c", http.Header{
 		"X-Docker-Expose-Session-Uuid":        {id},
 		"X-Docker-Expose-Session-Name":        {"cuebox"},
-		"X-Docker-Expose-Session-Grpc-Method": {methodCredentials, methodHealth},
+		"X-Docker-Expose-Session-Grpc-Method": {methodCredentials, methodSecret, methodHealth},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open a BuildKit session: %w", err)
 	}
-	server := &http.Server{Handler: sessionHandler(logins), Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: handler, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
 	server.Protocols.SetUnencryptedHTTP2(true)
 	// Serve returns as soon as the listener has no more to give, and the connection is served on.
 	_ = server.Serve(&oneConn{conn: conn})
@@ -53,27 +55,38 @@ func (s *session) close() {
 	s.conn.Close()
 }
 
-func sessionHandler(logins credentials.Store) http.Handler {
+func sessionHandler(logins credentials.Store, secrets map[string]string) http.Handler {
 	const (
-		headerSize                            = 5 // A flag for compression, and the length.
-		statusOK, statusUnimplemented         = "0", "12"
-		fieldHost, fieldUsername, fieldSecret = 1, 1, 2
-		fieldHealth, serving                  = 1, 1
+		headerSize                                    = 5 // A flag for compression, and the length.
+		statusOK, statusNotFound, statusUnimplemented = "0", "5", "12"
+		fieldHost, fieldUsername, fieldPassword       = 1, 1, 2
+		fieldID, fieldData                            = 1, 1
+		fieldHealth, serving                          = 1, 1
 	)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/grpc")
+		asked := func(field protowire.Number) string {
+			request, _ := io.ReadAll(io.LimitReader(r.Body, 4096))
+			return protoMessage(request[min(headerSize, len(request)):]).text(field)
+		}
 		var reply protoMessage
 		switch r.URL.Path {
 		case methodHealth:
 			reply = reply.withNumber(fieldHealth, serving)
 		case methodCredentials:
-			request, _ := io.ReadAll(io.LimitReader(r.Body, 4096))
 			// With no login to give, BuildKit tries without.
-			login, _ := logins.Lookup(r.Context(), protoMessage(request[min(headerSize, len(request)):]).text(fieldHost))
+			login, _ := logins.Lookup(r.Context(), asked(fieldHost))
 			if login.IdentityToken == "" {
 				reply = reply.withText(fieldUsername, login.Username)
 			}
-			reply = reply.withText(fieldSecret, cmp.Or(login.IdentityToken, login.Password))
+			reply = reply.withText(fieldPassword, cmp.Or(login.IdentityToken, login.Password))
+		case methodSecret:
+			secret, known := secrets[asked(fieldID)]
+			if !known {
+				w.Header().Set("Grpc-Status", statusNotFound)
+				return
+			}
+			reply = reply.withText(fieldData, secret)
 		default:
 			w.Header().Set("Grpc-Status", statusUnimplemented)
 			return

@@ -1,8 +1,11 @@
 package podman
 
 import (
+	"archive/tar"
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +51,37 @@ func (e *engine) startBuild(ctx context.Context, b runners.Build, buildContext i
 		return e.api.open(ctx, build)
 	}
 	build.stream = buildContext
+	if len(b.Secrets) > 0 {
+		entries, options, err := packSecrets(b.Secrets)
+		if err != nil {
+			return nil, err
+		}
+		build.stream = io.MultiReader(entries, buildContext)
+		build.query.Set("secrets", encode(options))
+	}
 	return e.api.openCompatible(ctx, build)
+}
+
+// packSecrets returns tar entries to put before a context, and the options that name them.
+// Podman moves those files out of the context before it builds.
+func packSecrets(secrets []runners.BuildSecret) (entries *bytes.Buffer, options []string, err error) {
+	contents, err := engineapi.ReadSecrets(secrets)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries = new(bytes.Buffer)
+	archive := tar.NewWriter(entries)
+	for id, content := range contents {
+		name := "secret-" + rand.Text()
+		options = append(options, "id="+id+",src="+name)
+		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(content))}); err != nil {
+			return nil, nil, err
+		}
+		if _, err := io.WriteString(archive, content); err != nil {
+			return nil, nil, err
+		}
+	}
+	return entries, options, archive.Flush()
 }
 
 // buildQuery leaves out CacheFrom, a mere hint, by which Podman means repositories of its own cache format.
@@ -60,6 +93,9 @@ func buildQuery(b runners.Build) (url.Values, error) {
 	dockerfile := cmp.Or(b.Dockerfile, "Dockerfile")
 	if b.Remote != "" && dockerfile != "Dockerfile" {
 		return nil, fmt.Errorf("%s cannot be chosen in a remote context on Podman: check the repository out and build from its folder", dockerfile)
+	}
+	if b.Remote != "" && len(b.Secrets) > 0 {
+		return nil, errors.New("a remote context cannot have secrets on Podman: check the repository out and build from its folder")
 	}
 	const defaultShmSize = 64 << 20
 	query := url.Values{

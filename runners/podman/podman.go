@@ -76,6 +76,7 @@ func (e *engine) introduce(ctx context.Context, opts Options) error {
 		Distant:     address.Distant(),
 		Rootless:    traits.Rootless,
 		SELinux:     traits.SELinux,
+		Subpaths:    e.since(4, 5),
 		Enforces:    traits.Enforces,
 	}
 	return err

@@ -92,7 +92,7 @@ func (s *securitySpec) apply(option string) error {
 		s.AppArmor = value
 	case name == "seccomp" && value == "builtin":
 	case name == "seccomp":
-		s.Seccomp = value
+		s.Seccomp = machinePath(value)
 	case name == "systempaths" && value == "unconfined":
 		s.Unmask = append(s.Unmask, "ALL")
 	case name == "mask":

@@ -11,6 +11,7 @@ import (
 	oci "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/engineapi"
 )
 
 // spec is the body of libpod's create call. Podman's own type for it cannot be imported without C.
@@ -112,7 +113,7 @@ func newSpec(c runners.Container, info runners.EngineInfo) (*spec, error) {
 		networkErr = errors.New("rootless Podman cannot set a domain name: write it into the hostname")
 	}
 	maps.Copy(s.Sysctl, c.Isolation.Sysctls)
-	return s, errors.Join(signalErr, networkErr, securityErr)
+	return s, errors.Join(signalErr, networkErr, securityErr, engineapi.CheckSubpaths(c, info))
 }
 
 func (s *spec) setEnv(pairs []string) {

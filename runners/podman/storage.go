@@ -22,6 +22,7 @@ type storageSpec struct {
 type namedVolume struct {
 	Name, Dest string
 	Options    []string
+	SubPath    string `json:",omitempty"`
 }
 
 func newStorageSpec(c runners.Container) storageSpec {
@@ -30,7 +31,7 @@ func newStorageSpec(c runners.Container) storageSpec {
 		options := mountOptions(m)
 		switch m.Type {
 		case runners.MountVolume:
-			s.Volumes = append(s.Volumes, namedVolume{Name: m.Source, Dest: m.Target, Options: options})
+			s.Volumes = append(s.Volumes, namedVolume{Name: m.Source, Dest: m.Target, Options: options, SubPath: m.Subpath})
 		case runners.MountTmpfs:
 			s.Mounts = append(s.Mounts, oci.Mount{Type: "tmpfs", Source: "tmpfs", Destination: m.Target, Options: options})
 		default:

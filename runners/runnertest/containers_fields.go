@@ -59,12 +59,19 @@ func checkMounts(c *engineCase) {
 		{Type: runners.MountTmpfs, Target: "/memory", Options: []string{"size=1048576", "mode=1770"}},
 	}},
 		"cat /ro; echo >/ro", "boundfails",
-		"touch /rw/written /named/kept && test -d /rw/new", "",
+		"mkdir /named/kept && touch /rw/written /named/kept/inner && test -d /rw/new", "",
 		"ls /etc/passwd", "fails",
 		"stat -c %a /memory; grep ' /memory ' /proc/mounts | grep -oE 'noexec|size=1024k'", "1770 noexec size=1024k",
 		`grep ' /anonymous ' /proc/self/mountinfo | grep -oE '[0-9a-f]{64}' | head -n 1 >/rw/anonymous`, "",
 	)
 	c.sees(runners.Container{VolumesFrom: []string{first + ":ro"}}, "ls /named; touch /named/more", "kept fails")
+	part := runners.Container{Mounts: []runners.Mount{{Type: runners.MountVolume, Source: volume, Subpath: "kept", Target: "/part"}}}
+	if c.engine.Info().Subpaths {
+		c.sees(part, "ls /part", "inner")
+	} else {
+		_, err := c.engine.CreateContainer(c.ctx, c.complete(part))
+		assert.ErrorContains(c, err, "subpath")
+	}
 
 	anonymous, err := os.ReadFile(filepath.Join(dir, "anonymous"))
 	assert.NilError(c, err)

@@ -14,6 +14,8 @@ const conformingDockerfile = `ARG BASE
 FROM $BASE AS wanted
 ARG WORD
 RUN --mount=type=bind,target=/context echo "said $WORD" && cp /context/note /note && grep -q extra /etc/hosts
+RUN --mount=type=bind,target=/context --mount=type=secret,id=word --mount=type=secret,id=absent \
+  [ "$(cat /run/secrets/word)" = hush ] && [ ! -s /run/secrets/absent ] && [ "$(ls -A /context | xargs)" = "deploy note" ]
 ENV DROPPED=1 TERM=own
 EXPOSE 80 53/udp
 HEALTHCHECK --interval=7s --retries=2 CMD ["true", "a b"]
@@ -29,6 +31,7 @@ func checkBuild(c *engineCase) {
 	build := runners.Build{
 		Tag: c.newName() + ":v1", Dockerfile: "deploy/Otherfile", Target: "wanted", Labels: c.labels(),
 		Args: map[string]string{"BASE": c.image, "WORD": c.id}, ExtraHosts: []string{"extra:192.0.2.1"}, Network: "host",
+		Secrets: []runners.BuildSecret{{ID: "word", Value: "hush"}},
 	}
 	var log strings.Builder
 	id, err := c.engine.BuildImage(c.ctx, build, c.archive(map[string]string{"deploy/Otherfile": conformingDockerfile, "note": "noted"}), &log)

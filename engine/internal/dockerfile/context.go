@@ -29,6 +29,8 @@ type Source struct {
 	Dir, Path, Inline string
 	Args              map[string]string
 	Target            string
+	// Replaced holds names that mean an image, even where a stage has one of them.
+	Replaced []string
 }
 
 // Context is a Dockerfile and the folder that it builds from.
@@ -64,7 +66,7 @@ func Open(source Source) (*Context, error) {
 			}
 		}
 	}
-	if c.File, err = Parse(text, source.Args, source.Target); err != nil {
+	if c.File, err = Parse(text, source.Args, source.Target, source.Replaced...); err != nil {
 		return nil, err
 	}
 	c.recipe = append([]string{source.Path}, ignoreFiles...)

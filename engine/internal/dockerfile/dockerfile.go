@@ -38,7 +38,8 @@ type stage struct {
 }
 
 // Parse reads a Dockerfile as a build with these arguments and this target would.
-func Parse(text []byte, args map[string]string, target string) (*File, error) {
+// A mention of a replaced name means an image, even where a stage has that name.
+func Parse(text []byte, args map[string]string, target string, replaced ...string) (*File, error) {
 	tree, err := parser.Parse(bytes.NewReader(text))
 	if err != nil {
 		return nil, fmt.Errorf("read the Dockerfile: %w", err)
@@ -60,7 +61,7 @@ func Parse(text []byte, args map[string]string, target string) (*File, error) {
 		file.sources = append(file.sources, reader.stages[i].sources...)
 		file.fetches = file.fetches || reader.stages[i].fetches
 		for _, use := range reader.stages[i].uses {
-			if earlier := reader.find(use.ref, i); earlier >= 0 {
+			if earlier := reader.find(use.ref, i); earlier >= 0 && !slices.Contains(replaced, use.ref) {
 				needed[earlier] = true
 			} else if use.ref != "scratch" && use.ref != "" {
 				file.images = append(file.images, use)

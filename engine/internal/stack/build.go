@@ -32,7 +32,10 @@ func (s *Stack) Build(ctx context.Context, build runners.Build, files *dockerfil
 		return err
 	}
 	build.Dockerfile = files.Name
-	key, err := s.buildKey(ctx, build, files)
+	bases, fetched := s.bases(ctx, build, files)
+	// The builder would pull them again, and look in a registry for those that were built here.
+	build.Pull = build.Pull && !fetched
+	key, err := buildKey(build, files, bases, fetched)
 	if err != nil {
 		return err
 	} else if key == "" {
@@ -62,22 +65,27 @@ func (s *Stack) Build(ctx context.Context, build runners.Build, files *dockerfil
 	return nil
 }
 
-// buildKey covers all that decides the image. It is empty if that cannot be known.
-func (s *Stack) buildKey(ctx context.Context, build runners.Build, files *dockerfile.Context) (string, error) {
-	known := !build.NoCache && !files.Fetches()
-	bases := files.Bases()
-	for i, ref := range bases {
+// bases returns the ids of the images that a build starts from, and whether the engine now has them all.
+func (s *Stack) bases(ctx context.Context, build runners.Build, files *dockerfile.Context) (ids []string, fetched bool) {
+	fetched = true
+	for _, ref := range files.Bases() {
 		base, err := s.base(ctx, build, ref)
-		if known = known && err == nil; base.HasTriggers {
+		if base.HasTriggers {
 			files.ReadEverything()
 		}
-		bases[i] = base.ID
+		ids, fetched = append(ids, base.ID), fetched && err == nil
 	}
+	return ids, fetched
+}
+
+// buildKey covers all that decides the image. It is empty if that cannot be known.
+func buildKey(build runners.Build, files *dockerfile.Context, bases []string, fetched bool) (string, error) {
 	content, err := files.Digest()
-	if err != nil || !known {
+	if err != nil || !fetched || build.NoCache || files.Fetches() {
 		return "", err
 	}
-	build.Tag = ""
+	// As in the builders' own caches, a secret is no input.
+	build.Tag, build.Secrets = "", nil
 	inputs, err := json.Marshal(struct {
 		Build   runners.Build
 		Bases   []string

@@ -14,6 +14,14 @@ func ClearsCommand(c runners.Container) bool {
 	return c.Entrypoint == nil && c.Command != nil && len(c.Command) == 0
 }
 
+// CheckSubpaths keeps an engine that does not know of subpaths from mounting the whole volume instead.
+func CheckSubpaths(c runners.Container, info runners.EngineInfo) error {
+	if info.Subpaths || !slices.ContainsFunc(c.Mounts, func(m runners.Mount) bool { return m.Subpath != "" }) {
+		return nil
+	}
+	return Fail(nil, "%s %s cannot mount a subpath of a volume", info.Name, info.Version)
+}
+
 // SecurityOption splits an option, which may be written name=value or name:value.
 func SecurityOption(option string) (name, value string) {
 	if i := strings.IndexAny(option, "=:"); i >= 0 {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/cuebox/cuebox/spec/internal/source"
@@ -88,10 +89,15 @@ func (j *job) build(ctx context.Context) (err error) {
 		}
 	}()
 	details := types.ConfigDetails{WorkingDir: j.dir, ConfigFiles: j.configs, Environment: j.vars.mapping(j.passedThrough())}
+	absolute := absolutePaths{}
 	configure := func(o *loader.Options) {
 		o.SetProjectName(j.Name, true)
 		o.SkipResolveEnvironment, o.SkipResolveLabels = true, true
-		o.Interpolate.Substitute = j.vars.substitute
+		o.Interpolate.Substitute = func(text string, scope template.Mapping) (string, error) {
+			value, err := j.vars.substitute(text, scope)
+			absolute.note(value)
+			return value, err
+		}
 	}
 	model, err := loader.LoadModelWithContext(ctx, details, configure)
 	if err != nil {
@@ -111,6 +117,7 @@ func (j *job) build(ctx context.Context) (err error) {
 	if err := j.resolveEnvironments(project); err != nil {
 		return err
 	}
+	absolute.restore(project, string(j.root))
 	j.narrow(project)
 	return nil
 }

@@ -6,6 +6,7 @@ var sameKeys = []struct{ parent, as string }{
 	{"services.pre_stop", "services.post_start"},
 	{"services.develop.watch.exec", "services.post_start"},
 	{"services.build.ulimits", "services.ulimits"},
+	{"services.build.secrets", "services.secrets"},
 	{"services.configs", "services.secrets"},
 	{"configs", "secrets"},
 }
@@ -14,7 +15,6 @@ const (
 	swarmOnly   = "only Swarm reads it"
 	windowsOnly = "it is for Windows containers"
 	noDevices   = "GPUs and other device requests are not passed on"
-	noSession   = "a build gets no secrets, SSH agent or extra privileges"
 )
 
 // rules covers every key that compose-go knows. The manual's tables are made from it.
@@ -44,10 +44,10 @@ var rules = []Rule{
 	{"services", "net dockerfile", Refused, "the key is from the first Compose format; network_mode and build.dockerfile replace these"},
 
 	{"services.build", "context dockerfile dockerfile_inline args target labels tags platforms pull no_cache no_cache_filter cache_from", Carried, ""},
-	{"services.build", "additional_contexts extra_hosts network shm_size ulimits", Carried, ""},
+	{"services.build", "additional_contexts secrets extra_hosts network shm_size ulimits", Carried, ""},
 	{"services.build", "cache_to provenance sbom", NoBearing, "nothing of a sandbox's build is exported"},
 	{"services.build", "isolation", NoBearing, windowsOnly},
-	{"services.build", "secrets ssh entitlements privileged", Refused, noSession},
+	{"services.build", "ssh entitlements privileged", Refused, "a build gets no SSH agent or extra privileges"},
 
 	{"services.depends_on", "condition required", Carried, ""},
 	{"services.depends_on", "restart", NoBearing, "watch mode replaces what depends on a replaced service in any case"},
@@ -81,9 +81,8 @@ var rules = []Rule{
 	{"services.volumes", "image", Refused, "an image cannot be mounted"},
 	{"services.volumes.bind", "create_host_path propagation recursive selinux", Carried, ""},
 	{"services.volumes.tmpfs", "size mode", Carried, ""},
-	{"services.volumes.volume", "nocopy", Carried, ""},
+	{"services.volumes.volume", "nocopy subpath", Carried, ""},
 	{"services.volumes.volume", "labels", NoBearing, "nothing in a sandbox reads them"},
-	{"services.volumes.volume", "subpath", Refused, "a volume is mounted whole"},
 
 	{"networks", "name external driver driver_opts internal enable_ipv4 enable_ipv6 ipam labels", Carried, ""},
 	{"networks", "attachable", NoBearing, swarmOnly},

@@ -25,7 +25,7 @@ services:
     pre_stop: [{command: drain}]
     volumes:
       - {type: bind, source: ./src, target: /src, read_only: true, bind: {create_host_path: true, propagation: rslave}}
-      - {type: volume, source: data, target: /data, volume: {nocopy: true}}
+      - {type: volume, source: data, target: /data, volume: {nocopy: true, subpath: part}}
       - {type: tmpfs, target: /tmp, tmpfs: {size: 1m, mode: 0o1777}}
       - outside:/outside
       - /anonymous
@@ -51,7 +51,7 @@ services:
     privileged: true
     cap_add: [NET_ADMIN]
     cap_drop: [MKNOD]
-    security_opt: ["no-new-privileges:true", "seccomp:unconfined"]
+    security_opt: ["no-new-privileges:true", "seccomp:seccomp.json"]
     devices: ["/dev/fuse:/dev/other:r"]
     sysctls: {net.core.somaxconn: 1024}
     pid: service:replicated
@@ -80,7 +80,8 @@ services:
       pull: true
       no_cache: true
       cache_from: [example/cache]
-      additional_contexts: {tools: "docker-image://alpine"}
+      additional_contexts: {tools: "docker-image://alpine", shared: ./shared}
+      secrets: [file, {source: variable, target: token}]
       extra_hosts: ["mirror=10.0.0.8"]
       network: none
       shm_size: 8m
