@@ -1,0 +1,1 @@
+profiles: e2e: validate: steps: version: run: ["go", "env", "GOOS"]
