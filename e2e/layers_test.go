@@ -16,6 +16,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	rules := []struct{ from, to string }{
 		{`^schema$`, `^$`},
 		{`^spec`, `^(spec|schema)`},
+		{`^runners/internal/\w+test$`, `^(runners|e2e/testbed)`},
 		{`^runners`, `^runners`},
 		{`^engine/event$`, `^$`},
 		{`^engine/plan`, `^(spec$|runners$|engine/plan|engine/internal/policy)`},

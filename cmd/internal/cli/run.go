@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
@@ -76,7 +77,7 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 			err = gather(plans, e.CheckSecrets)
 		}
 		if err != nil {
-			return errors.Join(err, r.outputs.write(a, []event.Result{refusal(ctx, err)}))
+			return errors.Join(err, r.refuse(ctx, a, err))
 		}
 		if len(plans) == 0 {
 			a.warn("this shard has nothing to run")
@@ -133,12 +134,16 @@ func (r *runFlags) runAll(ctx context.Context, run executor, plans []*plan.Plan)
 	return results, runs.Wait()
 }
 
-// refusal stands in the reports for runs that never began.
-func refusal(ctx context.Context, err error) event.Result {
+// refuse tells the reports and the hub of runs that never began.
+func (r *runFlags) refuse(ctx context.Context, a *app, why error) error {
+	result := event.Result{Verdict: event.Error, Failures: []event.Failure{{Message: why.Error()}}}
 	if ctx.Err() != nil {
-		return event.Result{Verdict: event.Cancelled}
+		result = event.Result{Verdict: event.Cancelled}
 	}
-	return event.Result{Verdict: event.Error, Failures: []event.Failure{{Message: err.Error()}}}
+	others := &listeners{hub: a.hub()}
+	others.handle(event.Event{Time: time.Now(), Body: event.RunFinished{Result: result}})
+	others.close()
+	return r.outputs.write(a, []event.Result{result})
 }
 
 // exitStatusOf passes over cancelled runs: a signal sets the status itself, and
