@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"path"
 	"path/filepath"
 	"strings"
@@ -64,6 +65,10 @@ func (p *planner) hostPath(n *node, at place, source string, writable bool) stri
 		return lowered
 	}
 	shown := strings.TrimPrefix(lowered, SourceDir+"/")
+	if runner := p.plan.Runner; shown != lowered && (runner.Host != "" || runner.Name == wslRunner && !runner.Provisional) {
+		p.refuse(at, shown+" lies outside the repository, and only the repository is sent to "+cmp.Or(runner.Host, "the distro"),
+			"move it into the repository, or run cuebox on a folder that holds both")
+	}
 	p.note(Outside, at, "%s is mounted from the host", shown)
 	if writable && !strings.HasSuffix(lowered, ".sock") {
 		p.warn(at, shown+" lies outside the repository, so what is written there outlasts the sandbox", "mount it read-only, or use a volume")

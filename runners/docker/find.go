@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/endpoint"
@@ -29,7 +30,9 @@ func find(ctx context.Context, dialer endpoint.Dialer, reopen string) (*endpoint
 	switch {
 	case reopen != "":
 		address, err = endpoint.Parse(reopen)
-	case !dialer.Host.Info().Remote:
+	case dialer.Host.Info().Remote:
+		address, origin, err = chosenByLogin(dialer.Host.Info())
+	default:
 		address, origin, err = chosen(dialer.Env)
 	}
 	if err != nil {
@@ -69,6 +72,15 @@ func chosen(env environ.Env) (address endpoint.Address, origin string, err error
 	}
 	address, err = contextAddress(env, name)
 	return address, origin, err
+}
+
+// chosenByLogin is chosen for a remote host, whose settings files are not read.
+func chosenByLogin(host runners.HostInfo) (address endpoint.Address, origin string, err error) {
+	if named := environ.Env(host.Login).Get("DOCKER_HOST"); named != "" {
+		address, err = endpoint.Parse(named)
+		return secured(address, endpoint.TLS{}), "the host's DOCKER_HOST", err
+	}
+	return address, "", nil
 }
 
 func contextAddress(env environ.Env, name string) (endpoint.Address, error) {
@@ -124,13 +136,14 @@ func usualPlaces(host runners.HostInfo, env environ.Env) []endpoint.Address {
 	if host.OS == "windows" {
 		return []endpoint.Address{endpoint.Pipe("docker_engine"), endpoint.Pipe("dockerDesktopLinuxEngine")}
 	}
+	runtimeDir := env.Get("XDG_RUNTIME_DIR")
 	if host.Remote {
-		env = nil
+		runtimeDir, env = environ.Env(host.Login).Get("XDG_RUNTIME_DIR"), nil
 	}
 	var places []endpoint.Address
 	for _, path := range []string{
 		"/var/run/docker.sock",
-		cmp.Or(env.Under("XDG_RUNTIME_DIR", "docker.sock"), fmt.Sprintf("/run/user/%d/docker.sock", host.UID)),
+		cmp.Or(strings.TrimSuffix(runtimeDir, "/"), fmt.Sprintf("/run/user/%d", host.UID)) + "/docker.sock",
 		env.Home(".docker", "run", "docker.sock"),
 		env.Home(".docker", "desktop", "docker.sock"),
 	} {

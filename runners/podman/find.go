@@ -56,6 +56,7 @@ func choose(ctx context.Context, dialer endpoint.Dialer, reopen string) (choice,
 		address, err := endpoint.Parse(reopen)
 		return choice{places: []endpoint.Address{address}}, err
 	case host.Remote:
+		target, origin = connection{URI: environ.Env(host.Login).Get("CONTAINER_HOST")}, "the host's CONTAINER_HOST"
 	case env.Get("CONTAINER_HOST") != "":
 		target, origin = connection{URI: env.Get("CONTAINER_HOST"), Identity: env.Get("CONTAINER_SSHKEY")}, "CONTAINER_HOST"
 	case env.Get("CONTAINER_CONNECTION") != "":
@@ -93,8 +94,12 @@ func findUnchosen(ctx context.Context, dialer endpoint.Dialer, own service, noSt
 
 // behindDockerHost finds the Podman of those who point Docker's tools at its socket.
 func behindDockerHost(ctx context.Context, dialer endpoint.Dialer) *endpoint.Link {
-	address, err := endpoint.Parse(dialer.Env.Get("DOCKER_HOST"))
-	if err != nil || address.Host != "" || dialer.Host.Info().Remote {
+	env := dialer.Env
+	if host := dialer.Host.Info(); host.Remote {
+		env = host.Login
+	}
+	address, err := endpoint.Parse(env.Get("DOCKER_HOST"))
+	if err != nil || address.Host != "" {
 		return nil
 	}
 	link, err := dialer.Connect(ctx, address)
@@ -110,7 +115,7 @@ func behindDockerHost(ctx context.Context, dialer endpoint.Dialer) *endpoint.Lin
 
 func usualPlaces(host runners.HostInfo, env environ.Env) []endpoint.Address {
 	if host.Remote {
-		env = nil
+		env = host.Login
 	}
 	switch {
 	case host.OS != "linux":

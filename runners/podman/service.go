@@ -121,7 +121,8 @@ func (s service) startOnce(ctx context.Context) (*endpoint.Link, error) {
 func (s service) env() []string {
 	host := s.dialer.Host.Info()
 	if host.Remote {
-		return host.Env
+		login := environ.Env(host.Login).Filter(func(name string) bool { return !strings.HasSuffix(name, "_HOST") })
+		return slices.Concat(host.Env, login)
 	}
 	return slices.Concat(host.Env, s.dialer.Env.Filter(func(name string) bool {
 		family, _, _ := strings.Cut(name, "_")
