@@ -88,6 +88,13 @@ func TestJUnitHoldsTheEndOfAnyLog(t *testing.T) {
 	assert.Assert(t, strings.HasSuffix(output, Clean(hostile)) && len(output) < 2*junitFailedTail)
 }
 
+func TestDefused(t *testing.T) {
+	var out strings.Builder
+	_, err := io.WriteString(Defused(&out), "a::b\n ::error::x\ny ##[error]z\n")
+	assert.NilError(t, err)
+	assert.Equal(t, out.String(), "a::b\n : :error::x\ny ## [error]z\n")
+}
+
 func TestStepSummary(t *testing.T) {
 	golden.Assert(t, render(t, WriteStepSummary, failedRun(), hostileRun()), "summary.md.golden")
 }

@@ -21,8 +21,10 @@ const (
 	// hubPatience is how long a post, and Close, may take. It leaves room within 2 s for giving up.
 	hubPatience = 1800 * time.Millisecond
 	// hubTurn is how long a post keeps the next waiting. A quick hub gets them in order, a slow one gets them all.
-	hubTurn  = 200 * time.Millisecond
-	hubQueue = 1024
+	hubTurn = 200 * time.Millisecond
+	// hubLastTurns is how long posts still take turns after Close. Then all that are left go at once, the result among them.
+	hubLastTurns = 400 * time.Millisecond
+	hubQueue     = 1024
 )
 
 var errHubSlow = errors.New("no answer in time")
@@ -37,6 +39,7 @@ type Hub struct {
 	client *http.Client
 	cancel context.CancelCauseFunc
 	posts  sync.WaitGroup
+	hurry  chan struct{}
 
 	mu    sync.Mutex
 	queue chan hubEvent // nil once closed, or if there is no hub
@@ -76,7 +79,7 @@ func NewHub(url, workstream, author string, warn func(string)) *Hub {
 	h.client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	queue := make(chan hubEvent, hubQueue)
-	h.cancel, h.queue = cancel, queue
+	h.cancel, h.queue, h.hurry = cancel, queue, make(chan struct{})
 	h.posts.Go(func() { h.send(ctx, queue) })
 	return h
 }
@@ -119,6 +122,7 @@ func (h *Hub) Close() {
 		return
 	}
 	close(queue)
+	defer time.AfterFunc(hubLastTurns, func() { close(h.hurry) }).Stop()
 	deadline := time.AfterFunc(hubPatience, func() { h.cancel(errHubSlow) })
 	h.posts.Wait()
 	deadline.Stop()
@@ -162,6 +166,7 @@ func (h *Hub) send(ctx context.Context, queue <-chan hubEvent) {
 		})
 		select {
 		case <-done:
+		case <-h.hurry:
 		case <-time.After(hubTurn):
 		}
 	}

@@ -103,6 +103,17 @@ func TestSlowHubCostsLessThanTwoSeconds(t *testing.T) {
 	}
 }
 
+func TestSlowHubGetsTheLastOfManyEvents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := NewHub("http://hub.invalid", "", "tester", func(text string) { t.Error(text) })
+		hub.client.Transport = slowHub(time.Second)
+		for range 50 {
+			hub.Handle(event.Event{Body: event.Moved{}})
+		}
+		hub.Close()
+	})
+}
+
 func TestHubAddress(t *testing.T) {
 	assert.Equal(t, hubEndpoint(""), "http://127.0.0.1:8000/progress/")
 	assert.Assert(t, NewHub("", "", "tester", nil).queue == nil, "there is no hub unless one is asked for")

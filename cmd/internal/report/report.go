@@ -6,7 +6,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -102,6 +101,9 @@ func evidenceLines(e event.Evidence) []string {
 
 // runName names a run by its profile and by as much of its folder as tells it from the other folders.
 func runName(profile, dir string, dirs []string) string {
+	if profile == "" { // The spec was refused.
+		return "cuebox"
+	}
 	others := slices.DeleteFunc(slices.Clone(dirs), func(other string) bool { return other == dir })
 	name, parts := profile, strings.Split(filepath.ToSlash(dir), "/")
 	for n := 1; len(others) > 0 && n <= len(parts); n++ {
@@ -109,7 +111,7 @@ func runName(profile, dir string, dirs []string) string {
 		name = end + "/" + profile
 		others = slices.DeleteFunc(others, func(other string) bool { return !strings.HasSuffix(filepath.ToSlash(other), "/"+end) })
 	}
-	return cmp.Or(cleanLine(name), "cuebox") // A run that was refused has no profile.
+	return cleanLine(name)
 }
 
 // conclusion completes a sentence that begins with a run's name.

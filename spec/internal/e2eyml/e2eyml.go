@@ -24,6 +24,9 @@ func Convert(file *tree.Node, parseDuration func(string) (time.Duration, error))
 	if !c.expect(file, "", tree.Map, "a map with keys such as test_command") {
 		return nil, nil, c.problems
 	}
+	if len(file.Fields()) == 0 {
+		return nil, nil, source.Problems{{Pos: file.Pos, Message: "the file is empty", Fix: "it needs a test_command, as in test_command: pytest e2e/tests"}}
+	}
 	c.warnOfUnknown(file, "", "name", "compose_file", "health_checks", "test_command", "timeout", "env", "cleanup")
 
 	c.set(text(file.Pos, "compose-e2e"), "extends")
@@ -138,6 +141,11 @@ func (c *converter) testCommand(command *tree.Node) {
 	// YAML reads the commands `true` and `false` as booleans.
 	if !command.Is(tree.Bool) && !c.expect(command, "test_command", tree.String, "a string") || strings.TrimSpace(command.Text) == "" {
 		return
+	}
+	if strings.ContainsRune(command.Text, '\u00a0') {
+		c.warnings = append(c.warnings, source.Problem{
+			Pos: command.Pos, Field: "test_command", Message: "it holds a no-break space, which the shell takes for part of a word", Fix: "type a plain one in its place",
+		})
 	}
 	args := []*tree.Node{text(command.Pos, "sh"), text(command.Pos, "-c"), text(command.Pos, command.Text)}
 	c.set(&tree.Node{Kind: tree.List, Pos: command.Pos, Children: args}, "validate", "steps", "test_command", "run")
