@@ -3,10 +3,16 @@ package main
 
 import (
 	"os"
+	"runtime"
 
 	"github.com/cuebox/cuebox/cmd/internal/cli"
 )
 
 func main() {
-	os.Exit(cli.Main(cli.System{Args: os.Args[1:], Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
+	// Go collects garbage each time the heap doubles, so a small heap is collected over and over.
+	// Ballast spaces that out; it is never touched, and takes no memory itself.
+	ballast := make([]byte, 12<<20)
+	status := cli.Main(cli.System{Args: os.Args[1:], Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+	runtime.KeepAlive(ballast)
+	os.Exit(status)
 }
