@@ -240,6 +240,10 @@ func (c *copier) folder(ctx context.Context, e entry) error {
 		}
 	}
 	e.node.Mode, e.node.From, e.node.To = e.want.Mode(), StampOf(e.from.Name(), e.want), StampOf(e.to.Name(), have)
+	// Most folders of a reused copy are untouched, and looking is cheaper than writing.
+	if now, err := e.to.Lstat(name); err != nil || now.ModTime().Equal(e.want.ModTime()) {
+		return err
+	}
 	return e.to.Chtimes(name, time.Time{}, e.want.ModTime())
 }
 

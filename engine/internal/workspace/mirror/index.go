@@ -3,9 +3,7 @@
 package mirror
 
 import (
-	"bufio"
 	"crypto/sha256"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,8 +13,6 @@ import (
 	"path/filepath"
 	"time"
 )
-
-const indexFormat = 1
 
 // Stamp changes whenever a file does. Size and modification time alone can be put back.
 type Stamp struct {
@@ -84,18 +80,11 @@ func (n *Node) Reverse() {
 
 // Load reads an index. It returns an empty one if the file is missing, damaged or of another format.
 func Load(file string) *Node {
-	f, err := os.Open(file)
-	if err != nil {
-		return &Node{}
+	data, _ := os.ReadFile(file)
+	if index, ok := decodeIndex(data); ok {
+		return index
 	}
-	defer f.Close()
-	var format int
-	var index Node
-	decoder := gob.NewDecoder(f)
-	if decoder.Decode(&format) != nil || format != indexFormat || decoder.Decode(&index) != nil {
-		return &Node{}
-	}
-	return &index
+	return &Node{}
 }
 
 // Save writes the index to a file on the copy's filesystem. It returns once that filesystem's
@@ -105,10 +94,9 @@ func (n *Node) Save(file string) error {
 	if err != nil {
 		return err
 	}
-	first, err := stampFile(file)
-	buffer := bufio.NewWriter(f)
-	encoder := gob.NewEncoder(buffer)
-	if err := errors.Join(err, encoder.Encode(indexFormat), encoder.Encode(n), buffer.Flush(), f.Close()); err != nil {
+	first, stampErr := stampFile(file)
+	_, err = f.Write(encodeIndex(n))
+	if err := errors.Join(stampErr, err, f.Close()); err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
