@@ -84,7 +84,7 @@ func (r *round) provisionAndValidate(ctx context.Context) {
 	if !r.enter(work, state.Active) {
 		return
 	}
-	r.stack.BeginValidation()
+	r.stack.BeginValidation(work)
 	r.walk(work, abort, plan.Validate)
 	r.audit(ctx)
 	r.enter(ctx, state.Ready)

@@ -14,7 +14,22 @@ import (
 )
 
 // BeginValidation makes every death a fault from now on, whatever the restart policy.
-func (s *Stack) BeginValidation() { s.setStrict(true) }
+func (s *Stack) BeginValidation(ctx context.Context) {
+	var notes sync.WaitGroup
+	for _, m := range s.all() {
+		notes.Go(func() {
+			state := s.catchUp(ctx, m)
+			for began := time.Now(); state.Restarting && time.Since(began) < enginePatience && sleep(ctx, backoff(began)) == nil; {
+				state = s.catchUp(ctx, m)
+			}
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.tested = state
+		})
+	}
+	notes.Wait()
+	s.setStrict(true)
+}
 
 // EndValidation looks at every member, and returns what went wrong with those that
 // were ready. A watcher may not have heard yet of a death in the last moments, and
@@ -75,33 +90,54 @@ func (s *Stack) audit(ctx context.Context, m *member) *fault.Error {
 }
 
 func (s *Stack) auditContainer(ctx context.Context, m *member) *fault.Error {
-	known := m.snapshot()
-	if s.isOnHost(ctx, known) {
-		return s.auditMemory(ctx, m, s.oomKillsOnHost(ctx, known))
+	m.mu.Lock()
+	tested := m.tested
+	m.mu.Unlock()
+	if tested.ID == "" { // nothing was validated
+		tested = s.catchUp(ctx, m)
 	}
-	// The process is gone, and the engine takes a while to notice; or it is out of sight.
+	if s.isOnHost(ctx, tested) {
+		return s.auditMemory(ctx, m, s.oomKillsOnHost(ctx, tested))
+	}
+	state, err := s.fate(ctx, m, tested)
+	if err != nil {
+		return fault.Newf("lost sight of %s: %v", m, err)
+	}
+	exit := state.ExitCode
+	switch {
+	case isAlive(state, tested) && m.definition.Limits.Memory > 0:
+		return s.auditMemory(ctx, m, s.oomKillsInside(ctx, m))
+	case isAlive(state, tested):
+		return nil
+	case state.Running:
+		exit = m.lastExit()
+	}
+	if m.currentRole().brokenBy(exit, nil) {
+		return s.exited(ctx, m, exit, s.phase())
+	}
+	return nil
+}
+
+// fate asks the engine about a life whose process is not on the host: it is
+// gone, which the engine takes a while to notice, or it is out of sight.
+func (s *Stack) fate(ctx context.Context, m *member, life runners.State) (runners.State, error) {
 	s.mu.Lock()
 	gone := s.seesProcesses
 	s.mu.Unlock()
-	if m.definition.Restart == "" && gone {
-		awaitEnd(ctx, m, 10*time.Second)
-	} else if m.currentRole() == unchecked {
+	if !gone && m.currentRole() == unchecked {
 		awaitEnd(ctx, m, time.Until(m.started.Add(time.Second)))
 	}
-	state, err := s.Engine.Inspect(ctx, m.key)
-	switch {
-	case err != nil:
-		return fault.Newf("lost sight of %s: %v", m, err)
-	case !state.Running || state.Restarting:
-		if m.observe(state); m.currentRole().brokenBy(state.ExitCode, nil) {
-			return s.exited(ctx, m, state.ExitCode, s.phase())
+	for began := time.Now(); ; {
+		state, err := s.inspect(ctx, m)
+		if err != nil || !gone || !isAlive(state, life) || time.Since(began) > enginePatience {
+			return state, err
 		}
-	case m.currentRole() == server && (gone || state.Restarts > known.Restarts):
-		return s.withLog(ctx, m, fault.Newf("%s died %s", m, s.phase()))
-	case m.definition.Limits.Memory > 0:
-		return s.auditMemory(ctx, m, s.oomKillsInside(ctx, m))
+		awaitEnd(ctx, m, backoff(began))
 	}
-	return nil
+}
+
+func isAlive(now, life runners.State) bool {
+	return now.Running && !now.Restarting && now.StartedAt.Equal(life.StartedAt)
 }
 
 func awaitEnd(ctx context.Context, m *member, patience time.Duration) {

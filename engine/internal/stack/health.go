@@ -101,21 +101,29 @@ func (w *wait) awaitHealthy(ctx context.Context, health *healthCheck) error {
 		look     = w.socketReader(w.member)
 		failures int
 		restarts int
-		deferred bool
+		// A pass without evidence is doubted once: a temporary server may have come up since the sockets were read.
+		doubted, deferred bool
 	)
 	for {
-		scheduled := !time.Now().Before(due)
+		scheduled, again := !time.Now().Before(due), doubted
+		doubted = false
 		seen, _ := look(ctx) // sockets that cannot be read are no evidence
 		if serving := seen.serves(health.ports); scheduled || serving {
 			passed, err := w.runHealthCheck(ctx, health)
 			switch {
 			case err != nil:
 				return err
-			case passed && (serving || deferred || !seen.initialising(health.ports)):
+			case passed && (serving || deferred || len(health.ports) == 0):
 				return nil
-			case passed:
+			case passed && seen.initialising(health.ports):
 				// The schedule itself can hit the temporary server; give the real one time.
 				deferred, due = true, time.Now().Add(max(health.Interval, 10*time.Second))
+			case passed && again:
+				return nil
+			case passed:
+				doubted = true
+			case again:
+				due = time.Now().Add(health.Interval)
 			case scheduled:
 				if state := w.member.snapshot(); state.Restarts != restarts {
 					restarts, failures, started = state.Restarts, 0, time.Now()

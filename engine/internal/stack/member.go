@@ -26,7 +26,9 @@ type member struct {
 
 	mu    sync.Mutex
 	state runners.State
-	exit  int
+	// tested is the container as it was when validation began.
+	tested runners.State
+	exit   int
 	// lost is why the exit status could not be learnt.
 	lost error
 	role role
@@ -75,7 +77,28 @@ func (m *member) snapshot() runners.State {
 func (m *member) observe(state runners.State) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.state = state
+	if !state.StartedAt.Before(m.state.StartedAt) { // answers may overtake each other
+		m.state = state
+	}
+}
+
+func (m *member) restarts() bool { return willRestart(m.definition, 1, 0) }
+
+// endLife records an exit that a restart follows, and reports whether it is one
+// that breaks a validation. A missed exit is taken to be like the one before.
+func (m *member) endLife(life runners.State, exit int) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if exit != missedExit {
+		m.exit = exit
+	}
+	return !life.StartedAt.Before(m.tested.StartedAt) && m.role.brokenBy(m.exit, nil)
+}
+
+func (m *member) lastExit() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.exit
 }
 
 // end records the member's last exit, and reports whether it breaks the stack.
@@ -122,6 +145,8 @@ func (s *Stack) exited(ctx context.Context, m *member, exit int, when string) *f
 	how := fmt.Sprintf("exited with status %d", exit)
 	if m.snapshot().OOMKilled {
 		how = "was killed for lack of memory (OOM)"
+	} else if exit == missedExit {
+		how = "died"
 	}
 	return s.withLog(ctx, m, fault.Newf("%s %s %s", m, how, when))
 }

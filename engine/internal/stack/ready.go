@@ -81,6 +81,9 @@ func (w *wait) run(ctx context.Context) error {
 	defer cancel()
 
 	role, err := w.await(waiting, health)
+	if err == nil && w.member != nil {
+		w.catchUp(ctx, w.member) // a restart brings new ports
+	}
 	switch {
 	case err == nil && (w.member == nil || w.member.settle(role)):
 		return nil

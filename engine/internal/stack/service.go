@@ -32,14 +32,15 @@ func (s *Stack) Start(ctx context.Context, name string, start plan.Start, log io
 	} else if err != nil {
 		return fault.Newf("service %s did not start: %v", name, err)
 	}
-	m := &member{key: start.Container, name: name, started: time.Now(), ended: make(chan struct{})}
+	m := &member{key: start.Container, name: name, started: time.Now(), exit: missedExit, ended: make(chan struct{})}
 	m.definition, _ = s.definition(start.Container)
 	var err error
 	if m.state, err = s.Engine.Inspect(ctx, start.Container); err != nil {
 		return err
 	}
+	life := m.state
 	s.add(m)
-	s.watchers.Go(func() { s.watchContainer(s.watching, m) })
+	s.watchers.Go(func() { s.watchContainer(s.watching, m, life) })
 	return s.Hooks(ctx, "post_start", name, start.Container, start.PostStart, log)
 }
 
@@ -86,61 +87,6 @@ func hookError(kind string, index int, service string) func(int, error) error {
 		}
 		return nil
 	}
-}
-
-// watchContainer follows a container through its restarts to its last exit.
-func (s *Stack) watchContainer(ctx context.Context, m *member) {
-	for {
-		life := m.snapshot()
-		exit, err := s.Engine.Wait(ctx, m.key)
-		if ctx.Err() != nil {
-			return
-		}
-		if state, err := s.Engine.Inspect(ctx, m.key); err == nil {
-			m.observe(state)
-		}
-		if err == nil && willRestart(m.definition, exit, life.Restarts) {
-			if s.isStrict() && m.currentRole().brokenBy(exit, nil) {
-				s.Broke(s.exited(ctx, m, exit, s.phase()))
-			}
-			if s.awaitRestart(ctx, m, life) {
-				continue
-			}
-		}
-		if m.end(exit, err) && ctx.Err() == nil {
-			s.Broke(s.death(ctx, m, s.phase()))
-		}
-		return
-	}
-}
-
-func willRestart(container runners.Container, exit, restarts int) bool {
-	if container.Restart == "on-failure" {
-		return exit != 0 && (container.MaxRestarts == 0 || restarts < container.MaxRestarts)
-	}
-	return container.Restart != "" && container.Restart != "no"
-}
-
-// awaitRestart reports whether the engine began a life after this one. It does
-// not, whatever the policy, for a container that somebody stopped.
-func (s *Stack) awaitRestart(ctx context.Context, m *member, life runners.State) bool {
-	const patience = 10 * time.Second
-	for idleSince := time.Now(); time.Since(idleSince) < patience && m.currentRole() != excused; {
-		state, err := s.Engine.Inspect(ctx, m.key)
-		if err != nil {
-			return false
-		}
-		m.observe(state)
-		if state.Restarting {
-			idleSince = time.Now()
-		} else if !state.StartedAt.Equal(life.StartedAt) {
-			return true
-		}
-		if sleep(ctx, 50*time.Millisecond) != nil {
-			return false
-		}
-	}
-	return false
 }
 
 // Published returns the host address of a container's TCP port, if it has one now.
