@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -132,7 +133,15 @@ func (a *app) conclude(err error) int {
 }
 
 func (a *app) errorf(format string, args ...any) {
-	fmt.Fprintln(a.Stderr, "cuebox:", report.Clean(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(a.safe(a.Stderr), "cuebox:", report.Clean(fmt.Sprintf(format, args...)))
+}
+
+// safe keeps what a sandbox printed from passing for a command to GitHub Actions.
+func (a *app) safe(w io.Writer) io.Writer {
+	if a.getenv("GITHUB_ACTIONS") == "true" {
+		return report.Defused(w)
+	}
+	return w
 }
 
 func (a *app) warn(text string) { a.errorf("warning: %s", text) }

@@ -70,9 +70,9 @@ func logsCommand() command {
 				var screen sync.Mutex
 				return e.Logs(ctx, in.operands[0], engine.Logs{Names: names, Follow: *follow, Open: func(name string) io.WriteCloser {
 					if len(names) == 1 {
-						return report.CleanWriter(a.Stdout)
+						return report.CleanWriter(a.safe(a.Stdout))
 					}
-					lines := &prefixer{to: a.Stdout, turn: &screen, prefix: name + " | "}
+					lines := &prefixer{to: a.safe(a.Stdout), turn: &screen, prefix: name + " | "}
 					return closers{report.CleanWriter(lines), lines}
 				}})
 			})

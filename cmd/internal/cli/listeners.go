@@ -58,7 +58,7 @@ func (l *listeners) close() {
 
 // quietly returns a sink for commands on existing sandboxes, which show only notices and what steps print.
 func (a *app) quietly() (sink event.Sink, stop func()) {
-	output := report.CleanWriter(a.Stderr)
+	output := report.CleanWriter(a.safe(a.Stderr))
 	others := &listeners{hub: a.hub()}
 	return func(e event.Event) {
 			others.handle(e)
