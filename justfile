@@ -1,3 +1,5 @@
+import 'dist.just'
+
 # List the recipes
 default:
     @just --list
@@ -9,6 +11,10 @@ build:
 # Run the tests, on the testbed's engines if it is up
 test *args="./...":
     {{ use_testbed }}; go test {{ args }}
+
+# End 200 runs at random moments, and check that nothing is left
+kill-test kills="200" seed="1":
+    {{ use_testbed }}; CUEBOX_TEST_KILLS={{ kills }} CUEBOX_TEST_SEED={{ seed }} go test ./e2e -v -timeout 2h -run TestKillsAtRandomMoments
 
 # Check formatting and lint, tests included
 lint:

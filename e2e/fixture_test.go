@@ -23,7 +23,7 @@ var noEngine testbed.Engine
 // fixture is one user with one repository, one state folder and at most one
 // engine. When the test ends it checks that nothing of their sandboxes is left.
 type fixture struct {
-	t      *testing.T
+	t      testing.TB
 	engine testbed.Engine
 	// scratch holds the user's home, state and temporary folders.
 	scratch string
@@ -35,7 +35,7 @@ type fixture struct {
 }
 
 // newFixture returns a fixture whose repository holds the files of a txtar archive.
-func newFixture(t *testing.T, engine testbed.Engine, archive string) *fixture {
+func newFixture(t testing.TB, engine testbed.Engine, archive string) *fixture {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		testbed.Missing(t, "the end-to-end tests need Linux")
@@ -151,7 +151,7 @@ func (f *fixture) cli(args ...string) string {
 }
 
 // engineNamed returns one engine of the testbed. Where engines do not differ, "any" is the first.
-func engineNamed(t *testing.T, name string) testbed.Engine {
+func engineNamed(t testing.TB, name string) testbed.Engine {
 	t.Helper()
 	for _, engine := range testbed.Engines(t) {
 		if name == engine.Name || name == "any" {

@@ -18,7 +18,7 @@ import (
 
 // process is a program that a test has started. It is killed when the test ends.
 type process struct {
-	t        *testing.T
+	t        testing.TB
 	cmd      *exec.Cmd
 	done     chan struct{}
 	out, err transcript
@@ -175,4 +175,12 @@ func (p *process) awaitNth(n int, pattern string) []string {
 		p.t.Fatalf("%v printed %#q %d times, not %d:\n%s", p.cmd.Args, pattern, len(matches), n, p.output())
 	}
 	return matches[n-1]
+}
+
+// json returns a value of the document on standard output, by a path of [jsonAt].
+func (p *process) json(path string) string {
+	p.t.Helper()
+	value, err := jsonAt(p.stdout(), path)
+	assert.NilError(p.t, err, p.output())
+	return value
 }

@@ -28,7 +28,7 @@ func TestScripts(t *testing.T) {
 				testbed.Tool(t, tool)
 			}
 			onEngines(t, header(archive, "engines", "none"), func(t *testing.T, engine testbed.Engine) {
-				runScript(newFixture(t, engine, ""), file)
+				runScript(t, newFixture(t, engine, ""), file)
 			})
 		})
 	}
@@ -41,11 +41,11 @@ func header(archive *txtar.Archive, name, fallback string) string {
 	return fallback
 }
 
-func runScript(f *fixture, file string) {
+func runScript(t *testing.T, f *fixture, file string) {
 	examples, err := filepath.Abs("examples")
-	assert.NilError(f.t, err)
+	assert.NilError(t, err)
 	commands := &scriptCommands{fixture: f, started: map[string]*process{}}
-	testscript.RunT(inPlace{f.t}, testscript.Params{
+	testscript.RunT(inPlace{t}, testscript.Params{
 		Files:       []string{file},
 		WorkdirRoot: f.scratch,
 		Deadline:    time.Now().Add(3 * patience),

@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
+)
+
+func TestHelloNeedsOnlyGo(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, noEngine, "")
+	hello, err := filepath.Abs("examples/hello")
+	assert.NilError(t, err)
+	// With the caller's home, Go finds its build cache and its toolchain.
+	f.env = append(f.env, "HOME="+os.Getenv("HOME"), "GOPROXY=off")
+	for _, variable := range os.Environ() {
+		if strings.HasPrefix(variable, "GO") && !strings.HasPrefix(variable, "GORACE=") {
+			f.env = append(f.env, variable)
+		}
+	}
+	run := f.run(0, "run", hello, "--json")
+	assert.Equal(t, run.json("runs.0.runner"), "local")
+	assert.Equal(t, run.json("runs.0.steps.name=test.exit_code"), "0")
+	f.assertClean()
+	assert.Equal(t, len(glob(filepath.Join(hello, "bin"))), 0, "the build wrote into the checkout")
+}
+
+// PostgreSQL passes pg_isready while it initialises on a server that no other container can reach.
+func TestAClientThatConnectsOnceFindsPostgreSQLReady(t *testing.T) {
+	t.Parallel()
+	onEngines(t, "docker podman5", func(t *testing.T, engine testbed.Engine) {
+		f := newFixture(t, engine, `
+-- compose.yaml --
+services:
+  db:
+    image: postgres:16
+    environment: {POSTGRES_HOST_AUTH_METHOD: trust}
+    volumes: ["./init.sql:/docker-entrypoint-initdb.d/init.sql:ro"]
+    healthcheck: {test: pg_isready -U postgres, interval: "${INTERVAL}", retries: 600}
+  client:
+    image: postgres:16
+    command: [psql, -h, db, -U, postgres, -c, TABLE seeded]
+    depends_on: {db: {condition: service_healthy}}
+-- cuebox.yaml --
+profiles:
+  e2e:
+    extends: compose-e2e
+    validate: {steps: {connect: {service: client, fresh: true}}}
+-- init.sql --
+SELECT pg_sleep(0.5);
+CREATE TABLE seeded ();
+`)
+		// With the long interval only an early check can pass; with the short one the schedule itself hits the trap.
+		for i := range repeats(t, "CUEBOX_TEST_POSTGRES_RUNS", 2) {
+			f.env = append(f.env, "INTERVAL="+[]string{"1h", "300ms"}[i%2])
+			f.run(0, "run")
+		}
+	})
+}
+
+// repeats returns the number in a variable, which asks for a longer test than usual.
+func repeats(t *testing.T, variable string, usual int) int {
+	t.Helper()
+	if os.Getenv(variable) == "" {
+		return usual
+	}
+	n, err := strconv.Atoi(os.Getenv(variable))
+	assert.NilError(t, err, variable)
+	return n
+}
