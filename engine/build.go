@@ -16,7 +16,7 @@ import (
 func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) error {
 	symbols := s.symbols(inContainer)
 	// The context and secrets are read here, and sent to the engine wherever that is.
-	if err := s.pull(ctx); err != nil {
+	if err := s.pullReadable(ctx); err != nil {
 		return err
 	}
 	symbols[plan.WorkspaceDir] = s.workspace.Dir()

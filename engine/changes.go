@@ -59,8 +59,10 @@ func (e *Engine) Rollback(ctx context.Context, id string) (undidApply bool, err 
 			if err := s.workspace.Rollback(ctx); err != nil || undidApply {
 				return err
 			}
-			_, err := s.stack.Host.Push(ctx, s.id, s.workspace.Dir())
-			return err
+			return s.reclaimingOnHost(ctx, func() error {
+				_, err := s.stack.Host.Push(ctx, s.id, s.workspace.Dir())
+				return err
+			})
 		})
 	})
 	return undidApply, err

@@ -74,7 +74,7 @@ func (s *sandbox) removeFiles(ctx context.Context) error {
 		}
 	}
 	if s.stack.Host.Info().Remote {
-		if err := s.stack.Host.Clear(ctx, s.id); err != nil {
+		if err := s.clearRemote(ctx); err != nil {
 			return err
 		}
 	}

@@ -46,11 +46,6 @@ func (s *sandbox) createWorkspace(ctx context.Context) error {
 	return err
 }
 
-// pull brings back what steps on a remote host have written.
-func (s *sandbox) pull(ctx context.Context) error {
-	return s.stack.Host.Pull(ctx, s.id, s.workspace.Dir())
-}
-
 // prepare expands a planned container, and makes sure that its mounts of the workspace will not be empty.
 //
 // An engine that cannot see the workspace would make an empty folder of its own
@@ -64,6 +59,8 @@ func (s *sandbox) prepare(planned plan.Create) (plan.Create, error) {
 		}
 		mount.Relabel = mount.Relabel && s.stack.Engine.Info().SELinux
 		if s.stack.Host.Info().Remote {
+			// A path of this machine that the host lacks must not turn into an empty folder there.
+			mount.CreateSource = mount.CreateSource && strings.HasPrefix(planned.Container.Mounts[i].Source, plan.WorkspaceDir)
 			mount.Source = path.Clean(mount.Source)
 			continue
 		}
@@ -115,7 +112,7 @@ func (s *sandbox) settleWorkspace(ctx context.Context) error {
 			}
 		}
 	}
-	return s.pull(ctx)
+	return s.pullAll(ctx)
 }
 
 func (s *sandbox) releaseWorkspace(ctx context.Context) error {
