@@ -52,6 +52,7 @@ func (e *Engine) Watch(ctx context.Context, dir string, options WatchOptions) er
 		s := e.newSandbox(state.NewID(), p, options.Options)
 		s.watched = true
 		w := &watch{sandbox: s, settings: options, tracker: redo.New(p), warnings: p.Warnings}
+		s.options.Events = w.tidier.overhear(s, options.Events)
 		err = w.run(ctx)
 		p = w.successor
 	}
@@ -66,6 +67,7 @@ type watch struct {
 	files    *watchedFiles
 	// authors is nil unless steps write to the checkout itself.
 	authors *authors
+	tidier  tidier
 
 	// running is the round in flight, if any.
 	running *flight
@@ -120,11 +122,8 @@ func (w *watch) live(ctx context.Context) error {
 		return err
 	}
 	defer w.land()
+	w.replan(ctx, "the spec changed") // the plan is older than the watcher
 	w.takeOff(ctx)
-	// The plan is older than the watcher.
-	if w.replan(ctx, "the spec changed") {
-		w.takeOff(ctx)
-	}
 	for w.successor == nil && ctx.Err() == nil {
 		w.attend(ctx)
 	}

@@ -54,6 +54,7 @@ func (w *watch) takeOff(ctx context.Context) {
 	w.authors.roundBegan()
 	go func() {
 		defer close(f.done)
+		w.tidier.before(f.round)
 		f.fly(ctx)
 		f.ended = w.authors.stamp()
 		f.finish()

@@ -1,0 +1,57 @@
+package workspace
+
+import (
+	"slices"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
+)
+
+// tidyLimit is how many files can be looked over in a few hundredths of a second.
+const tidyLimit = 5000
+
+// Checkpoint is a moment in the life of a workspace that is being watched.
+type Checkpoint struct {
+	workspace *Workspace
+	// written holds the paths that steps had changed by then.
+	written []string
+}
+
+// Checkpoint notes what steps have written so far. It returns nil where that cannot
+// be done cheaply: in the checkout itself, and in a large or unreadable tree.
+func (w *Workspace) Checkpoint() *Checkpoint {
+	if w.record.Strategy == None {
+		return nil
+	}
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
+	strays, err := w.strays(w.record.fromRoot(w.record.Cache))
+	if err != nil {
+		return nil
+	}
+	return &Checkpoint{w, strays}
+}
+
+// Tidy takes back, as far as it can, what steps have written since. It spares what they had written before,
+// what git ignores, caches, and the given files and folders of the source.
+func (c *Checkpoint) Tidy(spared []string) {
+	w := c.workspace
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
+	spared = append(w.record.fromRoot(slices.Concat(spared, w.record.Cache)), c.written...)
+	strays, _ := w.strays(spared)
+	for _, rel := range strays {
+		if !slices.ContainsFunc(spared, func(other string) bool { return within(other, rel) }) {
+			_ = mirror.Mend(w.view(), w.path(treeDir), w.index, rel) // What a container wrote may not be ours to remove.
+		}
+	}
+}
+
+func (w *Workspace) strays(spared []string) ([]string, error) {
+	ignored, skipped := new(ignoreRules).in(w.path(treeDir)), map[string]bool{".git": true}
+	for _, rel := range spared {
+		skipped[rel] = true
+	}
+	return mirror.Strays(w.path(treeDir), w.index, tidyLimit, func(rel string, isDir bool) bool {
+		return skipped["."] || skipped[rel] || ignored(rel, isDir)
+	})
+}
