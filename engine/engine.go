@@ -25,6 +25,8 @@ type Config struct {
 	Environ []string
 	// Connector opens runners, for new sandboxes and for recorded ones.
 	Connector Connector
+	// Policies holds the absolute paths of the operator's policies, to all of which every plan and command is held.
+	Policies []string
 	// Keeper is a command that calls [Engine.Keep] with its standard input and its
 	// last argument, a sandbox's id. If it is empty no keeper is started, and what a
 	// killed program leaves waits for the next run or [Engine.GC].
@@ -69,6 +71,9 @@ type Engine struct {
 	config     Config
 	store      state.Store
 	workspaces *workspace.Store
+
+	// parsed maps a PowerShell script to its tree.
+	parsed sync.Map
 
 	connecting sync.Mutex
 	hosts      map[Target]runners.Host

@@ -17,8 +17,11 @@ import (
 // hostEnv is the whole environment of a step or process on the host.
 func (s *sandbox) hostEnv(own []string, values symbols) []string {
 	var tools []string
-	if s.stack.Engine != nil {
+	if s.stack.Engine != nil && !s.plan.Limits.Isolates() {
 		tools = slices.Concat(s.stack.Engine.Info().Env, values.expandAll(s.plan.ComposeEnv))
+	}
+	if s.plan.Limits.LimitsWrites() {
+		tools = []string{"TMPDIR=/tmp", "TMP=/tmp", "TEMP=/tmp"} // the one that is writable
 	}
 	return mergeEnv(s.stack.Host.Info().Env, tools, s.stepEnv(own, values))
 }
@@ -42,15 +45,17 @@ func (s *sandbox) stepEnv(own []string, values symbols) []string {
 
 // passedEnv returns the caller's variables that pass_env names. PATH and HOME
 // belong to the place where a step runs, which supplies its own.
-func (s *sandbox) passedEnv() []string {
+func (s *sandbox) passedEnv() []string { return s.passedTo(s.plan) }
+
+func (e *Engine) passedTo(p *plan.Plan) []string {
 	var passed []string
-	for _, variable := range s.config.Environ {
+	for _, variable := range e.config.Environ {
 		name := envKey(variable)
 		matches := func(pattern string) bool {
 			matched, _ := path.Match(envKey(pattern), name)
 			return matched
 		}
-		if name != "" && name != "PATH" && name != "HOME" && slices.ContainsFunc(s.plan.PassEnv, matches) {
+		if name != "" && name != "PATH" && name != "HOME" && slices.ContainsFunc(p.PassEnv, matches) {
 			passed = append(passed, variable)
 		}
 	}
@@ -88,6 +93,11 @@ func envKey(variable string) string {
 		return strings.ToUpper(name)
 	}
 	return name
+}
+
+func (e *Engine) callerVariable(name string) string {
+	value, _ := e.secret(plan.Secret{Env: name}, "")
+	return value
 }
 
 // CheckSecrets names every secret of a plan that cannot be read, as [Engine.Run] would.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/workspace"
@@ -34,18 +33,41 @@ func (e *Engine) Preview(ctx context.Context, profile *spec.Profile, request pla
 }
 
 // Check plans a profile without asking any runner, for the sake of its mistakes and warnings.
-func (e *Engine) Check(_ context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
-	return plan.New(profile, request, plan.Facts{})
+func (e *Engine) Check(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
+	profile, err := e.bound(ctx, profile)
+	if err != nil {
+		return nil, err
+	}
+	return e.planWith(ctx, profile, request, plan.Facts{})
+}
+
+func (e *Engine) planWith(ctx context.Context, profile *spec.Profile, request plan.Request, facts plan.Facts) (*plan.Plan, error) {
+	facts.RealPath = spec.RealPath
+	p, err := plan.New(profile, request, facts)
+	if err == nil {
+		err = e.vetPlan(ctx, p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
 func (e *Engine) plan(ctx context.Context, profile *spec.Profile, request plan.Request, passive bool) (*plan.Plan, error) {
+	profile, err := e.bound(ctx, profile)
+	if err != nil {
+		return nil, err
+	}
 	facts, err := e.observe(ctx, profile, request, passive)
 	if err != nil {
 		return nil, err
 	}
-	p, err := plan.New(profile, request, facts)
+	p, err := e.planWith(ctx, profile, request, facts)
 	if err != nil {
 		return nil, err
+	}
+	if !passive && p.Runner.Provisional && p.Limits.LeavesHost() {
+		return nil, p.Runner.Refusal(profile)
 	}
 	if err := workspace.Validate(ctx, workspaceOptions(p)); err != nil {
 		return nil, spec.Problems{{Pos: profile.Pos, Field: "workspace", Message: err.Error()}}
@@ -83,11 +105,14 @@ func (e *Engine) observeRunner(ctx context.Context, target Target, profile *spec
 	if err == nil {
 		facts.Host = host.Info()
 	}
-	if err == nil && (isEngine(target.Runner) || target.Runner != "local" && usesContainers(profile)) {
+	if err == nil && (isEngine(target.Runner) || target.Runner != "local" && plan.NeedsContainers(profile, target.Runner)) {
 		var containers runners.Containers
 		if containers, err = e.containers(ctx, host, target); err == nil {
 			facts.Engine = new(containers.Info())
 		}
+	}
+	if err == nil && profile.Constraints.Isolates() {
+		facts.Confinement = confinementOf(ctx, host)
 	}
 	if unavailable, ok := errors.AsType[*runners.UnavailableError](err); ok {
 		facts.Unavailable = unavailable
@@ -98,11 +123,6 @@ func (e *Engine) observeRunner(ctx context.Context, target Target, profile *spec
 }
 
 func isEngine(runner string) bool { return runner == "podman" || runner == "docker" }
-
-func usesContainers(profile *spec.Profile) bool {
-	steps := slices.Concat(profile.Provision.Steps, profile.Validate.Steps, profile.Teardown.Steps)
-	return profile.Provision.Compose != nil || slices.ContainsFunc(steps, func(step spec.Step) bool { return step.Image != "" })
-}
 
 // Examine tells whether a runner works here, and what it offers.
 func (e *Engine) Examine(ctx context.Context, target Target) plan.RunnerFacts {

@@ -26,9 +26,16 @@ func (r *round) carryOut(ctx context.Context, op plan.Operation, out *output, ou
 			r.emit(event.Progress{ID: op.ID, Text: p.Status, Done: p.Done, Total: p.Total})
 		})
 	case plan.KindBuild:
+		if err := r.checkContext(*op.Build); err != nil {
+			return err
+		}
 		return r.build(ctx, op, out)
 	case plan.KindNetwork:
-		return r.stack.Network(ctx, expand(*op.Network, r.symbols(inContainer)))
+		network := expand(*op.Network, r.symbols(inContainer))
+		if r.plan.Limits.Offline() {
+			network = r.stack.WithoutGateway(ctx, network)
+		}
+		return r.stack.Network(ctx, network)
 	case plan.KindVolume:
 		return r.stack.Volume(ctx, expand(*op.Volume, r.symbols(inContainer)))
 	case plan.KindCreate:
@@ -50,7 +57,7 @@ func (r *round) carryOut(ctx context.Context, op plan.Operation, out *output, ou
 }
 
 func (s *sandbox) create(ctx context.Context, create plan.Create) error {
-	create, err := s.prepare(create)
+	create, err := s.prepareHeld(create)
 	if err != nil {
 		return err
 	}
@@ -67,10 +74,14 @@ func (s *sandbox) create(ctx context.Context, create plan.Create) error {
 }
 
 func (s *sandbox) start(ctx context.Context, op plan.Operation, log io.Writer) error {
+	if err := s.checkBinds(s.definition(op.Start.Container)); err != nil {
+		return err
+	}
+	s.notePrivateAddresses(op.Start.Container)
 	start := expand(*op.Start, s.symbols(inContainer))
 	for i, before := range op.Start.Before {
 		var err error
-		if start.Before[i], err = s.prepare(before); err != nil {
+		if start.Before[i], err = s.prepareHeld(before); err != nil {
 			return err
 		}
 	}
@@ -78,6 +89,9 @@ func (s *sandbox) start(ctx context.Context, op plan.Operation, log io.Writer) e
 }
 
 func (s *sandbox) startProcess(ctx context.Context, name string, process plan.Process) error {
+	if err := s.vet(ctx, plan.Step{Command: process.Command}); err != nil {
+		return err
+	}
 	port := process.Port
 	if port == 0 {
 		// A process that is started again keeps its port, which containers may know.
@@ -92,7 +106,9 @@ func (s *sandbox) startProcess(ctx context.Context, name string, process plan.Pr
 	s.setProcessPort(name, port)
 	command := s.hostCommand(process.Command)
 	command.Env = mergeEnv(command.Env, []string{"PORT=" + strconv.Itoa(port)})
-	return s.stack.StartProcess(ctx, name, port, command, s.stack.Host.Start)
+	return s.stack.StartProcess(ctx, name, port, command, func(ctx context.Context, command runners.Command) (runners.Process, error) {
+		return s.startOnHost(ctx, command, name)
+	})
 }
 
 func (s *sandbox) awaitReady(ctx context.Context, op plan.Operation) error {

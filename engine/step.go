@@ -57,9 +57,20 @@ func (s *sandbox) attempt(ctx context.Context, op plan.Operation, out *output) (
 	return exit, err
 }
 
-// execute runs a command where step says, and kills its whole process tree if ctx ends.
+// execute runs a command where step says, if the lists allow it, and kills its whole process tree if ctx ends.
 func (s *sandbox) execute(ctx context.Context, step plan.Step, streams runners.Streams) (int, error) {
+	if err := s.vet(ctx, step); err != nil {
+		return 0, err
+	}
+	return withinQuota(ctx, s.plan.Limits.MaxOutput, streams, func(ctx context.Context, streams runners.Streams) (int, error) {
+		return s.dispatch(ctx, step, streams)
+	})
+}
+
+func (s *sandbox) dispatch(ctx context.Context, step plan.Step, streams runners.Streams) (int, error) {
 	switch {
+	case step.Warm != "":
+		return s.executeWarm(ctx, step, streams)
 	case step.OneOff != nil:
 		return s.executeOnce(ctx, step, streams)
 	case step.Container != "":
@@ -67,10 +78,19 @@ func (s *sandbox) execute(ctx context.Context, step plan.Step, streams runners.S
 	}
 	command := s.hostCommand(step.Command)
 	command.Streams = streams
-	process, err := s.stack.Host.Start(ctx, command)
+	process, err := s.startOnHost(ctx, command, "")
 	if err != nil {
 		return 0, err
 	}
+	exit, err := await(ctx, process)
+	if err == nil {
+		s.explainEnd(process, exit, streams)
+	}
+	return exit, err
+}
+
+// await waits for a process, and kills it if ctx ends first.
+func await(ctx context.Context, process runners.Process) (int, error) {
 	killed := make(chan error, 1)
 	spared := context.AfterFunc(ctx, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -106,7 +126,7 @@ func (s *sandbox) executeInContainer(ctx context.Context, step plan.Step, stream
 }
 
 func (s *sandbox) executeOnce(ctx context.Context, step plan.Step, streams runners.Streams) (int, error) {
-	create, err := s.prepare(*step.OneOff)
+	create, err := s.prepareHeld(*step.OneOff)
 	if err != nil {
 		return 0, err
 	}

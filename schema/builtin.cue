@@ -7,4 +7,7 @@ builtins: {
 
 	// Processes and steps on the host, with no containers.
 	"process-e2e": provision: compose: null
+
+	// Commands that are not trusted: no network, little to use, and nothing to write but the workspace.
+	"locked-shell": constraints: {network: "none", cpus: 1, memory: "512MiB", pids: 256, read_only_root: true}
 }

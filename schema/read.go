@@ -14,21 +14,26 @@ import (
 )
 
 // Spec returns the type of a whole spec.
-func Spec() *Type { return readSpec() }
+func Spec() *Type { return readSchema().read["#Spec"] }
+
+// Policy returns the type of an operator's policy.
+func Policy() *Type { return readSchema().read["#Policy"] }
 
 // Profile returns the type of one profile.
 func Profile() *Type { return Spec().Field("profiles").Elem }
 
 // The schema is read from its syntax, never evaluated. It is embedded, so syntax
 // that the reader does not know is a bug that any test finds, and panics.
-var readSpec = sync.OnceValue(func() *Type {
+var readSchema = sync.OnceValue(func() reader {
 	r := reader{declared: map[string]*ast.Field{}, read: map[string]*Type{}}
 	for _, decl := range must(parser.ParseFile("schema.cue", definitions, parser.ParseComments)).Decls {
 		if field, ok := decl.(*ast.Field); ok {
 			r.declared[labelOf(field)] = field
 		}
 	}
-	return r.named("#Spec")
+	r.named("#Spec")
+	r.named("#Policy")
+	return r
 })
 
 type reader struct {

@@ -36,6 +36,8 @@ package schema
 	teardown: #Teardown
 	// The bounds of a run.
 	constraints: #Constraints
+	// Where steps go that execution_mode or force_docker moves off the host.
+	image?: #Text
 	// How watch mode reacts to changes.
 	watch: #Watch
 }
@@ -181,6 +183,51 @@ package schema
 	ttl: *"4h" | #Limit
 	// How long a kept sandbox may live, however often it is extended.
 	max_ttl: *"24h" | #Limit
+	// How many processors each container, and each process tree on the host, may keep busy.
+	cpus?: number & >=0.01 & <=4096
+	// How much memory each may use.
+	memory?: #Size
+	// How many processes and threads each may have.
+	pids?: int & >=1 & <=4194304
+	// How much a step may print before it is stopped.
+	max_output?: #Size
+	// How large a file that is written may grow.
+	max_file_size?: #Size
+	// Only the workspace, a private /tmp and allowed_write_paths can be written.
+	read_only_root?: bool
+	// What can be reached: anything, the sandbox's own services and processes, or nothing.
+	network?: "open" | "services" | "none"
+	// What may be read beside the workspace and the system's folders.
+	allowed_read_paths?: [...#Text]
+	// What may be written beside the workspace.
+	allowed_write_paths?: [...#Text]
+	// The only programs that a command may name.
+	command_allowlist?: [...#Text]
+	// Programs that no command may name.
+	command_denylist?: [...#Text]
+	// Leave host steps on the host, or move them into the profile's image or else into WSL2.
+	execution_mode?: "local_only" | "prefer_docker"
+	// Move host steps into the profile's image, and refuse to run if there is no engine.
+	force_docker?: bool
+}
+
+// An operator's ceiling, which no spec can widen.
+#Policy: {
+	// The version of this format.
+	version?: 1
+	// What every profile is held to.
+	constraints?: #Constraints
+	// Names, or patterns with *, of the only variables of the caller's that a profile may read.
+	pass_env?: [...#Variable]
+	// Where secrets may come from.
+	secrets?: #SecretSources
+}
+
+#SecretSources: {
+	// Names, or patterns with *, of the caller's variables.
+	env?: [...#Variable]
+	// Files and folders outside the repository.
+	files?: [...#Text]
 }
 
 #Watch: {
@@ -212,3 +259,4 @@ package schema
 #Glob:     =~"\\S"                               @format(glob) @want("a glob")
 #Duration: =~"^([0-9]+(\\.[0-9]+)?(ms|[smhd]))+$" @format(duration) @want("a duration")
 #Limit:    =~"^([0-9]+(\\.[0-9]+)?(ms|[smhd]))+$" @format(limit) @want("a duration")
+#Size:     =~"^[0-9]+(\\.[0-9]+)? ?([KMGTkmgt]i?[Bb]?|[Bb])$" @format(size) @want("a size")

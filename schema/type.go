@@ -31,7 +31,7 @@ type Type struct {
 	// Pattern is what a string must match, and Want says so in words.
 	Pattern *regexp.Regexp
 	Want    string
-	// Format names a further check of a string: "duration", "limit", "path" or "glob".
+	// Format names a further check of a string: "duration", "limit", "size", "path" or "glob".
 	Format   string
 	Min, Max *float64
 

@@ -23,6 +23,7 @@ func (d *draft) checkFields() {
 	}
 	d.checkProcesses()
 	d.checkLifetime()
+	d.checkConstraints()
 	if ref, strategy := d.tree.Get("workspace", "ref"), d.profile.Workspace.Strategy; ref.Is(tree.String) && strategy != "" && strategy != "git_worktree" {
 		d.report(ref, "workspace.ref", "a ref needs a Git worktree, and the strategy is "+strategy, `add strategy: "git_worktree"`)
 	}

@@ -141,7 +141,7 @@ func typeFor(n *tree.Node, t *schema.Type) *schema.Type {
 		}
 	case schema.String:
 		// A bare number is let through to where the missing unit is explained.
-		fits = n.Kind == tree.String || n.Kind == tree.Number && (t.Format == "duration" || t.Format == "limit")
+		fits = n.Kind == tree.String || n.Kind == tree.Number && slices.Contains([]string{"duration", "limit", "size"}, t.Format)
 	case schema.Int:
 		_, err := strconv.ParseInt(n.Text, 0, 64)
 		fits = n.Kind == tree.Number && err == nil
@@ -227,6 +227,9 @@ func checkFormat(text, format string) error {
 		if err == nil && duration == 0 && format == "limit" {
 			return errors.New("the duration must be more than zero")
 		}
+		return err
+	case "size":
+		_, err := parseSize(text)
 		return err
 	case "glob":
 		if !doublestar.ValidatePattern(text) {

@@ -41,6 +41,9 @@ func decode(n *tree.Node, into reflect.Value) {
 		if into.Type() == reflect.TypeFor[time.Duration]() {
 			duration, _ := ParseDuration(n.Text) // conform has parsed it once
 			into.SetInt(int64(duration))
+		} else if into.Type() == reflect.TypeFor[Size]() {
+			size, _ := parseSize(n.Text)
+			into.SetInt(int64(size))
 		} else {
 			into.SetInt(int64(number(n)))
 		}

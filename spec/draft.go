@@ -49,7 +49,7 @@ func (s *Spec) draft(name string, from lineage) *draft {
 	d.problems = c.problems
 	d.profile = &Profile{
 		Name: name, Root: string(s.root), Pos: from.tree.Pos,
-		Files: slices.Clone(s.document.files), Warnings: slices.Clone(s.document.warnings),
+		Files: slices.Clone(s.document.files), SpecFiles: s.document.files, Warnings: slices.Clone(s.document.warnings),
 	}
 	return d
 }

@@ -18,6 +18,8 @@ type Profile struct {
 	Pos  Position
 	// Files holds every file that the profile was read from: spec, Compose and env files.
 	Files []string
+	// SpecFiles holds those of Files that make up the spec itself.
+	SpecFiles []string
 	// Warnings holds what is odd but need not stop a run.
 	Warnings []Problem
 	// Lock is nil if the repository has no lock file.
@@ -37,7 +39,9 @@ type Profile struct {
 	Validate    Stage
 	Teardown    Teardown
 	Constraints Constraints
-	Watch       Watch
+	// Image is where steps go that the constraints move off the host.
+	Image string
+	Watch Watch
 }
 
 // WSL2 says where the wsl2 runner goes. Empty fields mean WSL's defaults.
@@ -174,13 +178,6 @@ type Teardown struct {
 	Cleanup   string
 	Artifacts []string
 	Grace     time.Duration
-}
-
-// Constraints bounds a run.
-type Constraints struct {
-	Timeout time.Duration
-	TTL     time.Duration
-	MaxTTL  time.Duration
 }
 
 // Watch tunes watch mode.

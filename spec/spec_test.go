@@ -26,7 +26,7 @@ func meaning(t *testing.T, root string) string {
 	t.Helper()
 	profile, err := load(t, root, "", spec.Options{})
 	assert.NilError(t, err)
-	profile.Files, profile.Warnings = nil, nil
+	profile.Files, profile.SpecFiles, profile.Warnings, profile.Constraints.Written = nil, nil, nil, nil
 	lines := slices.DeleteFunc(flatten("", reflect.ValueOf(profile)), func(line string) bool { return strings.Contains(line, "Pos") })
 	return strings.ReplaceAll(strings.Join(lines, "\n"), root, "")
 }

@@ -76,6 +76,7 @@ func (op *Operation) details() (r remarks) {
 	case KindStep:
 		r.when(op.Step.Text == "", "the service's own command")
 		r.when(op.Step.Shell != "" && op.Step.Shell != "sh", "%s", op.Step.Shell)
+		r.when(op.Step.Warm != "", "in a container that its steps share")
 		r.when(op.Step.Dir != "", "in %s", op.Step.Dir)
 		r.when(op.Step.Timeout != 0, "within %s", shortDuration(op.Step.Timeout))
 		r.when(op.Step.Retries != 0, "up to %d attempts", op.Step.Retries+1)

@@ -13,7 +13,7 @@ import (
 func (p *Plan) seal() {
 	// Private secrets are left out: adding one for a service changes no step.
 	secrets := slices.DeleteFunc(append([]Secret{}, p.Secrets...), func(s Secret) bool { return s.Private })
-	environment := digest(Plan{Env: p.Env, PassEnv: p.PassEnv, Secrets: secrets})
+	environment := digest(Plan{Env: p.Env, PassEnv: p.PassEnv, Secrets: secrets, Limits: p.Limits, Localhost: p.Localhost})
 	for i := range p.Operations {
 		op := &p.Operations[i]
 		inputs := struct {
@@ -46,7 +46,7 @@ func (p *Plan) meaning() meaning {
 	m := meaning{Settings: *p, Operations: make(map[string]Operation, len(p.Operations))}
 	s := &m.Settings
 	s.Digest, s.Profile, s.Dir, s.Runner = "", "", "", Runner{Preferred: p.Runner.Preferred}
-	s.Operations, s.Watch.Files, s.Variables, s.Notes, s.Warnings = nil, nil, nil, nil, nil
+	s.Operations, s.Watch.Files, s.Variables, s.Notes, s.Warnings, s.Holds = nil, nil, nil, nil, nil, nil
 	for _, op := range p.Operations {
 		m.Operations[op.ID] = op.meaning()
 	}

@@ -22,6 +22,8 @@ type Facts struct {
 	CallerVariables []string
 	// Reflinks tells whether the workspace can be cloned rather than copied.
 	Reflinks bool
+	// RealPath resolves the links in an absolute path. Without it paths are taken as they are written.
+	RealPath func(string) string
 }
 
 // RunnerFacts is what is known of one runner.
@@ -32,4 +34,6 @@ type RunnerFacts struct {
 	Host        runners.HostInfo
 	// Engine is nil for a runner without containers.
 	Engine *runners.EngineInfo
+	// Confinement is asked for only if the profile has limits that need it.
+	Confinement runners.ConfinementSupport
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-// containerWorkspace is where a step with an image finds the workspace.
-const containerWorkspace = "/workspace"
+// ContainerWorkspace is where a step with an image finds the workspace.
+const ContainerWorkspace = "/workspace"
 
 // oneOffName cannot be a service's container's, which has a dash after the project.
 func oneOffName(role, name string) string { return Project + "_" + role + "_" + plainName(name) }
@@ -25,11 +25,11 @@ func (p *planner) runInImage(n *node, image string) {
 		Name:   oneOffName("step", n.Name),
 		Image:  p.stepImage(n, image),
 		Labels: map[string]string{Label: SandboxID},
-		Dir:    strings.Replace(step.Dir, WorkspaceDir, containerWorkspace, 1),
-		Mounts: []runners.Mount{{Type: runners.MountBind, Source: WorkspaceDir, Target: containerWorkspace, Relabel: p.relabels(WorkspaceDir)}},
+		Dir:    strings.Replace(step.Dir, WorkspaceDir, ContainerWorkspace, 1),
+		Mounts: []runners.Mount{{Type: runners.MountBind, Source: WorkspaceDir, Target: ContainerWorkspace, Relabel: p.relabels(WorkspaceDir)}},
 	}
 	if !path.IsAbs(container.Dir) {
-		container.Dir = path.Join(containerWorkspace, container.Dir)
+		container.Dir = path.Join(ContainerWorkspace, container.Dir)
 	}
 	overrideCommand(&container, step.Args)
 	for _, name := range p.stackNetworks() {

@@ -203,7 +203,9 @@ type Step struct {
 	Container string `json:"container,omitempty"`
 	// OneOff already holds the command and its folder; the engine adds the environment.
 	// If the step has Args they are its Entrypoint, where no symbol is to be expanded.
-	OneOff  *Create       `json:"one_off,omitempty"`
+	OneOff *Create `json:"one_off,omitempty"`
+	// Warm, if set, names a container like OneOff that this step shares with others.
+	Warm    string        `json:"warm,omitempty"`
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
 	Retries int           `json:"retries,omitempty"`
 	Sources []string      `json:"sources,omitempty"`

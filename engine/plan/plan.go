@@ -63,6 +63,14 @@ type Plan struct {
 	MaxTTL  time.Duration `json:"max_ttl_ns"`
 	Watch   Watch         `json:"watch,omitzero"`
 
+	Limits spec.Limits `json:"limits,omitzero"`
+	// Holds says how each of the limits is held.
+	Holds []Hold `json:"constraints,omitempty"`
+	// Localhost is all that commands on the host can reach under network "services".
+	Localhost []LocalPort `json:"localhost,omitempty"`
+	// Shell is the container for a command that is given to a kept sandbox and may not run on the host.
+	Shell *Create `json:"shell,omitempty"`
+
 	Variables []Variable     `json:"variables,omitempty"`
 	Notes     []Note         `json:"notes,omitempty"`
 	Warnings  []spec.Problem `json:"warnings,omitempty"`

@@ -23,7 +23,9 @@ type planner struct {
 	problems spec.Problems
 	graph    graph
 	stack    stack
-	isStep   map[string]bool
+	// shell stands for the commands that a kept sandbox is given, if they run in a container.
+	shell  *node
+	isStep map[string]bool
 	// probes holds the profile's, by name.
 	probes map[string]spec.Probe
 	// early holds the operations that builds, services and processes wait for.
@@ -32,6 +34,8 @@ type planner struct {
 	said struct {
 		notes    map[Note]bool
 		problems map[spec.Problem]bool
+		// paths holds those of the host that have been held to the constraints.
+		paths map[string]bool
 	}
 }
 
@@ -53,9 +57,12 @@ func New(profile *spec.Profile, request Request, facts Facts) (*Plan, error) {
 		p.addSteps(Validate, profile.Validate)
 	}
 	p.addTeardown()
+	p.addShell()
 
 	p.listAddresses()
 	p.checkAddressUses()
+	p.constrain(request)
+	p.shareContainers()
 	p.describeEnvironment()
 	p.describeWatch()
 	p.sortOperations()
@@ -85,10 +92,11 @@ func newPlanner(profile *spec.Profile, facts Facts) *planner {
 			Cleanup:   profile.Teardown.Cleanup,
 			TTL:       profile.Constraints.TTL,
 			MaxTTL:    profile.Constraints.MaxTTL,
+			Limits:    limitsOf(profile),
 			Warnings:  slices.Clone(profile.Warnings),
 		},
 	}
-	p.said.notes, p.said.problems = map[Note]bool{}, map[spec.Problem]bool{}
+	p.said.notes, p.said.problems, p.said.paths = map[Note]bool{}, map[spec.Problem]bool{}, map[string]bool{}
 	for _, step := range allSteps(profile) {
 		p.isStep[step.Name] = true
 	}

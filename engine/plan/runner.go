@@ -20,8 +20,11 @@ const (
 
 // Candidates returns the runners to try for profile, in order.
 func Candidates(profile *spec.Profile, request Request) ([]string, error) {
+	if problems := checkPlacement(profile); len(problems) > 0 {
+		return nil, problems
+	}
 	withContainers := []string{"podman", "docker", wslRunner}
-	need, host := containerNeed(profile), cmp.Or(request.Host, profile.Host)
+	need, host := containerNeed(profile, localRunner), cmp.Or(request.Host, profile.Host)
 	names, problem := slices.Clone(profile.Runners), spec.Problem{Pos: profile.Pos, Field: "profiles." + profile.Name + ".runners"}
 	switch {
 	case request.Runner != "":
@@ -59,26 +62,34 @@ func Unfit(profile *spec.Profile, runner RunnerFacts) *PassedRunner {
 	if runner.Unavailable != nil {
 		return passed(runner.Unavailable.Reason, runner.Unavailable.Fix)
 	}
-	if need := containerNeed(profile); need != "" && runner.Engine == nil {
+	if need := containerNeed(profile, runner.Name); need != "" && runner.Engine == nil {
 		return passed("it has no container engine, and "+need, "install Podman or Docker there")
 	}
 	if runner.Engine != nil && runner.Engine.Distant {
-		if user := workspaceMounter(profile); user != "" {
+		if user := workspaceMounter(profile, runner.Name); user != "" {
 			return passed("its engine cannot see this machine's files, and "+user+" mounts some", "use an engine on this machine")
 		}
 	}
-	for _, script := range hostScripts(profile) {
-		if hostShell(script.run.Shell, runner.Host) == "" {
+	for _, script := range hostCommands(profile) {
+		if script.run.Script != "" && !movesSteps(profile, runner.Name) && hostShell(script.run.Shell, runner.Host) == "" {
 			shell := cmp.Or(script.run.Shell, "sh")
 			return passed(fmt.Sprintf("it has no %s, which %s is written for", shell, script.owner),
 				"install "+shell+", name another shell, or write run as a list, which needs none")
 		}
 	}
-	return nil
+	return cannotHold(profile, runner)
 }
 
-// containerNeed says why profile needs containers; it is empty if it does not.
-func containerNeed(profile *spec.Profile) string {
+// NeedsContainers reports whether profile needs a container engine on this runner.
+func NeedsContainers(profile *spec.Profile, runner string) bool {
+	return containerNeed(profile, runner) != ""
+}
+
+// containerNeed says why profile needs containers on this runner; it is empty if it does not.
+func containerNeed(profile *spec.Profile, runner string) string {
+	if movesSteps(profile, runner) {
+		return "constraints." + placementField(profile.Constraints.Limits) + " keeps steps off the host"
+	}
 	if profile.Provision.Compose != nil {
 		return "the profile has Compose services"
 	}
@@ -98,7 +109,10 @@ func imageStep(profile *spec.Profile) string {
 }
 
 // workspaceMounter names something that mounts files of the repository, if anything does.
-func workspaceMounter(profile *spec.Profile) string {
+func workspaceMounter(profile *spec.Profile, runner string) string {
+	if movesSteps(profile, runner) && profile.Image != "" {
+		return "the profile's image"
+	}
 	if compose := profile.Provision.Compose; compose != nil {
 		for _, name := range sortedKeys(compose.Project.Services) {
 			if mountsRepository(profile.Root, compose.Project, compose.Project.Services[name]) {
@@ -119,90 +133,45 @@ func mountsRepository(root string, project *types.Project, service types.Service
 	})
 }
 
-type hostScript struct {
-	owner string
-	run   spec.Run
+// hostCommand is something that the profile runs outside any container.
+type hostCommand struct {
+	owner  string
+	pos    spec.Position
+	run    spec.Run
+	isStep bool
 }
 
-func hostScripts(profile *spec.Profile) []hostScript {
-	var scripts []hostScript
+func hostCommands(profile *spec.Profile) []hostCommand {
+	var commands []hostCommand
 	for _, step := range allSteps(profile) {
 		if step.Service == "" && step.Image == "" {
-			scripts = append(scripts, hostScript{"step " + step.Name, step.Run})
+			commands = append(commands, hostCommand{"step " + step.Name, step.Pos, step.Run, true})
 		}
 	}
 	for _, process := range profile.Provision.Processes {
-		scripts = append(scripts, hostScript{"process " + process.Name, process.Run})
+		commands = append(commands, hostCommand{"process " + process.Name, process.Pos, process.Run, false})
 	}
 	for _, probe := range profile.Provision.Ready {
 		if probe.Run != nil && probeService(profile, probe) == "" {
-			scripts = append(scripts, hostScript{"the probe of " + probe.Name, *probe.Run})
+			commands = append(commands, hostCommand{"the probe of " + probe.Name, probe.Pos, *probe.Run, false})
 		}
 	}
-	return slices.DeleteFunc(scripts, func(s hostScript) bool { return s.run.Script == "" })
+	return commands
 }
 
-// chooseRunner takes the first candidate that fits or, provisionally, the first that did not answer.
 func (p *planner) chooseRunner(request Request) {
 	// These stand in until a runner tells better.
 	p.host = runners.HostInfo{Sh: "sh", Bash: "bash", PowerShell: "pwsh"}
 	p.enforces = runners.Enforcement{Memory: true, CPUs: true, Pids: true}
 
-	candidates, err := Candidates(p.profile, request)
+	var err error
+	p.plan.Runner, err = Select(p.profile, request, p.facts)
 	if problems, ok := errors.AsType[spec.Problems](err); ok {
 		p.problems = append(p.problems, problems...)
-		return
-	}
-	chosen := &p.plan.Runner
-	chosen.Preferred, chosen.Host = p.profile.Runners, cmp.Or(request.Host, p.profile.Host)
-	defer p.placeInDistro()
-	var silent []string
-	for _, name := range candidates {
-		runner := p.facts.runner(name)
-		passed := Unfit(p.profile, runner)
-		if passed == nil {
-			chosen.Name, chosen.Reason = name, p.runnerReason(request)
-			p.host = runner.Host
-			if runner.Engine != nil {
-				p.enforces = runner.Engine.Enforces
-			}
-			return
+	} else if runner := p.facts.runner(p.plan.Runner.Name); !p.plan.Runner.Provisional {
+		if p.host = runner.Host; runner.Engine != nil {
+			p.enforces = runner.Engine.Enforces
 		}
-		if runner.Unavailable != nil && runner.Unavailable.Dormant {
-			chosen.Name, chosen.Reason, chosen.Provisional = name, passed.Reason+"; a run starts it", true
-			return
-		}
-		chosen.Passed = append(chosen.Passed, *passed)
-		if runner.Unavailable != nil {
-			silent = append(silent, name)
-		}
-	}
-	if len(silent) > 0 {
-		chosen.Name, chosen.Reason, chosen.Provisional = silent[0], "no runner that fits has answered; this is the first that could", true
-		return
-	}
-	for _, passed := range chosen.Passed {
-		p.refuse(p.place(p.profile.Pos, "runners"), passed.Name+" cannot be used: "+passed.Reason, passed.Fix)
-	}
-}
-
-func (p *planner) placeInDistro() {
-	if chosen := &p.plan.Runner; chosen.Name == wslRunner {
-		chosen.Distro, chosen.User = p.profile.WSL2.Distro, p.profile.WSL2.User
-		chosen.Reason += "; a shared distro is not a security boundary"
-	}
-}
-
-func (p *planner) runnerReason(request Request) string {
-	switch need := containerNeed(p.profile); {
-	case request.Runner != "":
-		return "it was asked for"
-	case len(p.profile.Runners) > 0:
-		return "the first of the profile's runners that fits"
-	case need == "":
-		return "the profile needs no container"
-	default:
-		return "the first engine that fits; " + need
 	}
 }
 

@@ -83,7 +83,7 @@ func (p *planner) selectServices() {
 		p.stack.project = &types.Project{}
 		return
 	}
-	p.stack = stack{project: compose.Project, positions: compose.Positions, ephemeral: compose.Ports == "ephemeral", services: map[string]*service{}}
+	p.stack = stack{project: compose.Project, positions: compose.Positions, ephemeral: compose.Ports == "ephemeral" || p.plan.Limits.Offline(), services: map[string]*service{}}
 	for _, name := range sortedKeys(compose.Project.Services) {
 		s := &service{ServiceConfig: compose.Project.Services[name]}
 		p.stack.services[name], p.stack.all = s, append(p.stack.all, s)

@@ -108,6 +108,9 @@ func (p *planner) addSteps(stage Stage, steps spec.Stage) (ids []string) {
 
 func (p *planner) addStep(stage Stage, step spec.Step) *node {
 	at := p.place(step.Pos, string(stage)+".steps."+step.Name)
+	if step.Service == "" && step.Image == "" && movesSteps(p.profile, p.plan.Runner.Name) {
+		step.Image = p.profile.Image
+	}
 	lowered := &Step{
 		Command: p.command(at, step.Run, step.Service == "" && step.Image == ""),
 		Timeout: step.Timeout, Retries: step.Retries, Sources: step.Sources,

@@ -30,6 +30,8 @@ func (p *Plan) Text() string {
 		}
 		section(strings.ToUpper(string(stage[:1]))+string(stage[1:]), t)
 	}
+	section("Constraints", p.holdTable())
+	section("Private localhost", p.localhostTable())
 	section("Addresses", p.addressTable())
 	section("Held by one sandbox at a time", p.claimTable())
 	section("Rewritten", p.noteTable(Rewritten))

@@ -76,7 +76,11 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 	if a.verbose {
 		connector.Trace = slog.New(slog.NewTextHandler(a.Stderr, nil))
 	}
-	e := engine.New(engine.Config{StateDir: dir, Environ: a.Environ, Connector: connector, Keeper: []string{self, "keeper", dir}})
+	policies, err := a.policyFiles()
+	if err != nil {
+		return err
+	}
+	e := engine.New(engine.Config{StateDir: dir, Environ: a.Environ, Connector: connector, Policies: policies, Keeper: []string{self, "keeper", dir}})
 	defer e.Close()
 	// Whatever the command, a checkout that a killed apply left half-changed is mended first.
 	mended, err := e.Recover(context.Background())

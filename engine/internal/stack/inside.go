@@ -54,10 +54,26 @@ func (s *Stack) dialContainer(ctx context.Context, to plan.Endpoint) (net.Conn, 
 		ip = state.Addresses[networks[0]]
 	}
 	address := net.JoinHostPort(ip, strconv.Itoa(to.Port))
-	if ip == loopback || s.Engine.Info().Rootless {
+	if ip == loopback || s.Engine.Info().Rootless || s.dropsGateways(ctx) {
 		return confiner.DialWithin(ctx, state.PID, address)
 	}
 	return s.Host.Dial(ctx, "tcp", address)
+}
+
+// WithoutGateway returns a network on which the host has no address, where that can be had. Even
+// from an internal network, that address leads to whatever listens on all of the host's.
+func (s *Stack) WithoutGateway(ctx context.Context, network plan.Network) plan.Network {
+	if s.dropsGateways(ctx) {
+		network.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
+	}
+	return network
+}
+
+// dropsGateways is true only for root, who can still reach a container by entering its namespace.
+// Podman needs the gateway, where its name server listens.
+func (s *Stack) dropsGateways(ctx context.Context) bool {
+	confiner, ok := s.Host.(runners.Confiner)
+	return ok && s.Engine.Info().Name == "docker" && s.Host.Info().UID == 0 && confiner.Confines(ctx).Entry.Enforced()
 }
 
 // stateOnHost returns a container's state only if its pid and addresses mean the same on the host.
