@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
@@ -118,17 +120,21 @@ func (s *selection) plans(ctx context.Context, choices []choice, planWith planne
 	for _, c := range choices {
 		dirs[c.dir] = true
 	}
-	var plans []*plan.Plan
-	err := gather(choices, func(c choice) error {
-		profile, err := c.spec.Profile(ctx, c.name)
-		if err != nil {
-			return within(c.dir, len(dirs), err)
-		}
-		p, err := planWith(ctx, profile, s.request)
-		plans = append(plans, p)
-		return within(c.dir, len(dirs), err)
-	})
-	return plans, err
+	plans, errs := make([]*plan.Plan, len(choices)), make([]error, len(choices))
+	var planning errgroup.Group
+	planning.SetLimit(2 * runtime.GOMAXPROCS(0)) // some wait, as Compose projects load one at a time
+	for i, c := range choices {
+		planning.Go(func() error {
+			profile, err := c.spec.Profile(ctx, c.name)
+			if err == nil {
+				plans[i], err = planWith(ctx, profile, s.request)
+			}
+			errs[i] = within(c.dir, len(dirs), err)
+			return nil
+		})
+	}
+	_ = planning.Wait()
+	return plans, gather(errs, func(err error) error { return err })
 }
 
 // one plans the single profile of a command that takes no more.
