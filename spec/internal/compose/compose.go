@@ -109,7 +109,7 @@ func (j *job) build(ctx context.Context) (err error) {
 	}
 	j.result.Profiles = j.enabledProfiles(services)
 	options := loader.ToOptions(&details, []func(*loader.Options){configure, loader.WithProfiles(j.result.Profiles)})
-	project, err := loader.ModelToProject(model, options, details)
+	project, err := toProject(model, options, details)
 	if err != nil {
 		return err
 	}
