@@ -28,7 +28,9 @@ type Build struct {
 	// Remote is a Git or tarball URL that the engine fetches as the context.
 	Remote string `json:"remote,omitempty"`
 	// Dockerfile is a slash-separated path inside the context.
-	Dockerfile string            `json:"dockerfile"`
+	Dockerfile string `json:"dockerfile"`
+	// Hidden names the files of the context that its .dockerignore excludes, and that are there for the builder alone.
+	Hidden     []string          `json:"hidden,omitempty"`
 	Target     string            `json:"target,omitempty"`
 	Platform   string            `json:"platform,omitempty"`
 	Args       map[string]string `json:"args,omitempty"`

@@ -42,34 +42,54 @@ func (e *engine) PullImage(ctx context.Context, ref, platform string, progress f
 }
 
 func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
-	options := buildOptions(b)
-	secrets, err := engineapi.ReadSecrets(b.Secrets)
-	if err == nil && len(secrets) > 0 && !e.buildKit {
-		err = errors.New("secrets need BuildKit, which this Docker has switched off")
-	}
-	if err != nil {
-		return "", failed(err, "build", b.Tag)
-	}
+	builder := e.buildClassically
 	if e.buildKit {
-		session, err := openSession(ctx, e.api, sessionHandler(e.logins, secrets))
-		if err != nil {
-			return "", failed(err, "build", b.Tag)
-		}
-		defer session.close()
-		options.Version, options.SessionID = build.BuilderBuildKit, session.id
-	} else {
-		options.Version, options.AuthConfigs = build.BuilderV1, e.logins.All(ctx)
+		builder = e.buildWithBuildKit
 	}
+	id, err := builder(ctx, b, buildContext, engineapi.OrDiscard(log))
+	return id, failed(cmp.Or(ctx.Err(), err), "build", b.Tag)
+}
+
+func (e *engine) buildClassically(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
+	if len(b.Secrets) > 0 {
+		return "", errors.New("secrets need BuildKit, which this Docker has switched off")
+	}
+	options := buildOptions(b)
+	options.Version, options.AuthConfigs = build.BuilderV1, e.logins.All(ctx)
+	return e.build(ctx, options, buildContext, log)
+}
+
+func (e *engine) buildWithBuildKit(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (_ string, err error) {
+	options, offered := buildOptions(b), offer{logins: e.logins}
+	if offered.secrets, err = engineapi.ReadSecrets(b.Secrets); err != nil {
+		return "", err
+	}
+	if len(b.Hidden) > 0 {
+		if offered.files, err = serveContext(b, buildContext); err != nil {
+			return "", err
+		}
+		defer offered.files.close()
+		options.RemoteContext, options.Dockerfile, buildContext = "client-session", servedDockerfile, nil
+	}
+	session, err := openSession(ctx, e.api, offered)
+	if err != nil {
+		return "", err
+	}
+	defer session.close()
+	options.Version, options.SessionID = build.BuilderBuildKit, session.id
+	return e.build(ctx, options, buildContext, log)
+}
+
+func (e *engine) build(ctx context.Context, options client.ImageBuildOptions, buildContext io.Reader, log io.Writer) (string, error) {
 	if buildContext != nil {
 		buildContext = io.NopCloser(buildContext) // It is the caller's to close.
 	}
 	answer, err := e.api.ImageBuild(ctx, buildContext, options)
 	if err != nil {
-		return "", failed(err, "build", b.Tag)
+		return "", err
 	}
 	defer answer.Body.Close()
-	id, err := readBuild(answer.Body, engineapi.OrDiscard(log))
-	return id, failed(cmp.Or(ctx.Err(), err), "build", b.Tag)
+	return readBuild(answer.Body, log)
 }
 
 func readBuild(answer io.Reader, log io.Writer) (id string, err error) {

@@ -36,6 +36,13 @@ func (m protoMessage) text(field protowire.Number) string {
 	return ""
 }
 
+func (m protoMessage) number(field protowire.Number) (number uint64) {
+	for _, value := range m.all(field) {
+		number, _ = protowire.ConsumeVarint(value)
+	}
+	return number
+}
+
 func (m protoMessage) withText(field protowire.Number, text string) protoMessage {
 	return protowire.AppendString(protowire.AppendTag(m, field, protowire.BytesType), text)
 }

@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"net"
 	"net/http"
 	"sync"
 
 	"github.com/moby/moby/client"
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/cuebox/cuebox/runners/internal/credentials"
 )
@@ -22,10 +22,11 @@ import (
 const (
 	methodCredentials = "/moby.filesync.v1.Auth/Credentials"
 	methodSecret      = "/moby.buildkit.secrets.v1.Secrets/GetSecret"
+	methodFiles       = "/moby.filesync.v1.FileSync/DiffCopy"
 	methodHealth      = "/grpc.health.v1.Health/Check"
 )
 
-// session is the connection over which BuildKit calls back, in gRPC, for registry logins and secrets.
+// session is the connection over which BuildKit calls back, in gRPC, for registry logins, secrets and files.
 // Without one it cannot fetch even a public image.
 type session struct {
 	id     string
@@ -33,17 +34,19 @@ type session struct {
 	server *http.Server
 }
 
-func openSession(ctx context.Context, api *client.Client, handler http.Handler) (*session, error) {
+func openSession(ctx context.Context, api *client.Client, offered offer) (*session, error) {
 	id := rand.Text()
 	conn, err := api.DialHijack(ctx, "http://"+client.DummyHost+"/session", "h2c", http.Header{
-		"X-Docker-Expose-Session-Uuid":        {id},
-		"X-Docker-Expose-Session-Name":        {"cuebox"},
-		"X-Docker-Expose-Session-Grpc-Method": {methodCredentials, methodSecret, methodHealth},
+		"X-Docker-Expose-Session-Uuid": {id},
+		"X-Docker-Expose-Session-Name": {"cuebox"},
+		// Under a key that it knows, BuildKit takes a file of the same size and time to be unchanged.
+		"X-Docker-Expose-Session-Sharedkey":   {id},
+		"X-Docker-Expose-Session-Grpc-Method": {methodCredentials, methodSecret, methodFiles, methodHealth},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open a BuildKit session: %w", err)
 	}
-	server := &http.Server{Handler: handler, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: rpcHandler(offered.answer), Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
 	server.Protocols.SetUnencryptedHTTP2(true)
 	// Serve returns as soon as the listener has no more to give, and the connection is served on.
 	_ = server.Serve(&oneConn{conn: conn})
@@ -55,45 +58,50 @@ func (s *session) close() {
 	s.conn.Close()
 }
 
-func sessionHandler(logins credentials.Store, secrets map[string]string) http.Handler {
+// offer is what a session gives BuildKit.
+type offer struct {
+	logins  credentials.Store
+	secrets map[string]string
+	// files is nil if the context is uploaded.
+	files *servedContext
+}
+
+func (o offer) answer(call rpc) error {
 	const (
-		headerSize                                    = 5 // A flag for compression, and the length.
-		statusOK, statusNotFound, statusUnimplemented = "0", "5", "12"
-		fieldHost, fieldUsername, fieldPassword       = 1, 1, 2
-		fieldID, fieldData                            = 1, 1
-		fieldHealth, serving                          = 1, 1
+		fieldHost, fieldUsername, fieldPassword = 1, 1, 2
+		fieldID, fieldData                      = 1, 1
+		fieldHealth, serving                    = 1, 1
 	)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/grpc")
-		asked := func(field protowire.Number) string {
-			request, _ := io.ReadAll(io.LimitReader(r.Body, 4096))
-			return protoMessage(request[min(headerSize, len(request)):]).text(field)
+	method := call.request.URL.Path
+	if method == methodFiles && o.files != nil {
+		return o.files.send(call)
+	}
+	request, err := call.receive()
+	if err != nil {
+		return err
+	}
+	var reply protoMessage
+	switch method {
+	case methodHealth:
+		reply = reply.withNumber(fieldHealth, serving)
+	case methodCredentials:
+		// With no login to give, BuildKit tries without.
+		login, _ := o.logins.Lookup(call.request.Context(), request.text(fieldHost))
+		if login.IdentityToken == "" {
+			reply = reply.withText(fieldUsername, login.Username)
 		}
-		var reply protoMessage
-		switch r.URL.Path {
-		case methodHealth:
-			reply = reply.withNumber(fieldHealth, serving)
-		case methodCredentials:
-			// With no login to give, BuildKit tries without.
-			login, _ := logins.Lookup(r.Context(), asked(fieldHost))
-			if login.IdentityToken == "" {
-				reply = reply.withText(fieldUsername, login.Username)
-			}
-			reply = reply.withText(fieldPassword, cmp.Or(login.IdentityToken, login.Password))
-		case methodSecret:
-			secret, known := secrets[asked(fieldID)]
-			if !known {
-				w.Header().Set("Grpc-Status", statusNotFound)
-				return
-			}
-			reply = reply.withText(fieldData, secret)
-		default:
-			w.Header().Set("Grpc-Status", statusUnimplemented)
-			return
+		reply = reply.withText(fieldPassword, cmp.Or(login.IdentityToken, login.Password))
+	case methodSecret:
+		secret, known := o.secrets[request.text(fieldID)]
+		if !known {
+			return fs.ErrNotExist
 		}
-		w.Header().Set(http.TrailerPrefix+"Grpc-Status", statusOK)
-		_, _ = w.Write(append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(reply))), reply...))
-	})
+		reply = reply.withText(fieldData, secret)
+	default:
+		return errors.ErrUnsupported
+	}
+	call.send(reply)
+	return nil
 }
 
 // oneConn is a listener for a connection that is already open.

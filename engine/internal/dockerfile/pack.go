@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 )
 
 // Pack writes the context as a tar stream, with the Dockerfile as it now reads.
@@ -39,6 +40,14 @@ func (c *Context) Pack(w io.Writer) error {
 		return err
 	}
 	return archive.Close()
+}
+
+// Hidden returns the files that are packed although the ignore file excludes them.
+func (c *Context) Hidden() []string {
+	return slices.DeleteFunc([]string{c.Name, ignoreName}, func(name string) bool {
+		ignored, _ := c.ignore.MatchesOrParentMatches(name)
+		return !ignored
+	})
 }
 
 func packText(archive *tar.Writer, name string, text []byte) error {

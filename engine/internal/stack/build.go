@@ -31,7 +31,7 @@ func (s *Stack) Build(ctx context.Context, build runners.Build, files *dockerfil
 		_, err := s.Engine.BuildImage(ctx, build, nil, log)
 		return err
 	}
-	build.Dockerfile = files.Name
+	build.Dockerfile, build.Hidden = files.Name, files.Hidden()
 	bases, fetched := s.bases(ctx, build, files)
 	// The builder would pull them again, and look in a registry for those that were built here.
 	build.Pull = build.Pull && !fetched
