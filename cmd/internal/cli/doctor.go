@@ -22,6 +22,14 @@ type diagnosis struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
+// checkup is all that doctor has found.
+type checkup struct {
+	Format  int         `json:"format"`
+	Runners []diagnosis `json:"runners"`
+	Host    []diagnosis `json:"host,omitempty"`
+	State   diagnosis   `json:"state"`
+}
+
 func doctorCommand() command {
 	return command{
 		name: "doctor", group: groupSetup,
@@ -39,21 +47,33 @@ func doctorCommand() command {
 				} else if only != "" {
 					names = []string{only}
 				}
-				var found []diagnosis
-				for _, name := range names {
-					found = append(found, diagnoseRunner(e.Examine(ctx, engine.Target{Runner: name, Host: s.request.Host})))
+				found := checkup{Format: documentFormat}
+				if host := cmp.Or(s.request.Host, a.getenv("SANDBOXER_HOST")); host == "" {
+					found.Runners = diagnoseRunners(ctx, e, "", names)
+				} else if s.request.Runner == "wsl2" {
+					return usagef("wsl2 is a runner of this machine, not of the host %s", host)
+				} else {
+					found.Runners, found.Host = diagnoseHost(ctx, e, host, names)
 				}
-				state := a.diagnoseState(ctx, e)
-				if err := a.printDiagnoses(found, state, *asJSON); err != nil {
+				found.State = a.diagnoseState(ctx, e)
+				if err := a.printCheckup(found, *asJSON); err != nil {
 					return err
 				}
-				if !state.Works || !slices.ContainsFunc(found, func(d diagnosis) bool { return d.Works }) {
+				if !found.State.Works || !slices.ContainsFunc(found.Runners, func(d diagnosis) bool { return d.Works }) {
 					return exitError(exitSandbox)
 				}
 				return nil
 			})
 		},
 	}
+}
+
+func diagnoseRunners(ctx context.Context, e *engine.Engine, host string, names []string) []diagnosis {
+	var found []diagnosis
+	for _, name := range names {
+		found = append(found, diagnoseRunner(e.Examine(ctx, engine.Target{Runner: name, Host: host})))
+	}
+	return found
 }
 
 func diagnoseRunner(facts plan.RunnerFacts) diagnosis {
@@ -101,16 +121,12 @@ func (a *app) diagnoseState(ctx context.Context, e *engine.Engine) diagnosis {
 	return state
 }
 
-func (a *app) printDiagnoses(runners []diagnosis, state diagnosis, asJSON bool) error {
+func (a *app) printCheckup(found checkup, asJSON bool) error {
 	if asJSON {
-		return printJSON(a, struct {
-			Format  int         `json:"format"`
-			Runners []diagnosis `json:"runners"`
-			State   diagnosis   `json:"state"`
-		}{documentFormat, runners, state})
+		return printJSON(a, found)
 	}
 	var rows []string
-	for _, d := range append(runners, state) {
+	for _, d := range slices.Concat(found.Runners, found.Host, []diagnosis{found.State}) {
 		verdict := "no"
 		if d.Works {
 			verdict = "ok"

@@ -173,7 +173,7 @@ func (h *Host) removeSandbox(ctx context.Context, sandbox string) error {
 		h.dropManifest(name)
 	}
 	h.dropOldManifests()
-	return err
+	return h.blameForeign(ctx, h.SandboxDir(sandbox), err)
 }
 
 // absent reports whether err means that there is no such file, also where a parent is no folder.

@@ -61,6 +61,16 @@ func (in *inbox) note(name string, err error) {
 	}
 }
 
+// editedHere reports whether the local file was written after both sides last agreed.
+func (in *inbox) editedHere(name string) bool {
+	info, err := in.root.Lstat(name)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	now, was := describe(info), in.known[name].Local
+	return now.Size != was.Size || now.ModTime != was.ModTime
+}
+
 // remove leaves a folder that holds files which the far end never had.
 func (in *inbox) remove(name string) {
 	err := in.change(name, func() error { return in.root.Remove(name) })

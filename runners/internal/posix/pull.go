@@ -13,7 +13,7 @@ import (
 )
 
 // Pull touches only what changed at the far end since the two sides last agreed,
-// so that what was edited here meanwhile stays as it is.
+// and of that nothing that was edited here meanwhile.
 func (h *Host) Pull(ctx context.Context, sandbox, dir string) error {
 	h.transfer.Lock()
 	defer h.transfer.Unlock()
@@ -43,7 +43,7 @@ func (h *Host) pull(ctx context.Context, f folder) error {
 	defer root.Close()
 	in := inbox{root: root, known: known, far: far}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(known))) {
-		if h.wasRemoved(name, known[name], far) {
+		if h.wasRemoved(name, known[name], far) && !in.editedHere(name) {
 			in.remove(name)
 		}
 	}
@@ -52,7 +52,7 @@ func (h *Host) pull(ctx context.Context, f folder) error {
 		switch file := far[name]; {
 		case file.mode.IsDir():
 			in.makeFolder(name)
-		case file.mode != fs.ModeIrregular && file.stamp != known[name].FarStamp:
+		case file.mode != fs.ModeIrregular && file.stamp != known[name].FarStamp && !in.editedHere(name):
 			changed = append(changed, name)
 		}
 	}
@@ -61,7 +61,11 @@ func (h *Host) pull(ctx context.Context, f folder) error {
 			break
 		}
 	}
-	return errors.Join(err, in.err(), h.saveManifest(f.name, known))
+	if err := errors.Join(err, in.err(), h.saveManifest(f.name, known)); err != nil {
+		return err
+	}
+	missed := slices.DeleteFunc(changed, func(name string) bool { return known[name].FarStamp == far[name].stamp })
+	return h.unreadable(f.far, far, missed)
 }
 
 // wasRemoved does not take a file for removed when its folder could not be read.
@@ -81,19 +85,18 @@ func (h *Host) wasRemoved(name string, was agreed, far map[string]farFile) bool 
 	}
 }
 
-// fetchScript skips files that are gone by now. For those that only a rootless container
-// can read, it enters Podman's user namespace. GNU tar exits with 1 if a file was still growing.
+// fetchScript skips files that are gone by now, and those of others that cannot be read.
+// GNU tar exits with 1 if a file was still growing.
 const fetchScript = `
-enter=
 for file; do
 	shift
 	[ -L "$file" ] || [ -f "$file" ] || continue
-	[ -L "$file" ] || [ -r "$file" ] || ! command -v podman >/dev/null || enter='podman unshare'
+	[ -L "$file" ] || [ -r "$file" ] || chmod u+r "$file" 2>/dev/null || continue
 	set -- "$@" "$file"
 done
 [ $# != 0 ] || exit 0
 export LC_ALL=C TAR_OPTIONS='--no-unquote --hard-dereference --no-recursion --format=posix'
-$enter tar -cf - "$@" || { [ $? = 1 ] && tar --version | grep -q GNU; }
+tar -cf - "$@" || { [ $? = 1 ] && tar --version | grep -q GNU; }
 `
 
 // fetch goes on after files that tar cannot read, and returns only the errors that end the pull.

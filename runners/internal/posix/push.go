@@ -63,7 +63,7 @@ func (h *Host) push(ctx context.Context, f folder, paths []string) error {
 		h.dropManifest(f.name)
 		var listing strings.Builder
 		if err := h.call(ctx, p.script(), p.writeTar, &listing); err != nil {
-			return err
+			return h.blameForeign(ctx, f.far, err)
 		}
 		p.noteStamps(parseListing(listing.String()))
 	}

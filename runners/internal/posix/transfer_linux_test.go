@@ -118,6 +118,17 @@ func TestPullKeepsWhatChangedHere(t *testing.T) {
 	assert.Check(t, is.Len(contents(t, outside), 1))
 }
 
+func TestPullLosesNoEditThatBothSidesMade(t *testing.T) {
+	host, dir := connect(t, direct{publicDir(t), "/usr/bin:/bin"}), workspace(t)
+	far := send(t, host, "box", dir)
+	there(t, host, far, "echo theirs | tee edited new >linked; rm kept; touch src/deep/file")
+	here(t, dir, "echo mine | tee edited new kept >src/deep/file")
+	assert.NilError(t, host.Pull(t.Context(), "box", dir))
+	here(t, dir, "for name in edited new kept src/deep/file; do grep mine $name; done; grep theirs linked")
+	send(t, host, "box", dir)
+	assert.DeepEqual(t, contents(t, far), contents(t, dir))
+}
+
 func TestPullRefusesAfterBrokenPush(t *testing.T) {
 	host, dir := connect(t, direct{publicDir(t), toolbox(t, "")}), workspace(t)
 	send(t, host, "box", dir)
