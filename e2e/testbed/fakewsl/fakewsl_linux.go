@@ -29,6 +29,8 @@ type Machine struct {
 	Distros []Distro
 	// Path is the distros' own PATH; by default the usual folders.
 	Path string
+	// Env holds further variables of the distros' own, such as DOCKER_HOST.
+	Env []string
 	// Drives maps an upper-case letter to where it is mounted.
 	Drives map[string]string
 	// Old makes wsl.exe ignore WSL_UTF8 and speak German.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -63,7 +64,7 @@ func (c *call) run(distro, dir string, args []string) int {
 }
 
 func (c *call) environment(distro string) []string {
-	var env []string
+	env := slices.Clone(c.machine.Env)
 	for entry := range strings.SplitSeq(c.variable("WSLENV"), ":") {
 		if name, _, _ := strings.Cut(entry, "/"); name != "" {
 			env = append(env, name+"="+c.variable(name))

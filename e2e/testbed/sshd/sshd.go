@@ -39,6 +39,7 @@ type Server struct {
 
 	mu          sync.Mutex
 	connections []*net.TCPConn
+	unreachable bool
 }
 
 // Start starts a server that lasts as long as the test. It needs root.
@@ -101,6 +102,16 @@ func (s *Server) Drop() {
 	}
 }
 
+// SetReachable(false) breaks every connection, and each new one, until it is called with true.
+func (s *Server) SetReachable(reachable bool) {
+	s.mu.Lock()
+	s.unreachable = !reachable
+	s.mu.Unlock()
+	if !reachable {
+		s.Drop()
+	}
+}
+
 // shutDown ends the connection for sshd too, which has a descriptor of its own.
 func shutDown(conn *net.TCPConn) {
 	_ = conn.CloseWrite()
@@ -117,7 +128,12 @@ func (s *Server) serve(listener *net.TCPListener, program, config string) {
 		}
 		s.mu.Lock()
 		s.connections = append(s.connections, conn)
+		unreachable := s.unreachable
 		s.mu.Unlock()
+		if unreachable {
+			shutDown(conn)
+			continue
+		}
 		go func() {
 			defer shutDown(conn)
 			if socket, err := conn.File(); err == nil {

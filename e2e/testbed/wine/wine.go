@@ -2,11 +2,13 @@
 package wine
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +19,8 @@ import (
 	"github.com/cuebox/cuebox/e2e/testbed"
 )
 
+const patience = 6 * time.Minute
+
 // Go's runtime needs ProcessPrng, which Wine 8 lacks.
 const processPrng = `
 #include <windows.h>
@@ -25,8 +29,8 @@ __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return 
 `
 
 // Wine 8 refuses the call behind os.RemoveAll and os.Root.Remove with a status that Go does not
-// expect. This file, added to a test binary, turns on Go's path for older versions of Windows.
-const olderDelete = `package %s_test
+// expect. This file, added to a program, turns on Go's path for older versions of Windows.
+const olderDelete = `package %s
 
 import _ "unsafe"
 
@@ -70,6 +74,11 @@ func (p Prefix) DriveC() string { return filepath.Join(string(p), "drive_c") }
 // Path returns the name by which Windows programs know a file of this machine.
 func Path(path string) string { return "Z:" + strings.ReplaceAll(path, "/", `\`) }
 
+// Env returns the variables with which wine uses the prefix, quietly and with no display.
+func (p Prefix) Env() []string {
+	return []string{"WINEPREFIX=" + string(p), "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", "DISPLAY=", "LC_ALL=C.UTF-8"}
+}
+
 // Run runs a Windows program, with env added to the environment, and returns all its output.
 func (p Prefix) Run(t testing.TB, env []string, args ...string) (string, error) {
 	t.Helper()
@@ -77,11 +86,10 @@ func (p Prefix) Run(t testing.TB, env []string, args ...string) (string, error) 
 	log, err := os.CreateTemp(t.TempDir(), "output")
 	assert.NilError(t, err)
 	defer log.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "wine", args...)
-	cmd.Env = append(os.Environ(), "WINEPREFIX="+string(p), "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", "DISPLAY=", "LC_ALL=C.UTF-8")
-	cmd.Env = append(cmd.Env, env...)
+	cmd.Env = slices.Concat(os.Environ(), p.Env(), env)
 	cmd.Stdout, cmd.Stderr = log, log
 	runErr := cmd.Run()
 	output, err := os.ReadFile(log.Name())
@@ -93,11 +101,9 @@ func (p Prefix) Run(t testing.TB, env []string, args ...string) (string, error) 
 // Each of required must be among those that pass.
 func (p Prefix) Test(t testing.TB, env []string, required ...string) {
 	t.Helper()
-	program := filepath.Join(t.TempDir(), "test.exe")
-	build := exec.Command("go", "test", "-c", "-o", program, "-vet=off", "-ldflags=-checklinkname=0", "-overlay", overlay(t))
-	build.Env = append(os.Environ(), "GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0", "GOFLAGS=")
-	message, err := build.CombinedOutput()
-	assert.NilError(t, err, "%s", message)
+	dir, err := os.Getwd()
+	assert.NilError(t, err)
+	program := compile(t, dir, "older_delete_test.go", filepath.Base(dir)+"_test", "test", "-c", "-vet=off")
 	output, err := p.Run(t, env, program, "-test.v", "-test.timeout=5m")
 	assert.NilError(t, err, output)
 	for _, name := range required {
@@ -105,12 +111,46 @@ func (p Prefix) Test(t testing.TB, env []string, required ...string) {
 	}
 }
 
-// overlay returns a file for go's -overlay flag that adds [olderDelete] to the package in the working folder.
-func overlay(t testing.TB) string {
-	dir, err := os.Getwd()
+// Build builds the main package in dir for Windows, and returns the program.
+func Build(t testing.TB, dir string) string {
+	t.Helper()
+	dir, err := filepath.Abs(dir)
 	assert.NilError(t, err)
-	source, list := filepath.Join(t.TempDir(), "source.go"), filepath.Join(t.TempDir(), "overlay.json")
-	assert.NilError(t, os.WriteFile(source, fmt.Appendf(nil, olderDelete, filepath.Base(dir)), 0o600))
-	assert.NilError(t, os.WriteFile(list, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, filepath.Join(dir, "older_delete_test.go"), source), 0o600))
-	return list
+	return compile(t, dir, "older_delete.go", "main", "build", "-buildvcs=false")
+}
+
+// compile runs a go command in dir, as if that held [olderDelete] as a file of the package pkg.
+func compile(t testing.TB, dir, file, pkg string, args ...string) string {
+	t.Helper()
+	out := t.TempDir()
+	source, overlay, program := filepath.Join(out, "source.go"), filepath.Join(out, "overlay.json"), filepath.Join(out, filepath.Base(dir)+".exe")
+	assert.NilError(t, os.WriteFile(source, fmt.Appendf(nil, olderDelete, pkg), 0o600))
+	assert.NilError(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, filepath.Join(dir, file), source), 0o600))
+	build := exec.Command("go", append(args, "-o", program, "-ldflags=-w -checklinkname=0", "-overlay", overlay)...)
+	build.Dir, build.Env = dir, append(os.Environ(), "GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0", "GOFLAGS=")
+	message, err := build.CombinedOutput()
+	assert.NilError(t, err, "%s", message)
+	return program
+}
+
+// Boot keeps Wine's services up while the test lasts. Otherwise the next program
+// would start them, and they would inherit its pipes and its environment.
+func (p Prefix) Boot(t testing.TB) {
+	t.Helper()
+	shell := exec.Command("wine", "cmd")
+	shell.Env = append(os.Environ(), p.Env()...)
+	input, err := shell.StdinPipe()
+	assert.NilError(t, err)
+	output, err := shell.StdoutPipe()
+	assert.NilError(t, err)
+	assert.NilError(t, shell.Start())
+	stop := func() { _ = shell.Process.Kill() }
+	t.Cleanup(func() {
+		input.Close()
+		stop()
+		_ = shell.Wait()
+	})
+	defer time.AfterFunc(patience, func() { output.Close() }).Stop()
+	_, err = bufio.NewReader(output).ReadString('>')
+	assert.NilError(t, err, "cmd shows no prompt")
 }
