@@ -7,6 +7,8 @@ import (
 	"reflect"
 
 	"github.com/cuebox/cuebox/engine/internal/stack"
+	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/runners"
 )
 
@@ -38,7 +40,13 @@ func (s *sandbox) reclaimingOnHost(ctx context.Context, do func() error) error {
 
 // pullAll brings back what has been written on a remote host, whoever wrote it.
 func (s *sandbox) pullAll(ctx context.Context) error {
-	return s.reclaimingOnHost(ctx, func() error { return s.stack.Host.Pull(ctx, s.id, s.workspace.Dir()) })
+	return s.reclaimingOnHost(ctx, func() error {
+		err := s.stack.Host.Pull(ctx, s.id, s.workspace.Dir())
+		if errors.Is(err, runners.ErrNotFound) && s.current().State == state.Destroying {
+			return nil // A host that has lost the copy must not make the sandbox immortal.
+		}
+		return err
+	})
 }
 
 // pullReadable leaves other users' files where they are: a service may be running on them.
@@ -48,6 +56,18 @@ func (s *sandbox) pullReadable(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// returnWrites gives a folder that is used without a copy what the run has written on a remote host.
+func (r *round) returnWrites(ctx context.Context) {
+	if r.plan.Workspace.Strategy != workspace.None || r.workspace == nil || r.current().Workspace == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
+	defer cancel()
+	if err := r.pullAll(ctx); err != nil {
+		r.warn("the folder lacks some of what the run wrote: " + err.Error())
+	}
 }
 
 // clearRemote ends the sandbox's processes on a remote host, and removes its files there.

@@ -22,7 +22,8 @@ type Host interface {
 	// If paths are given (slash-separated, relative to dir) only they are brought up to date.
 	Push(ctx context.Context, sandbox, dir string, paths ...string) (string, error)
 	// Pull brings what changed in the pushed folder back into dir. If it
-	// could bring all but other users' files, the error is a [*ForeignError].
+	// could bring all but other users' files, the error is a [*ForeignError];
+	// if the host has no whole copy, it is [ErrNotFound].
 	Pull(ctx context.Context, sandbox, dir string) error
 	// ReadFile reads a small file, such as one under /proc.
 	ReadFile(ctx context.Context, path string) ([]byte, error)

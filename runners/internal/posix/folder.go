@@ -146,7 +146,8 @@ remove() {
 
 // clearScript moves a sandbox's folders to the cache and prints the names of those that are no more.
 // The cache holds the 4 newest, for a week, each of 1 MiB to 2 GiB and wholly the user's own. A
-// folder leaves it by a rename, so that it cannot be claimed while it is being removed.
+// folder leaves it by a rename, so that it cannot be claimed while it is being removed. The others
+// are renamed too, so that no pull takes a removal that broke off for the sandbox's own changes.
 const clearScript = `
 [ -d "$sandbox" ] || exit 0
 umask 077
@@ -156,11 +157,13 @@ for folder in "$sandbox"/*.*; do
 	set -- $(du -sk "$folder" 2>/dev/null) 0
 	[ "$1" -ge 1024 ] && [ "$1" -le 2097152 ] && [ ! -e "$cache/$name" ] &&
 		[ -z "$(find "$folder" ! -user "$uid" -o -type d ! -perm -500 2>&1 | head -n 1)" ] &&
-		mkdir -p "$cache" && touch "$folder" && mv "$folder" "$cache/$name" || echo "$name"
+		mkdir -p "$cache" && touch "$folder" && mv "$folder" "$cache/$name" && continue
+	mv "$folder" "$sandbox/dropped-$$-${name%.*}" || exit
+	echo "$name"
 done
 if cd "$cache" 2>/dev/null; then
 	for name in $(ls -t | tail -n +5) $(find . -mindepth 1 -maxdepth 1 -mtime +6); do
-		mv "$name" "$sandbox/evicted-${name#./}" 2>/dev/null && echo "${name#./}"
+		mv "$name" "$sandbox/evicted-${name##*.}" 2>/dev/null && echo "${name#./}"
 	done
 fi
 remove "$sandbox"

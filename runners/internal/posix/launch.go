@@ -42,7 +42,7 @@ run() {
 	echo "seen {token} $uptime" >&5
 	end $status
 }
-{ run 2>&1 >&3 | cat >&2 3>&-; } 3>&1 | cat
+{ run 2>&1 >&3 | cat >&2 3>&-; } 3>&1 | {relay}
 exit 0
 `
 
@@ -86,7 +86,13 @@ func (l launcher) script(sh *shell) string {
 	// The process begins only once it has its session: Kill must never meet it in the shell's.
 	starter := sh.beginMarks() + `; exec "$@"` + l.redirections()
 	dir := Quote(cmp.Or(l.command.Dir, "."))
+	relay := "cat"
+	if sh.stdout == nil {
+		// A process that writes to a log outlives cuebox, and must not die of SIGPIPE with the connection.
+		relay = "{ cat; cat >/dev/null; }"
+	}
 	return strings.NewReplacer(
+		"{relay}", relay,
 		"{path}", Quote(l.far.path),
 		"{dir}", "-- "+dir,
 		"{sandbox}", Quote(l.sandbox),

@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/cuebox/cuebox/runners"
 )
 
 // scope is the part of a folder that a transfer looks at.
@@ -130,8 +132,11 @@ func listScript(s scope) string {
 
 // listFar drops every entry whose parent is not a listed folder, so none lies behind a link.
 func (h *Host) listFar(ctx context.Context, f folder, s scope) (map[string]farFile, error) {
-	text, err := h.output(ctx, "cd "+Quote(f.far)+" || exit\n"+listScript(s))
-	if err != nil {
+	const gone = 66
+	text, err := h.output(ctx, fmt.Sprintf("[ -d %s ] || exit %d\ncd %[1]s || exit\n%[3]s", Quote(f.far), gone, listScript(s)))
+	if failure, ok := errors.AsType[*scriptError](err); ok && failure.status == gone {
+		return nil, fmt.Errorf("%s: %w", f.far, runners.ErrNotFound)
+	} else if err != nil {
 		return nil, err
 	}
 	files := parseListing(text)

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path"
 	"slices"
+
+	"github.com/cuebox/cuebox/runners"
 )
 
 // Pull touches only what changed at the far end since the two sides last agreed,
@@ -30,7 +32,7 @@ func (h *Host) Pull(ctx context.Context, sandbox, dir string) error {
 func (h *Host) pull(ctx context.Context, f folder) error {
 	known := h.loadManifest(f.name)
 	if known == nil {
-		return fmt.Errorf("it was never sent there in full: %w", fs.ErrNotExist)
+		return fmt.Errorf("it was never sent there in full: %w", runners.ErrNotFound)
 	}
 	far, err := h.listFar(ctx, f, wholeFolder())
 	if err != nil {
