@@ -140,7 +140,7 @@ func foundation(p plan.Plan) plan.Plan {
 	p.Digest, p.Runner.Reason, p.Runner.Preferred, p.Runner.Passed = "", "", nil, nil
 	p.Operations, p.Env, p.PassEnv, p.Secrets, p.ComposeEnv, p.Addresses, p.Claims, p.Pins = nil, nil, nil, nil, nil, nil, nil, nil
 	p.Timeout, p.Cleanup, p.TTL, p.MaxTTL, p.Watch = 0, "", 0, 0, plan.Watch{}
-	p.Variables, p.Notes, p.Warnings = nil, nil, nil
+	p.Localhost, p.Shell, p.Holds, p.Variables, p.Notes, p.Warnings = nil, nil, nil, nil, nil, nil
 	return p
 }
 
