@@ -53,7 +53,7 @@ func measureChain(ctx context.Context, l *lab, s *section) error {
 		}
 		s.atMost(e.title+": time against the floor", ratio(took.cuebox, took.floor), floorFactor, "×")
 		if took.compose > 0 {
-			s.atLeast(e.title+": speed against Compose", ratio(took.compose, took.cuebox), 3, "×")
+			s.fasterBy(e.title+": speed against Compose", ratio(took.compose, took.cuebox), 3)
 		}
 	}
 	return nil

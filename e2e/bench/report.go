@@ -33,8 +33,8 @@ func (s *section) atMost(what string, measured, limit float64, unit string) {
 	s.target(what, "at most", measured, limit, unit, measured <= limit)
 }
 
-func (s *section) atLeast(what string, measured, limit float64, unit string) {
-	s.target(what, "at least", measured, limit, unit, measured >= limit)
+func (s *section) fasterBy(what string, factor, limit float64) {
+	s.target(what, "at least", factor, limit, "×", factor >= limit)
 }
 
 func (s *section) target(what, bound string, measured, limit float64, unit string, met bool) {

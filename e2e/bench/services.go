@@ -58,7 +58,7 @@ func (l *lab) raceServices(ctx context.Context, s *section, e *engine, count int
 		lead = 1.5
 	}
 	s.atMost(name+": time against the floor", ratio(took.cuebox, took.floor), floorFactor, "×")
-	s.atLeast(name+": speed against Compose", ratio(took.compose, took.cuebox), lead, "×")
+	s.fasterBy(name+": speed against Compose", ratio(took.compose, took.cuebox), lead)
 	if count == manyServices && peak > 0 {
 		s.atMost(name+": peak memory", float64(peak)/1e6, maxMegabytes, "MB")
 	}

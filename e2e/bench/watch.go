@@ -49,7 +49,7 @@ func (f figure) report(s *section, afresh time.Duration) {
 	name, limit, took := fmt.Sprintf("A host step, %s files", f.files), 100.0, time.Duration(f.value)
 	if f.kind == "Service" {
 		name, limit = fmt.Sprintf("A step in a service, %s files", f.files), 250
-		s.atLeast(name+": speed against Compose", ratio(afresh, took), 20, "×")
+		s.fasterBy(name+": speed against Compose", ratio(afresh, took), 20)
 	}
 	s.times(name, took)
 	s.atMost(name, milliseconds(took), limit, "ms")

@@ -51,7 +51,7 @@ func measureWorkspace(ctx context.Context, l *lab, s *section) error {
 	s.times("Repeat", made[0], made[2])
 	s.times("Removal", removed...)
 	s.atMost("First copy: time against `cp -a`", ratio(made[1], made[0]), 1, "×")
-	s.atLeast("Repeat: speed against `cp -a`", ratio(made[0], made[2]), 5, "×")
+	s.fasterBy("Repeat: speed against `cp -a`", ratio(made[0], made[2]), 5)
 	s.atMost("Removal: time against `rm -rf`", ratio(removed[1], removed[0]), 0.1, "×")
 	return nil
 }
