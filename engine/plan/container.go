@@ -16,7 +16,7 @@ import (
 // and makes n wait for what the container is made of. Name, image and labels are left to the caller.
 func (p *planner) lowerContainer(n *node, s *service, c types.ContainerSpec) Create {
 	create := Create{Service: s.Name, Container: runners.Container{
-		Platform:    c.Platform,
+		Platform:    platformName(c.Platform),
 		Entrypoint:  c.Entrypoint,
 		Command:     c.Command,
 		Env:         composeAssignments(c.Environment),

@@ -25,6 +25,15 @@ func fullImageName(image string) string {
 	return named.String()
 }
 
+// platformName spells a platform as images do. An architecture alone is Linux's.
+func platformName(written string) string {
+	name := strings.NewReplacer("x86_64", "amd64", "x86-64", "amd64", "aarch64", "arm64").Replace(strings.ToLower(written))
+	if name == "" || name == "linux" || name == "windows" || strings.Contains(name, "/") {
+		return name
+	}
+	return "linux/" + name
+}
+
 // builtNames returns the names that Compose would give to the image that s builds.
 func (s *service) builtNames() []string {
 	if s.Build == nil {
@@ -70,7 +79,7 @@ func (p *planner) namedImage(user *node, s *service, c types.ContainerSpec) stri
 		policy = types.PullPolicyAlways
 		p.note(Rewritten, p.serviceKey(s, "pull_policy"), "%s means always: no record is kept of earlier pulls", c.PullPolicy)
 	}
-	return p.pull(user, p.serviceKey(s, "image"), Pull{Image: c.Image, Platform: c.Platform, Policy: policy})
+	return p.pull(user, p.serviceKey(s, "image"), Pull{Image: c.Image, Platform: platformName(c.Platform), Policy: policy})
 }
 
 func (p *planner) stepImage(user *node, image string) string {
@@ -123,7 +132,7 @@ func (p *planner) addBuild(s *service) *node {
 	build := &Build{Inline: config.DockerfileInline, Build: runners.Build{
 		Tag:        builtTag(s.Name),
 		Target:     config.Target,
-		Platform:   p.buildPlatform(s),
+		Platform:   platformName(p.buildPlatform(s)),
 		Args:       config.Args.ToMapping(),
 		Labels:     config.Labels,
 		CacheFrom:  config.CacheFrom,

@@ -218,3 +218,11 @@ func TestLayersOfSharedDependencies(t *testing.T) {
 	_, err := plan.New(load(t, layers("{image: a, depends_on: [a1]}")), plan.Request{}, usual)
 	assert.ErrorContains(t, err, "drop a depends_on")
 }
+
+func TestPlatformsAreSpeltOneWay(t *testing.T) {
+	for written, want := range map[string]string{"linux/x86_64": "linux/amd64", "aarch64": "linux/arm64", "Linux/arm/v7": "linux/arm/v7", "linux": "linux"} {
+		planned := planOf(t, stackOf("services: {a: {image: a, platform: "+written+"}}", ""))
+		assert.Equal(t, operation(t, planned, "create:a").Create.Container.Platform, want)
+		assert.Equal(t, operation(t, planned, "pull:a("+want+")").Pull.Platform, want)
+	}
+}

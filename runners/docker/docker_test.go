@@ -13,6 +13,7 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	for _, e := range testbed.Engines(t) {
 		if e.Kind != "docker" {
 			continue

@@ -38,14 +38,15 @@ func checkNetworks(c *engineCase) {
 	assert.Check(c, is.Contains(macs, "02:00:00:00:00:09"))
 	checkPublishedPort(c, state.Ports)
 
+	// A final dot spares a lookup the wait for the search domain, whose server is deaf.
 	client := runners.Networking{
 		Networks:   []runners.Attachment{{Network: front}},
 		ExtraHosts: []string{"fixed:" + prefix + ".9", "outside:host-gateway"},
 		DNS:        []string{prefix + ".9"}, DNSSearch: []string{"example.test"}, DNSOptions: []string{"attempts:3"},
 	}
 	c.sees(runners.Container{Networking: client},
-		fetchHostname("web"), "box",
-		fetchHostname(server), "box",
+		fetchHostname("web."), "box",
+		fetchHostname(server+"."), "box",
 		fetchHostname("fixed"), "box",
 		fmt.Sprintf("wget -qO- http://outside:%d/", c.serveOnHost()), "host",
 		"grep -oE 'example.test|attempts:3' /etc/resolv.conf | sort", "attempts:3 example.test",

@@ -102,3 +102,12 @@ func TestPackHonoursTheIgnoreFileButSendsTheDockerfile(t *testing.T) {
 	got := unpack(t, open(t, dockerfile.Source{Dir: dir, Path: filepath.Join(dir, "Dockerfile")}))
 	assert.DeepEqual(t, got, map[string]string{"Dockerfile": "FROM scratch", ".dockerignore": ignore, "app": "a", "logs/keep": "k"})
 }
+
+func TestHidden(t *testing.T) {
+	for ignored, want := range map[string]string{"other": "", "deploy": "deploy/Dockerfile", "*\n!deploy": ".dockerignore"} {
+		dir := t.TempDir()
+		write(t, dir, map[string]string{"deploy/Dockerfile": "FROM scratch", ".dockerignore": ignored})
+		context := open(t, dockerfile.Source{Dir: dir, Path: filepath.Join(dir, "deploy", "Dockerfile")})
+		assert.Equal(t, strings.Join(context.Hidden(), " "), want)
+	}
+}

@@ -3,6 +3,7 @@ package stack
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -36,8 +37,8 @@ func (s *Stack) Provide(ctx context.Context, pull plan.Pull, progress func(runne
 
 // suits reports whether an image is for platform, which may leave out the variant.
 func suits(image runners.Image, platform string) bool {
-	shorter := min(len(image.Platform), len(platform))
-	return image.Platform[:shorter] == platform[:shorter]
+	have, want := image.Platform+"/", platform+"/"
+	return platform == "" || strings.HasPrefix(have, want) || strings.HasPrefix(want, have)
 }
 
 // image inspects an image once for all who ask.
