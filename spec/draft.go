@@ -161,6 +161,7 @@ func (d *draft) loadCompose(ctx context.Context) {
 	for _, variable := range loaded.Variables {
 		c.Variables = append(c.Variables, Variable(variable))
 	}
+	d.concealSecrets()
 	d.disabled = loaded.Disabled
 	d.profile.Files = append(d.profile.Files, loaded.Read...)
 	d.profile.Warnings = append(d.profile.Warnings, loaded.Warnings...)
