@@ -94,8 +94,12 @@ func (s *sandbox) cacheKey(ctx context.Context, cache Cache) (string, error) {
 	}{Format: passFormat, Plan: p.Digest, Runner: p.Runner.Name, Via: strings.Join([]string{p.Runner.Host, p.Runner.Distro, p.Runner.User}, " ")}
 
 	var filesErr, commitErr, imagesErr error
+	unseen := p.Workspace.Exclude
+	if p.Workspace.Strategy == workspace.None {
+		unseen = nil
+	}
 	if p.Workspace.Ref == "" {
-		inputs.Files, filesErr = fingerprint.Tree(ctx, p.Dir, p.Workspace.Exclude, append([]string{s.config.StateDir, cache.Dir}, cache.Outputs...))
+		inputs.Files, filesErr = fingerprint.Tree(ctx, p.Dir, unseen, append([]string{s.config.StateDir, cache.Dir}, cache.Outputs...))
 	}
 	if p.Workspace.Strategy == workspace.GitWorktree {
 		var commit []byte
@@ -103,8 +107,9 @@ func (s *sandbox) cacheKey(ctx context.Context, cache Cache) (string, error) {
 		inputs.Commit = string(commit)
 	}
 	inputs.Images, imagesErr = s.imageIDs(ctx)
-	// A digest of a short secret could be guessed back.
-	inputs.Variables = slices.DeleteFunc(s.passedEnv(), func(variable string) bool { return s.mask.String(variable) != variable })
+	for _, variable := range s.passedTo(p) {
+		inputs.Variables = append(inputs.Variables, s.mask.String(variable)) // a short secret could be guessed back from a digest
+	}
 	slices.Sort(inputs.Variables)
 
 	encoded, err := json.Marshal(inputs)
@@ -118,7 +123,15 @@ func (s *sandbox) cacheable(ctx context.Context) error {
 	if i := slices.IndexFunc(s.plan.Notes, func(note plan.Note) bool { return note.Kind == plan.Outside }); i >= 0 {
 		return fmt.Errorf("%s reaches outside the repository", s.plan.Notes[i].Subject)
 	}
+	if i := slices.IndexFunc(s.plan.Secrets, func(secret plan.Secret) bool { return secret.Private }); i >= 0 {
+		return fmt.Errorf("a Compose secret or config is made from %s, which the profile does not declare", s.plan.Secrets[i].Env)
+	}
 	for _, op := range s.plan.Operations {
+		if op.Build != nil && op.Build.Context != "" {
+			if files, err := openInCheckout(s.plan, *op.Build); err == nil && files.Fetches() {
+				return fmt.Errorf("%s adds a URL", describe(op))
+			}
+		}
 		if op.Volume != nil && op.Volume.External || op.Network != nil && op.Network.External || op.Build != nil && op.Build.Remote != "" {
 			return fmt.Errorf("%s comes from outside the sandbox", describe(op))
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/distribution/reference"
 
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -20,7 +21,6 @@ import (
 // written and in the form of pulls, less those that it builds itself.
 func outsideImages(p *plan.Plan) ([]plan.Pull, error) {
 	var pulls []plan.Pull
-	inCheckout := symbols{plan.WorkspaceDir: p.Dir, plan.SourceDir: p.Dir}
 	for _, op := range p.Operations {
 		switch {
 		case op.Pull != nil:
@@ -30,7 +30,7 @@ func outsideImages(p *plan.Plan) ([]plan.Pull, error) {
 			}
 			pulls = append(pulls, pull)
 		case op.Build != nil && op.Build.Context != "":
-			files, err := openContext(expand(*op.Build, inCheckout))
+			files, err := openInCheckout(p, *op.Build)
 			if err != nil {
 				return nil, spec.Problems{{Pos: op.Pos, Field: "services." + op.Name + ".build", Message: err.Error()}}
 			}
@@ -45,6 +45,11 @@ func outsideImages(p *plan.Plan) ([]plan.Pull, error) {
 		}
 	}
 	return pulls, nil
+}
+
+// openInCheckout reads a build's Dockerfile where there is no workspace yet.
+func openInCheckout(p *plan.Plan, build plan.Build) (*dockerfile.Context, error) {
+	return openContext(expand(build, symbols{plan.WorkspaceDir: p.Dir, plan.SourceDir: p.Dir}))
 }
 
 // lockable leaves out the images that are written with a digest, and names the others as a lock file does.

@@ -36,6 +36,9 @@ func (e *Engine) Restore(ctx context.Context, id string, options Options) (event
 	}
 	p.Operations = slices.DeleteFunc(p.Operations, func(op plan.Operation) bool { return op.Stage == plan.Validate })
 	s := e.newSandbox(state.NewID(), p, options)
+	if err := s.admit(ctx); err != nil {
+		return event.Result{}, err
+	}
 	s.origin = &restored{manifest: manifest, done: settledBy(p, manifest), filled: map[string]bool{}}
 	return s.run(ctx, passed)
 }

@@ -39,6 +39,14 @@ func (l Lock) Encode() []byte {
 	return append(data, '\n')
 }
 
+// Lock returns the repository's lock file, which is empty if there is none.
+func (s *Spec) Lock() Lock {
+	if s.lock == nil {
+		return Lock{}
+	}
+	return *s.lock
+}
+
 var digestPattern = regexp.MustCompile(`^[a-z0-9]+:[0-9a-f]{64,}$`)
 
 // readLock returns nil if the repository has no lock file.

@@ -2,7 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
+	"crypto/rand"
 	"maps"
 	"os"
 	"path/filepath"
@@ -48,16 +48,11 @@ func (l *lockFlags) run(ctx context.Context, a *app, e *engine.Engine, in input)
 	if err != nil {
 		return err
 	}
-	var previous spec.Lock
-	plans, err := l.plans(ctx, choices, func(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
-		if profile.Lock != nil {
-			previous = *profile.Lock
-		}
-		return e.Plan(ctx, profile, request)
-	})
+	plans, err := l.plans(ctx, choices, e.Plan)
 	if err != nil {
 		return err
 	}
+	previous := choices[0].spec.Lock()
 	next, err := e.Lock(ctx, plans, previous, engine.LockOptions{
 		Update: func(image string) bool {
 			return l.update && (len(images) == 0 || slices.ContainsFunc(images, names(image)))
@@ -119,15 +114,15 @@ func (a *app) printPin(image, was, digest string, why error) {
 
 // replaceFile leaves the old content or the new, whenever it is interrupted.
 func replaceFile(path string, content []byte) error {
-	draft := path + ".new"
-	err := os.WriteFile(draft, content, 0o644)
+	draft := path + "." + rand.Text()
+	err := writeNew(draft, content)
 	if err == nil {
 		err = os.Rename(draft, path)
 	}
 	if err != nil {
-		return errors.Join(err, os.RemoveAll(draft))
+		_ = os.Remove(draft)
 	}
-	return nil
+	return err
 }
 
 // declareLocked adds --locked, and returns what makes a planner honour it.

@@ -108,9 +108,11 @@ func (r *runFlags) executor(a *app, e *engine.Engine) executor {
 		return path
 	}
 	state, _ := a.stateDir() // the engine could not have been made without it
-	cache := engine.Cache{
-		Dir:     absolute(cmp.Or(r.cacheDir, a.getenv("CUEBOX_CACHE_DIR"), filepath.Join(state, "cache"))),
-		Outputs: []string{absolute(r.outputs.dir), absolute(r.outputs.junit)},
+	cache := engine.Cache{Dir: absolute(cmp.Or(r.cacheDir, a.getenv("CUEBOX_CACHE_DIR"), filepath.Join(state, "cache")))}
+	for _, output := range []string{r.outputs.dir, r.outputs.junit} {
+		if output != "" {
+			cache.Outputs = append(cache.Outputs, absolute(output))
+		}
 	}
 	return func(ctx context.Context, p *plan.Plan, options engine.Options) (event.Result, error) {
 		return e.RunCached(ctx, p, cache, options)

@@ -32,6 +32,7 @@ func (s *Stack) Frozen(ctx context.Context, do func() error) (err error) {
 	defer cancel()
 	for _, container := range containers {
 		name := container.Name
+		_ = s.Engine.SetPaused(ctx, name, false) // a killed program may have left it paused
 		if state, inspectErr := s.Engine.Inspect(ctx, name); inspectErr != nil {
 			return inspectErr
 		} else if !state.Running {
