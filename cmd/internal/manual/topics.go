@@ -24,6 +24,7 @@ func exitStatuses() topic {
 
 func environment() topic {
 	return topic{"Environment", "Steps see none of these unless the spec's `pass_env` names them.", "Variable", []Entry{
+		{"CUEBOX_POLICY", "Policies that every sandbox is held to, separated as in `PATH`. They apply beside `--policy` and the one in `~/.config/cuebox`"},
 		{"CUEBOX_STATE_DIR", "Where records, workspaces and logs are kept. By default `cuebox` under `XDG_STATE_HOME`, `LOCALAPPDATA` on Windows, or `~/.local/state`"},
 		{"CUEBOX_CACHE_DIR", "The default of `--cache-dir`"},
 		{"CONTAINER_HOST", "Podman's socket. Without it, Podman's connections and usual sockets are tried"},

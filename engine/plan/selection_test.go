@@ -1,0 +1,92 @@
+package plan_test
+
+import (
+	"testing"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/spec"
+)
+
+func confining(runner plan.RunnerFacts) plan.RunnerFacts {
+	by := runners.Mechanism{Means: "the kernel"}
+	runner.Confinement = runners.ConfinementSupport{Isolation: by, Paths: by, Network: by, CPUs: by, Memory: by, Pids: by, MaxFileSize: by, Entry: by}
+	return runner
+}
+
+func TestSelect(t *testing.T) {
+	var (
+		nothing  = runners.NoConfinement("it confines nothing")
+		remote   = runners.HostInfo{OS: "linux", Sh: "/bin/sh", Remote: true}
+		local    = confining(plan.RunnerFacts{Name: "local", Host: linux})
+		ssh      = plan.RunnerFacts{Name: "local", Host: remote, Confinement: nothing}
+		distro   = plan.RunnerFacts{Name: "wsl2", Host: remote, Confinement: nothing}
+		engined  = plan.RunnerFacts{Name: "wsl2", Host: remote, Confinement: nothing, Engine: docker.Engine}
+		cgroupV1 = plan.RunnerFacts{Name: "podman", Host: linux, Engine: &runners.EngineInfo{Rootless: true}}
+
+		prefer = spec.Limits{ExecutionMode: "prefer_docker"}
+		force  = spec.Limits{ForceDocker: true}
+		memory = spec.Limits{Memory: 1 << 30}
+		both   = spec.Limits{ForceDocker: true, Memory: 1 << 30}
+	)
+	type answering = []plan.RunnerFacts
+	for _, test := range []struct {
+		name          string
+		limits        spec.Limits
+		runners       answering
+		asked         string
+		want, refusal string
+	}{
+		{name: "steps stay on the host", runners: answering{docker, local}, want: "local"},
+		{name: "lists need no confinement", limits: spec.Limits{CommandDenylist: []string{"rm"}}, runners: answering{ssh}, want: "local"},
+		{name: "a host that confines", limits: memory, runners: answering{local}, want: "local"},
+		{name: "a host that does not", limits: memory, runners: answering{ssh}, refusal: "cannot enforce constraints.memory on the host"},
+		{name: "prefer_docker takes an engine", limits: prefer, runners: answering{docker, distro, local}, want: "docker"},
+		{name: "or else a distro", limits: prefer, runners: answering{distro, local}, want: "wsl2"},
+		{name: "and never the host", limits: prefer, runners: answering{local}, want: "podman (provisional)"},
+		{name: "even if it is asked for", limits: prefer, runners: answering{local}, asked: "local", refusal: "keeps steps off the host"},
+		{name: "a distro confines nothing", limits: spec.Limits{ExecutionMode: "prefer_docker", Network: "none"}, runners: answering{distro}, refusal: "constraints.network"},
+		{name: "force_docker takes no bare distro", limits: force, runners: answering{distro}, asked: "wsl2", refusal: "no container engine"},
+		{name: "but an engine in one", limits: both, runners: answering{engined}, want: "wsl2"},
+		{name: "an ignored limit moves the run on", limits: both, runners: answering{cgroupV1, docker}, want: "docker"},
+		{name: "or refuses it", limits: both, runners: answering{cgroupV1}, refusal: "cannot enforce constraints.memory in containers"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			profile := oneStep(onHost)
+			profile.Image, profile.Constraints.Limits = "alpine", test.limits
+			chosen, err := plan.Select(profile, plan.Request{Runner: test.asked}, plan.Facts{Runners: test.runners})
+			if test.refusal != "" {
+				assert.ErrorContains(t, err, test.refusal)
+				return
+			}
+			assert.NilError(t, err)
+			if chosen.Provisional {
+				chosen.Name += " (provisional)"
+			}
+			assert.Equal(t, chosen.Name, test.want)
+		})
+	}
+}
+
+func TestWhatCannotLeaveTheHostIsRefused(t *testing.T) {
+	profile := oneStep(onHost)
+	profile.Constraints.ForceDocker, profile.Provision.Processes = true, []spec.Process{{Name: "mock"}}
+	_, err := plan.Select(profile, plan.Request{}, usual)
+	assert.Check(t, is.ErrorContains(err, "step test may not run on the host, and the profile has no image"))
+	assert.Check(t, is.ErrorContains(err, "process mock may not run on the host"))
+}
+
+func TestAServiceKeepsTheTighterLimit(t *testing.T) {
+	planned := planOf(t, `-- cuebox.cue --
+profiles: e2e: {
+	provision: compose: services: db: {image: "db", cpus: 8, mem_limit: "32m", memswap_limit: -1, pids_limit: -1, ulimits: fsize: -1}
+	validate: steps: test: {service: "db", run: "true"}
+	constraints: {cpus: 1, memory: "1GiB", pids: 9, max_file_size: "1KB"}
+}`)
+	assert.DeepEqual(t, operation(t, planned, "create:db").Create.Container.Limits, runners.Limits{
+		CPUs: 1, Memory: 32 << 20, MemorySwap: 32 << 20, Pids: 9, Ulimits: []runners.Ulimit{{Name: "fsize", Soft: 1000, Hard: 1000}},
+	})
+}

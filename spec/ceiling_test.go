@@ -1,0 +1,79 @@
+package spec_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/spec"
+)
+
+func TestSizes(t *testing.T) {
+	for written, want := range map[string]string{
+		`"512MiB"`: "512MiB", `"512m"`: "512MiB", `"1.5 GiB"`: "1536MiB", `"2MB"`: "2MB", `"100B"`: "100B",
+		`512`: "has no unit", `"0B"`: "less than one byte", `"lots"`: "is not a size", `"1iB"`: "is not a size", `"9999999TiB"`: "too large",
+	} {
+		root := repository(t, map[string]string{"cuebox.cue": "profiles: e2e: constraints: max_output: " + written})
+		if profile, err := load(t, root, "", spec.Options{ProvisionOnly: true}); err != nil {
+			assert.ErrorContains(t, err, want)
+		} else {
+			assert.Equal(t, profile.Constraints.MaxOutput.String(), want)
+		}
+	}
+}
+
+func TestPolicyIsACeiling(t *testing.T) {
+	for _, test := range []struct {
+		policy, profile string
+		want            spec.Limits
+		refusal         string
+	}{
+		{policy: `constraints: {cpus: 2, network: "services"}`, want: spec.Limits{CPUs: 2, Network: "services"}},
+		{policy: `constraints: {cpus: 2, network: "services"}`, profile: `constraints: {cpus: 1, network: "none"}`, want: spec.Limits{CPUs: 1, Network: "none"}},
+		{policy: `constraints: pids: 9`, profile: `extends: "locked-shell", constraints: {pids: null, cpus: null, memory: null, network: null}`, want: spec.Limits{Pids: 9, ReadOnlyRoot: true}},
+		{policy: `constraints: command_denylist: ["a"]`, profile: `constraints: command_denylist: ["b"]`, want: spec.Limits{CommandDenylist: []string{"a", "b"}}},
+		{policy: `constraints: command_allowlist: []`, want: spec.Limits{CommandAllowlist: []string{}}},
+		{policy: `constraints: allowed_read_paths: ["/a"]`, profile: `constraints: allowed_read_paths: ["/a/b", "src"]`, want: spec.Limits{AllowedReadPaths: []string{"/a/b"}}},
+		{policy: `constraints: timeout: "1m"`},
+		{policy: `pass_env: ["GO*"]`, profile: `pass_env: ["GOOS", "GOA*"]`},
+		{policy: `pass_env: [], secrets: env: ["KEY"]`, profile: `secrets: A: env: "KEY"`},
+
+		{policy: `constraints: timeout: "1m"`, profile: `constraints: timeout: "2m"`, refusal: "constraints.timeout"},
+		{policy: `constraints: network: "services"`, profile: `constraints: network: "open"`, refusal: "constraints.network"},
+		{policy: `constraints: force_docker: true`, profile: `constraints: force_docker: false`, refusal: "constraints.force_docker"},
+		{policy: `constraints: execution_mode: "prefer_docker"`, profile: `constraints: execution_mode: "local_only"`, refusal: "constraints.execution_mode"},
+		{policy: `constraints: command_allowlist: ["a"]`, profile: `constraints: command_allowlist: ["a", "b"]`, refusal: "b is more than"},
+		{policy: `constraints: allowed_read_paths: ["/a"]`, profile: `constraints: allowed_read_paths: ["/ab"]`, refusal: "/ab is more than"},
+		{policy: `constraints: allowed_read_paths: ["/a"]`, profile: `constraints: allowed_read_paths: ["/a/../b"]`, refusal: "/b is more than"},
+		{policy: `constraints: allowed_read_paths: ["/a"]`, profile: `constraints: allowed_write_paths: ["/a"]`, refusal: "allowed_write_paths"},
+		{policy: `constraints: read_only_root: true`, profile: `constraints: allowed_write_paths: ["/"]`, refusal: "allowed_write_paths"},
+		{policy: `constraints: read_only_root: true`, profile: `workspace: strategy: "none"`, refusal: "workspace.strategy"},
+		{policy: `pass_env: ["GO*"]`, profile: `pass_env: ["G*"]`, refusal: "pass_env"},
+		{policy: `pass_env: ["G?"]`, profile: `pass_env: ["G*"]`, refusal: "pass_env"},
+		{policy: `secrets: env: ["KEY"]`, profile: `secrets: A: env: "OTHER"`, refusal: "secrets.A"},
+		{policy: `secrets: {}`, profile: `secrets: A: file: "link"`, refusal: "the file link is more than"},
+	} {
+		t.Run(test.policy+" "+test.profile, func(t *testing.T) {
+			file := filepath.Join(t.TempDir(), "policy.cue")
+			assert.NilError(t, os.WriteFile(file, []byte(test.policy), 0o644))
+			root := repository(t, map[string]string{"cuebox.cue": "profiles: e2e: {" + test.profile + "}"})
+			assert.NilError(t, os.Symlink(file, filepath.Join(root, "link")))
+			policy, err := spec.LoadPolicy(t.Context(), file, nil)
+			assert.NilError(t, err)
+			profile, err := load(t, root, "", spec.Options{ProvisionOnly: true})
+			assert.NilError(t, err)
+
+			bounded, err := policy.Bound(profile)
+			if test.refusal != "" {
+				assert.ErrorContains(t, err, test.refusal)
+				assert.ErrorContains(t, err, "cuebox.cue:1:")
+				assert.ErrorContains(t, err, "policy.cue:1:")
+				return
+			}
+			assert.NilError(t, err)
+			assert.DeepEqual(t, bounded.Constraints.Limits, test.want)
+		})
+	}
+}
