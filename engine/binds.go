@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,26 +45,27 @@ func (s *sandbox) checkBinds(planned runners.Container) error {
 		return nil
 	}
 	var errs []error
+	workspace := s.current().Workspace
 	for _, mount := range planned.Mounts {
 		if mount.Type == runners.MountBind {
-			errs = append(errs, s.checkPath(mount.Source, !mount.ReadOnly))
+			errs = append(errs, s.checkPath(workspace, mount.Source, !mount.ReadOnly))
 		}
 		for _, op := range s.plan.Operations {
 			if volume := op.Volume; volume != nil && volume.Name == mount.Source && volume.Options["device"] != "" && volume.Options["type"] != "tmpfs" {
-				errs = append(errs, s.checkPath(volume.Options["device"], !slices.Contains(strings.Split(volume.Options["o"], ","), "ro")))
+				errs = append(errs, s.checkPath(workspace, volume.Options["device"], !slices.Contains(strings.Split(volume.Options["o"], ","), "ro")))
 			}
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (s *sandbox) checkPath(planned string, writable bool) error {
+func (s *sandbox) checkPath(workspace, planned string, writable bool) error {
 	limits := s.plan.Limits
-	allowed, field := slices.Concat([]string{s.current().Workspace}, limits.AllowedWritePaths), "allowed_write_paths"
+	allowed, field := slices.Concat([]string{workspace}, limits.AllowedWritePaths), "allowed_write_paths"
 	if !writable {
 		allowed, field = append(allowed, limits.AllowedReadPaths...), "allowed_read_paths"
 	}
-	written := path.Clean(filepath.ToSlash(s.symbols(onHost).expand(planned)))
+	written := path.Clean(filepath.ToSlash(symbols{plan.WorkspaceDir: workspace, plan.SourceDir: s.plan.Dir}.expand(planned)))
 	file := spec.RealPath(written)
 	// A listed path within a writable one is no root of its own: it may be the very link.
 	for _, root := range allowed[:1+len(limits.AllowedWritePaths)] {
@@ -77,15 +79,22 @@ func (s *sandbox) checkPath(planned string, writable bool) error {
 	return spec.Problems{{Field: "constraints." + field, Message: fmt.Sprintf("%s leads to %s, which is outside the allowed paths", written, file)}}
 }
 
-// checkContext refuses a build whose files lie outside the allowed paths.
-func (s *sandbox) checkContext(build plan.Build) error {
-	if !s.guardsBinds() || build.Context == "" {
+// checkBuild refuses a build whose files lie outside the allowed paths. They are read on this machine, wherever the sandbox is.
+func (s *sandbox) checkBuild(ctx context.Context, build plan.Build) error {
+	if !s.plan.Limits.Offline() && !s.plan.Limits.LimitsWrites() {
 		return nil
 	}
-	if build.Inline != "" {
-		return s.checkPath(build.Context, false)
+	files := []string{build.Context, build.Dockerfile}
+	for _, secret := range build.Secrets {
+		files = append(files, secret.File)
 	}
-	return errors.Join(s.checkPath(build.Context, false), s.checkPath(build.Dockerfile, false))
+	errs := []error{s.pullReadable(ctx)}
+	for _, file := range files {
+		if file != "" {
+			errs = append(errs, s.checkPath(s.workspace.Dir(), file, false))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // covers returns the mounts that hide cuebox's own paths, where an allowed folder holds them.

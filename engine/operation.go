@@ -26,7 +26,7 @@ func (r *round) carryOut(ctx context.Context, op plan.Operation, out *output, ou
 			r.emit(event.Progress{ID: op.ID, Text: p.Status, Done: p.Done, Total: p.Total})
 		})
 	case plan.KindBuild:
-		if err := r.checkContext(*op.Build); err != nil {
+		if err := r.checkBuild(ctx, *op.Build); err != nil {
 			return err
 		}
 		return r.build(ctx, op, out)

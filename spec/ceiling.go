@@ -205,7 +205,7 @@ func (c *ceiling) boundSecrets(profile *Profile) {
 	if c.Secrets != nil {
 		variables, variablesAt, files, filesAt = c.Secrets.Env, c.secretsAt, c.Secrets.Files, c.secretsAt
 	}
-	for _, secret := range profile.Secrets {
+	for _, secret := range slices.Concat(profile.Secrets, c.composeSecrets(profile)) {
 		file := filepath.FromSlash(secret.File)
 		if !filepath.IsAbs(file) {
 			file = filepath.Join(profile.Root, file)
@@ -217,4 +217,26 @@ func (c *ceiling) boundSecrets(profile *Profile) {
 			c.exceed(secret.Pos, field, "the file "+secret.File, filesAt, only(append(slices.Clip(files), "the repository")))
 		}
 	}
+}
+
+// composeSecrets returns the caller's variables that Compose secrets and configs are made from.
+func (c *ceiling) composeSecrets(profile *Profile) (secrets []Secret) {
+	compose := profile.Provision.Compose
+	if compose == nil {
+		return nil
+	}
+	add := func(section, name, variable string) {
+		_, spelt := profile.Env[variable]
+		declared := slices.ContainsFunc(profile.Secrets, func(secret Secret) bool { return secret.Name == variable })
+		if variable != "" && !spelt && !declared && lookUp(c.environ, variable) != "" {
+			secrets = append(secrets, Secret{Name: name, Env: variable, Pos: cmp.Or(compose.Positions[section+"."+name], c.pos)})
+		}
+	}
+	for name, secret := range compose.Project.Secrets {
+		add("secrets", name, secret.Environment)
+	}
+	for name, config := range compose.Project.Configs {
+		add("configs", name, config.Environment)
+	}
+	return secrets
 }

@@ -24,6 +24,7 @@ type Policy struct {
 	Secrets *SecretSources
 
 	passEnvAt, secretsAt Position
+	environ              []string
 }
 
 // SecretSources holds names or patterns of the caller's variables, and files or folders outside the repository.
@@ -48,7 +49,7 @@ func LoadPolicy(ctx context.Context, file string, environ []string) (*Policy, er
 	if len(c.problems) > 0 {
 		return nil, c.problems.Err()
 	}
-	p := &Policy{File: file, passEnvAt: written.Get("pass_env").Position(), secretsAt: written.Get("secrets").Position()}
+	p := &Policy{File: file, environ: environ, passEnvAt: written.Get("pass_env").Position(), secretsAt: written.Get("secrets").Position()}
 	decode(written, reflect.ValueOf(p).Elem())
 	if p.Secrets != nil {
 		p.Secrets.Files = outsidePaths(p.Secrets.Files, filepath.Dir(file), environ)

@@ -32,12 +32,14 @@ func (p *planner) guardStack() {
 	for _, s := range p.stack.used {
 		p.guardService(s)
 	}
-	// This covers what the loader has read on the way: included files, and their env files.
-	if compose := p.profile.Provision.Compose; compose != nil {
-		for _, file := range p.profile.Files {
-			if !slices.Contains(p.profile.SpecFiles, file) && !p.said.paths[sandboxPath(p.profile.Root, file)] {
-				p.guardPath(p.place(p.profile.Pos, "provision.compose"), sandboxPath(p.profile.Root, file), false)
-			}
+	p.guardLoadedFiles()
+}
+
+// guardLoadedFiles covers what the loader has read already: included files, env files and label files.
+func (p *planner) guardLoadedFiles() {
+	for _, file := range p.profile.Files {
+		if at, lowered := p.place(p.profile.Pos, "provision.compose"), sandboxPath(p.profile.Root, file); !slices.Contains(p.profile.SpecFiles, file) && !p.allowsPath(lowered, false) {
+			p.refuse(at, fmt.Sprintf("an env_file, label_file or Compose file leads to %s, which is outside the workspace and constraints.allowed_read_paths", p.realPath(lowered)), listIt)
 		}
 	}
 }
@@ -122,8 +124,8 @@ func (p *planner) keyOfMount(s *service, source string) string {
 }
 
 func (p *planner) guardService(s *service) {
-	for _, file := range s.EnvFiles {
-		p.guardPath(p.serviceKey(s, "env_file"), sandboxPath(p.profile.Root, file.Path), false)
+	if build := valueOf(s.Build); build.Privileged || len(build.Entitlements) > 0 || len(build.SSH) > 0 {
+		p.forbid(p.serviceKey(s, "build"), "a build with privileges, entitlements or SSH keys")
 	}
 	if s.UseAPISocket {
 		p.forbid(p.serviceKey(s, "use_api_socket"), "the engine's socket")
@@ -157,7 +159,7 @@ func (p *planner) guardVolume(n *node) {
 }
 
 func (p *planner) guardBuild(n *node) {
-	build, config := n.Build, p.stack.services[n.Name].Build
+	build := n.Build
 	switch {
 	case build.Remote != "":
 		p.forbid(n.at, "the remote context "+build.Remote)
@@ -167,40 +169,37 @@ func (p *planner) guardBuild(n *node) {
 	default:
 		p.guardPath(n.at, build.Context, false)
 	}
-	for _, secret := range config.Secrets {
-		if file := p.stack.project.Secrets[secret.Source].File; file != "" {
-			p.guardPath(n.at, sandboxPath(p.profile.Root, file), false)
-		}
-	}
-	for _, name := range sortedKeys(config.AdditionalContexts) {
-		if context := config.AdditionalContexts[name]; filepath.IsAbs(context) {
-			p.guardPath(n.at, sandboxPath(p.profile.Root, context), false)
-		} else if !strings.HasPrefix(context, "docker-image://") && !strings.HasPrefix(context, types.ServicePrefix) {
-			p.forbid(n.at, "the context "+context)
+	for _, secret := range build.Secrets {
+		if secret.File != "" {
+			p.guardPath(n.at, secret.File, false)
 		}
 	}
 	if !slices.Contains([]string{"", "default", "none"}, build.Network) {
 		p.forbid(n.at, "building on the network "+build.Network)
 	}
-	if config.Privileged || len(config.Entitlements) > 0 || len(config.SSH) > 0 {
-		p.forbid(n.at, "a build with privileges, entitlements or SSH keys")
-	}
 }
+
+const listIt = "list it there, or keep what is needed in the repository"
 
 // guardPath refuses a lowered path of the host that leads out of the allowed ones.
 func (p *planner) guardPath(at place, lowered string, writable bool) {
-	limits, file := p.plan.Limits, p.realPath(lowered)
-	p.said.paths[lowered] = true
-	allowed, field := limits.AllowedWritePaths, "allowed_write_paths"
+	field := "allowed_read_paths"
+	if writable {
+		field = "allowed_write_paths"
+	}
+	if !p.allowsPath(lowered, writable) {
+		p.refuse(at, fmt.Sprintf("%s is outside the workspace and constraints.%s", p.realPath(lowered), field), listIt)
+	}
+}
+
+func (p *planner) allowsPath(lowered string, writable bool) bool {
+	file, allowed := p.realPath(lowered), p.plan.Limits.AllowedWritePaths
 	if !writable {
-		allowed, field = slices.Concat(allowed, limits.AllowedReadPaths), "allowed_read_paths"
+		allowed = slices.Concat(allowed, p.plan.Limits.AllowedReadPaths)
 	}
 	// The checkout itself is not the workspace: only a path within the latter is a copy.
-	copied := inWorkspace(lowered) && spec.Within(path.Clean(lowered), WorkspaceDir) && spec.Within(file, p.realPath(WorkspaceDir))
-	if copied || slices.ContainsFunc(allowed, func(folder string) bool { return spec.Within(file, p.realPath(folder)) }) {
-		return
-	}
-	p.refuse(at, fmt.Sprintf("%s is outside the workspace and constraints.%s", file, field), "list it there, or keep what is needed in the repository")
+	copied := spec.Within(path.Clean(lowered), WorkspaceDir) && spec.Within(file, p.realPath(WorkspaceDir))
+	return copied || slices.ContainsFunc(allowed, func(folder string) bool { return spec.Within(file, p.realPath(folder)) })
 }
 
 // realPath returns what a lowered path leads to in the checkout.

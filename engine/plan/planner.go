@@ -34,8 +34,6 @@ type planner struct {
 	said struct {
 		notes    map[Note]bool
 		problems map[spec.Problem]bool
-		// paths holds those of the host that have been held to the constraints.
-		paths map[string]bool
 	}
 }
 
@@ -96,7 +94,7 @@ func newPlanner(profile *spec.Profile, facts Facts) *planner {
 			Warnings:  slices.Clone(profile.Warnings),
 		},
 	}
-	p.said.notes, p.said.problems, p.said.paths = map[Note]bool{}, map[spec.Problem]bool{}, map[string]bool{}
+	p.said.notes, p.said.problems = map[Note]bool{}, map[spec.Problem]bool{}
 	for _, step := range allSteps(profile) {
 		p.isStep[step.Name] = true
 	}
