@@ -76,7 +76,11 @@ func Path(path string) string { return "Z:" + strings.ReplaceAll(path, "/", `\`)
 
 // Env returns the variables with which wine uses the prefix, quietly and with no display.
 func (p Prefix) Env() []string {
-	return []string{"WINEPREFIX=" + string(p), "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", "DISPLAY=", "LC_ALL=C.UTF-8"}
+	return []string{
+		"WINEPREFIX=" + string(p), "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", "DISPLAY=", "LC_ALL=C.UTF-8",
+		// Debian's Wine looks for the prefix's server there, and would start a second one.
+		"TMPDIR=" + os.TempDir(),
+	}
 }
 
 // Run runs a Windows program, with env added to the environment, and returns all its output.

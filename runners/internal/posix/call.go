@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"os"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ func (h *Host) launch(ctx context.Context, log *os.File, compose func(*shell) st
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		sh, err := startShell(h.carrier, log, append(args, "/bin/sh", "-s")...)
+		sh, err := h.startShell(log, append(args, "/bin/sh", "-s"))
 		if err != nil {
 			return nil, err
 		}
@@ -49,6 +50,17 @@ func (h *Host) launch(ctx context.Context, log *os.File, compose func(*shell) st
 		case <-time.After(rand.N(time.Duration(try) * 200 * time.Millisecond)):
 		}
 	}
+}
+
+// startShell does not overlap with Close. On Windows, a program that exits
+// while it starts another, as for a spare connection, leaves that suspended for ever.
+func (h *Host) startShell(log *os.File, args []string) (*shell, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return nil, fmt.Errorf("connect to %s: %w", h.carrier, net.ErrClosed)
+	}
+	return startShell(h.carrier, log, args...)
 }
 
 // begin starts a script in a shell that has the login's environment.
