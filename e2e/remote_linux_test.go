@@ -1,0 +1,198 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
+)
+
+// TestRemoteScripts runs testdata/remote/far/NAME.txtar over SSH and in a distro,
+// on the engines that its `# ssh:` and `# wsl:` lines name.
+func TestRemoteScripts(t *testing.T) {
+	t.Parallel()
+	clients := map[string]func(*testing.T, testbed.Engine) *fixture{
+		"ssh": func(t *testing.T, e testbed.Engine) *fixture {
+			if e.Kind == "docker" {
+				e.Socket = lendSocket(t, e.Socket, engineNamed(t, "rootless").UID)
+			}
+			return newSSHClient(t, newSSHHost(t, e), e, "")
+		},
+		"wsl": func(t *testing.T, e testbed.Engine) *fixture { return newWSLClient(t, newDistro(t, "linux", e), e, "") },
+	}
+	for _, file := range glob("testdata/remote/far/*.txtar") {
+		archive, err := txtar.ParseFile(file)
+		assert.NilError(t, err)
+		for way, client := range clients {
+			t.Run(strings.TrimSuffix(filepath.Base(file), ".txtar")+"/"+way, func(t *testing.T) {
+				t.Parallel()
+				onEngines(t, header(archive, way, ""), func(t *testing.T, engine testbed.Engine) { runScript(t, client(t, engine), file) })
+			})
+		}
+	}
+}
+
+// endless has a process and a step that never end, and a service if it is given one.
+const endless = `-- cuebox.yaml --
+profiles:
+  e2e:
+    provision:
+      processes: {idle: {run: "sleep 600"}}
+      %s
+    validate: {steps: {wait: {run: "setsid sleep 600 & echo testing; sleep 600"}}}
+`
+
+const idleService = `compose: {services: {idle_service: {image: busybox, command: [sleep, "600"]}}}`
+
+func TestSSHDroppedConnectionCleansUpByItself(t *testing.T) {
+	t.Parallel()
+	engine := engineNamed(t, "rootless")
+	for place, field := range map[string]string{"host": "dir=.", "service": "service=idle_service", "image": "image=busybox"} {
+		t.Run(place, func(t *testing.T) {
+			t.Parallel()
+			server := newSSHHost(t, engine)
+			run := newSSHClient(t, server, engine, fmt.Sprintf(endless, idleService)).start("run", "--set", "validate.steps.wait."+field)
+			run.await(`testing$`)
+			server.Drop()
+			run.exits(3).await(`connection`)
+		})
+	}
+}
+
+func TestSSHKeptSandboxOutlivesTheConnectionAndItsCopy(t *testing.T) {
+	t.Parallel()
+	server := newSSHHost(t, noEngine)
+	f := newSSHClient(t, server, noEngine, `-- cuebox.yaml --
+profiles: {e2e: {provision: {processes: {chatty: {run: "while echo tick; do echo >>ticks; sleep 0.05; done"}}}}}
+`)
+	id := strings.TrimSpace(f.run(0, "up").stdout())
+	server.Drop()
+	f.run(0, "exec", id, "--", "sh", "-c", `: >ticks; until [ "$(wc -l <ticks)" -gt 10 ]; do sleep 0.1; done`)
+
+	f.run(0, "exec", id, "--", "sh", "-c", `mv "$PWD" ../lost`)
+	f.run(3, "diff", id).await(`not found`)
+	f.run(0, "down", id)
+}
+
+func TestSSHHostThatStaysAwayIsCleanedByGC(t *testing.T) {
+	t.Parallel()
+	server := newSSHHost(t, noEngine)
+	f := newSSHClient(t, server, noEngine, fmt.Sprintf(endless, ""))
+	run := f.start("run")
+	run.await(`testing$`)
+	server.SetReachable(false)
+	run.exits(3).await(`could not be removed`)
+	f.run(3, "doctor").await(`^login +no +cannot log in to testbed`)
+	// The keeper would go on trying, and so leave nothing for gc to do.
+	eventually(t, func() error {
+		pids := f.processes()
+		for _, pid := range pids {
+			kill(pid)
+		}
+		return nonEmpty(pids)
+	})
+
+	server.SetReachable(true)
+	assert.Check(t, len(farProcesses(server.StateHome)) > 0)
+	id := f.sandboxes()[0]
+	f.run(0, "doctor").await(`^leftovers +no +expired or orphaned: ` + id + `\n.*cuebox gc --host testbed`)
+	newSSHClient(t, server, noEngine, "").run(0, "doctor").await(`of other clients.*` + id)
+	f.run(0, "gc", "--host", "elsewhere")
+	assert.Check(t, is.Len(farSandboxes(server.StateHome), 1))
+	f.run(0, "gc", "--host", "testbed").await(`orphaned sandbox ` + id)
+	f.run(0, "doctor").await(`^leftovers +ok +none$`)
+}
+
+func nonEmpty(pids []int) error {
+	if len(pids) > 0 {
+		return fmt.Errorf("these still run: %v", pids)
+	}
+	return nil
+}
+
+func TestSSHKilledClientLeavesNothing(t *testing.T) {
+	t.Parallel()
+	engine := engineNamed(t, "rootless")
+	server := newSSHHost(t, engine)
+	run := newSSHClient(t, server, engine, fmt.Sprintf(endless, idleService)).start("run")
+	run.await(`testing$`)
+	assert.Check(t, len(farProcesses(server.StateHome)) > 0)
+	run.signal(os.Kill)
+	run.exits(137)
+}
+
+func TestSSHClientsTakeTurnsAtADeclaredPort(t *testing.T) {
+	t.Parallel()
+	engine, port := engineNamed(t, "rootless"), freePort(t)
+	server := newSSHHost(t, engine)
+	client := func(name string) *fixture {
+		return newSSHClient(t, server, engine, fmt.Sprintf(`-- compose.yaml --
+services:
+  web: {image: busybox, command: [httpd, -f, -h, /site], ports: ["%s:80"], volumes: ["./site:/site"]}
+-- site/index.html --
+served by %s
+`, port, name))
+	}
+	fetch, release := "curl -fsS http://localhost:"+port, filepath.Join(server.StateHome, "release")
+	first := client("first").start("run", "--shell", "sh", "--", fetch+"; until [ -e "+release+" ]; do sleep 0.1; done")
+	first.await(`served by first$`)
+	second := client("second").start("run", "--shell", "sh", "--", fetch)
+	second.await(`waiting for its turn`)
+	assert.NilError(t, os.WriteFile(release, nil, 0o644))
+	first.exits(0)
+	second.exits(0).await(`served by second$`)
+}
+
+// Each ssh is a session, and several round trips. They are what a host adds to a run's time.
+func TestSSHChainTakesOneConnectionAndFewSessions(t *testing.T) {
+	t.Parallel()
+	engine := engineNamed(t, "rootless")
+	server := newSSHHost(t, engine)
+	f := newSSHClient(t, server, engine, "")
+	assert.NilError(t, os.CopyFS(f.repo, os.DirFS("examples/chain")))
+	f.write(f.path("ssh.txt"), fmt.Sprintf("#!/bin/sh\necho >>%s\nexec %s \"$@\"\n", f.path("sessions"), testbed.Tool(t, "ssh")))
+	f.exec("install", f.path("ssh.txt"), f.path("bin", "ssh")).exits(0)
+	f.run(0, "run")
+	assert.Check(t, is.Equal(server.Connections(), 1))
+	sessions := len(f.read(f.path("sessions")))
+	// It takes 7, and a few more where calls happen to overlap. One for each call would be over 30.
+	assert.Check(t, sessions <= 15, "ssh was started %d times", sessions)
+}
+
+func BenchmarkChainOverSSH(b *testing.B) {
+	engine := engineNamed(b, "rootless")
+	measure := func(b *testing.B, f *fixture) {
+		assert.NilError(b, os.CopyFS(f.repo, os.DirFS("examples/chain")))
+		f.run(0, "run")
+		for b.Loop() {
+			f.run(0, "run")
+		}
+	}
+	b.Run("local", func(b *testing.B) { measure(b, newFixture(b, engine, "")) })
+	b.Run("ssh", func(b *testing.B) { measure(b, newSSHClient(b, newSSHHost(b, engine), engine, "")) })
+}
+
+func TestSSHLoginFromVariables(t *testing.T) {
+	t.Parallel()
+	server := newSSHHost(t, noEngine)
+	f := newClient(t, noEngine, "-- cuebox.yaml --\nprofiles: {e2e: {host: testbed, validate: {steps: {who: {run: 'echo I am $(id -un)'}}}}}")
+	var anonymous strings.Builder
+	for line := range strings.Lines(f.read(server.Config)) {
+		if !strings.HasPrefix(line, "User ") {
+			anonymous.WriteString(strings.ReplaceAll(line, server.Key, "none"))
+		}
+	}
+	f.write(f.path("ssh_config"), anonymous.String())
+	f.env = append(f.env, "CUEBOX_SSH_CONFIG="+f.path("ssh_config"))
+	f.run(3, "run").await(`SANDBOXER_SSH_KEY`)
+	f.env = append(f.env, "SANDBOXER_SSH_USER="+server.User, "SANDBOXER_SSH_KEY="+server.Key)
+	f.run(0, "run").await(`I am ` + server.User + `$`)
+	f.run(3, "run", "--host=-V").await(`"-V" is not a host name`)
+}
