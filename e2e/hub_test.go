@@ -107,6 +107,14 @@ func TestHubHearsOfEveryRunAndMove(t *testing.T) {
 	}
 }
 
+func TestHubHearsOfARefusedRun(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, noEngine, hubRepository)
+	hub := f.startHub()
+	f.run(2, "run", "-p", "missing")
+	assert.DeepEqual(t, inBrief(hub.take(t, 1)), []string{" e2e_result error"})
+}
+
 func TestHubGetsAMilestoneOnExpiry(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, noEngine, hubRepository)

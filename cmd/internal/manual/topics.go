@@ -27,6 +27,7 @@ func environment() topic {
 		{"CUEBOX_POLICY", "Policies that every sandbox is held to, separated as in `PATH`. They apply beside `--policy` and the one in `~/.config/cuebox`"},
 		{"CUEBOX_STATE_DIR", "Where records, workspaces and logs are kept. By default `cuebox` under `XDG_STATE_HOME`, `LOCALAPPDATA` on Windows, or `~/.local/state`"},
 		{"CUEBOX_CACHE_DIR", "The default of `--cache-dir`"},
+		{"CUEBOX_POLICY", "Policy files, separated as in `PATH`, that hold besides those of `--policy`"},
 		{"CONTAINER_HOST", "Podman's socket. Without it, Podman's connections and usual sockets are tried"},
 		{"DOCKER_HOST", "Docker's socket. Without it, Docker's context and usual sockets are tried"},
 		{"SANDBOXER_HOST", "The default of `--host`"},
