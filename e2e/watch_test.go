@@ -147,6 +147,17 @@ func TestWatchCancelsARoundAndKillsItsProcesses(t *testing.T) {
 	s.stop()
 }
 
+func TestWatchEndsWhatAStepLeftRunningBeforeRedoingIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, noEngine, obedient)
+	f.write("script", "sleep 1000 > /dev/null 2>&1 & echo $!")
+	s := f.watch()
+	pid := s.gives("passed").printed("obey")
+	f.save("script", "! grep -q sleep /proc/"+pid+"/cmdline")
+	s.gives("passed")
+	s.stop()
+}
+
 func TestWatchIsNotStarvedByARestlessFile(t *testing.T) {
 	t.Parallel()
 	for _, strategy := range []string{"copy_on_write", "none"} {

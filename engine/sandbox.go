@@ -29,6 +29,8 @@ type sandbox struct {
 	origin  origin
 	// watched is set in watch mode, where Compose's develop rules apply.
 	watched bool
+	// children is for watch mode too.
+	children children
 
 	secrets map[string]string
 	mask    *mask.Masker

@@ -82,6 +82,7 @@ func (s *sandbox) dispatch(ctx context.Context, step plan.Step, streams runners.
 	if err != nil {
 		return 0, err
 	}
+	s.children.note(step.Command, process)
 	exit, err := await(ctx, process)
 	if err == nil {
 		s.explainEnd(process, exit, streams)

@@ -17,6 +17,7 @@ import (
 // flight is a round that runs in the background.
 type flight struct {
 	*round
+	tidier *tidier
 	cancel context.CancelFunc
 	done   chan struct{}
 	// spared is set once the user has been told that a change does not cancel it.
@@ -48,13 +49,12 @@ func (w *watch) takeOff(ctx context.Context) {
 		operations = append(operations, w.plan.Operations[i])
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	f := &flight{round: w.newRound(operations), cancel: cancel, done: make(chan struct{}), outdated: w.outdated}
+	f := &flight{round: w.newRound(operations), tidier: &w.tidier, cancel: cancel, done: make(chan struct{}), outdated: w.outdated}
 	f.begin(w.warnings)
 	w.running, w.warnings = f, nil
 	w.authors.roundBegan()
 	go func() {
 		defer close(f.done)
-		w.tidier.before(f.round)
 		f.fly(ctx)
 		f.ended = w.authors.stamp()
 		f.finish()
@@ -109,13 +109,18 @@ func (f *flight) fly(ctx context.Context) {
 // makeWay removes what the round is about to make anew, and what the plan no longer has.
 // It is not cut short, so that what is left is always known.
 func (f *flight) makeWay(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
+	defer cancel()
+	going := slices.Concat(f.operations, f.outdated)
+	if err := f.children.renew(ctx, going); err != nil {
+		return err
+	}
+	f.tidier.before(f.round)
 	if !f.has(plan.Provision) && len(f.outdated) == 0 {
 		return nil
 	}
 	if f.current().State != state.Requested {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
-		defer cancel()
-		if err := f.stack.Clear(ctx, f.clearance(slices.Concat(f.operations, f.outdated))); err != nil {
+		if err := f.stack.Clear(ctx, f.clearance(going)); err != nil {
 			return err
 		}
 	}
