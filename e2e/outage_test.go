@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -50,6 +51,17 @@ func TestDockerWithoutAddressesAndAfterACrash(t *testing.T) {
 	run.exits(3).await("lost sight of service web")
 	f.awaitKeeper()
 	f.assertClean()
+}
+
+func TestAnOrdinaryUserOfDockerIsRidOfRootsFiles(t *testing.T) {
+	t.Parallel()
+	user := engineNamed(t, "rootless")
+	engine := testbed.StartPrivateDocker(t, engineNamed(t, "docker")).Engine
+	engine.Rootless, engine.UID, engine.GID = true, user.UID, user.GID // which makes the fixture that user
+	for _, path := range []string{filepath.Dir(engine.Socket), engine.Socket} {
+		assert.NilError(t, os.Chown(path, user.UID, user.GID))
+	}
+	runScript(t, newFixture(t, engine, ""), "testdata/cleanup/files.txtar")
 }
 
 func TestATeardownThatFailsSaysHowToFinishIt(t *testing.T) {

@@ -135,6 +135,27 @@ networks: {default: {ipam: {config: [{subnet: "${SUBNET}"}]}}}
 	second.exits(0)
 }
 
+func TestTwoUsersTakeTurnsForAPort(t *testing.T) {
+	t.Parallel()
+	repo := fmt.Sprintf(`
+-- cuebox.yaml --
+profiles:
+  e2e:
+    pass_env: [SCRATCH]
+    provision: {processes: {server: {run: sleep 600, port: %s}}}
+    validate: {steps: {test: {run: "echo holding; until [ -e $SCRATCH/done ]; do sleep 0.1; done"}}}
+`, freePort(t))
+	one, other := newFixture(t, noEngine, repo), newFixture(t, engineNamed(t, "rootless"), repo)
+	other.write(other.path("done"), "")
+	first := one.start("run")
+	first.await("holding$")
+	second := other.start("run")
+	second.await("waiting for its turn: another run has port")
+	one.write(one.path("done"), "")
+	first.exits(0)
+	second.exits(0)
+}
+
 func TestCommandsOnOneSandboxAtOnce(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, noEngine, `

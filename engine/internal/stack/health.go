@@ -116,8 +116,8 @@ func (w *wait) awaitHealthy(ctx context.Context, health *healthCheck) error {
 			case passed && (serving || deferred || len(health.ports) == 0):
 				return nil
 			case passed && seen.initialising(health.ports):
-				// The schedule itself can hit the temporary server; give the real one time.
-				deferred, due = true, time.Now().Add(max(health.Interval, 10*time.Second))
+				// The schedule itself can hit the temporary server; give the real one time, and more on a slow machine.
+				deferred, due = true, time.Now().Add(max(health.Interval, 10*time.Second, time.Since(started)))
 			case passed && again:
 				return nil
 			case passed:
