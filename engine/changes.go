@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
@@ -54,7 +57,11 @@ func (e *Engine) Apply(ctx context.Context, id string, options ApplyOptions) (ch
 // Rollback undoes the last apply and reports true, or else puts the workspace back as it was at creation.
 func (e *Engine) Rollback(ctx context.Context, id string) (undidApply bool, err error) {
 	err = e.withWorkspace(ctx, id, "be rolled back", func(s *sandbox) error {
-		undidApply = s.workspace.Applied()
+		if undidApply = s.workspace.Applied(); !undidApply {
+			if err := s.settleWorkspace(ctx); err != nil {
+				return err
+			}
+		}
 		return s.journal(ctx, "rollback", func() error {
 			if err := s.workspace.Rollback(ctx); err != nil || undidApply {
 				return err
@@ -95,7 +102,7 @@ func (e *Engine) withWorkspace(ctx context.Context, id, move string, use func(*s
 	if err := s.reconnect(ctx); s.stack == nil {
 		return err
 	}
-	if err := s.settleWorkspace(ctx); err != nil {
+	if err := s.settleChanges(ctx); err != nil {
 		return err
 	}
 	return use(s)
@@ -142,7 +149,7 @@ func (r *round) applyAfterRun(ctx context.Context) bool {
 		return true
 	}
 	var changes []Change
-	err := r.settleWorkspace(ctx)
+	err := r.settleChanges(ctx)
 	if err == nil {
 		changes, err = r.apply(ctx, ApplyOptions{})
 	}
@@ -157,8 +164,10 @@ func (r *round) applyAfterRun(ctx context.Context) bool {
 
 // savePatch keeps what would be lost with the workspace, in a place that gc leaves alone.
 func (s *sandbox) savePatch(ctx context.Context) error {
-	if s.workspace == nil || s.plan.Workspace.Strategy == workspace.None || s.current().Patch != "" {
+	if s.plan.Workspace.Strategy == workspace.None || s.current().Patch != "" {
 		return nil
+	} else if s.workspace == nil {
+		return s.saveTree(ctx)
 	}
 	if err := s.settleWorkspace(ctx); err != nil {
 		return err
@@ -178,6 +187,29 @@ func (s *sandbox) savePatch(ctx context.Context) error {
 		return errors.Join(err, os.Remove(path))
 	}
 	s.notef("sandbox %s had changes that were never applied; they are saved as %s", s.id, path)
+	return s.update(ctx, func(r *state.Record) error {
+		r.Patch = path
+		return nil
+	})
+}
+
+// saveTree keeps all of a workspace whose changes cannot be told, because its record cannot be read.
+func (s *sandbox) saveTree(ctx context.Context) error {
+	_, unreadable := s.workspaces.Open(s.id)
+	tree := s.current().Workspace
+	switch {
+	case unreadable == nil || errors.Is(unreadable, workspace.ErrNotFound) || tree == "":
+		return nil
+	case s.stack.Host.Info().Remote || !strings.HasPrefix(tree, s.config.StateDir):
+		return fmt.Errorf("%w; copy what you need from %s, and delete that record", unreadable, tree)
+	}
+	path := filepath.Join(s.config.StateDir, "patches", s.id)
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700), os.Rename(tree, path)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	s.warnf("the changes of sandbox %s cannot be told (%v), so its whole workspace is saved as %s", s.id, unreadable, path)
 	return s.update(ctx, func(r *state.Record) error {
 		r.Patch = path
 		return nil

@@ -101,6 +101,9 @@ func (s *sandbox) refuseStrangers(ctx context.Context, claims []plan.Claim) erro
 			}
 		}
 		if i := slices.IndexFunc(existing[kind], func(r runners.Resource) bool { return holds(r, claim) }); i >= 0 {
+			if s.outwait(ctx, existing[kind][i].Labels[plan.Label]) {
+				return s.refuseStrangers(ctx, claims)
+			}
 			return s.taken(claim, &existing[kind][i])
 		}
 		if text, tcp := strings.CutSuffix(claim.Value, "/tcp"); tcp && claim.Kind == plan.ClaimPort {

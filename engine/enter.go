@@ -35,6 +35,9 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 		return 0, err
 	}
 	defer s.close()
+	if exec.Terminal == nil && len(s.unmasked) > 0 {
+		return 0, s.unmasked
+	}
 	step := plan.Step{Command: plan.Command{Args: plan.Argv(exec.Run, new(s.stack.Host.Info()))}}
 	if exec.Service != "" {
 		if step.Container, err = s.containerOf(exec.Service); err != nil {
@@ -66,6 +69,9 @@ func (e *Engine) enter(ctx context.Context, id, move string) (*sandbox, error) {
 	}
 	if err := s.record.Require(move, state.Ready, state.Active, state.Failed); err != nil {
 		return nil, err
+	}
+	if hasLapsed(s.record) {
+		return nil, fmt.Errorf("%w; `cuebox extend %s` gives it more time", &MoveError{ID: s.id, State: state.Expired, Move: move}, s.id)
 	}
 	if err := s.reconnect(ctx); err != nil {
 		s.close()
@@ -142,10 +148,8 @@ func (e *Engine) Logs(ctx context.Context, id string, logs Logs) error {
 
 func (s *sandbox) loggers(ctx context.Context) ([]stack.Member, error) {
 	if s.record.State != state.Destroyed {
-		for _, secret := range s.plan.Secrets {
-			if _, err := s.secret(secret, s.plan.Dir); err != nil && !secret.Private {
-				return nil, spec.Problems{{Field: "secrets." + secret.Name, Message: "it cannot be masked in the logs: " + err.Error()}}
-			}
+		if len(s.unmasked) > 0 {
+			return nil, s.unmasked
 		}
 		if err := s.reconnect(ctx); err != nil {
 			return nil, err

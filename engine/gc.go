@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/state"
 )
 
@@ -47,7 +48,7 @@ func (e *Engine) GC(ctx context.Context, options GCOptions) (Garbage, error) {
 			engines[target] = true
 		}
 		if options.Host == "" || record.Host == options.Host {
-			err = errors.Join(err, e.collect(ctx, id, options, &garbage))
+			err = errors.Join(err, fault.Contain(func() error { return e.collect(ctx, id, options, &garbage) }))
 		}
 	}
 	var imagesErr, workspacesErr error
@@ -82,7 +83,7 @@ func (e *Engine) collect(ctx context.Context, id string, options GCOptions, garb
 	}
 	// A keeper may be at work; the caller wants it done.
 	var patience time.Duration
-	if record.State == state.Destroying {
+	if record.State == state.Destroying && !options.DryRun {
 		patience = removalTimeout
 	}
 	_, err = e.reap(ctx, id, patience, Options{Events: options.Events}, func(r state.Record) bool {
@@ -146,4 +147,14 @@ func (s *sandbox) reapOrphans(ctx context.Context) {
 			s.warnf("%v", err)
 		}
 	}
+}
+
+// outwait reports whether an orphan of this state folder, which another program may be removing, is gone now.
+func (s *sandbox) outwait(ctx context.Context, id string) bool {
+	if record, err := s.store.Read(id); err != nil || id == s.id || !isOrphan(record) {
+		return false
+	}
+	_, _ = s.reap(ctx, id, time.Minute, Options{}, isOrphan) // the record tells
+	record, err := s.store.Read(id)
+	return err == nil && record.State == state.Destroyed
 }

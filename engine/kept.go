@@ -104,6 +104,13 @@ func (e *Engine) Extend(ctx context.Context, id string, by time.Duration) (Sandb
 	if err != nil {
 		return Sandbox{}, err
 	}
+	policies, err := e.policies(ctx)
+	if err != nil {
+		return Sandbox{}, err
+	}
+	for _, policy := range policies {
+		s.plan.MaxTTL = min(s.plan.MaxTTL, cmp.Or(policy.Constraints.MaxTTL, s.plan.MaxTTL))
+	}
 	err = s.update(ctx, func(r *state.Record) error {
 		if err := r.Require("be extended", state.Ready, state.Active, state.Failed); err != nil {
 			return err
@@ -198,7 +205,12 @@ func (s *sandbox) dispose(ctx context.Context) error {
 
 // endOrderly runs the teardown stage by itself. It is no run, so it tells of no result.
 func (s *sandbox) endOrderly(ctx context.Context) error {
-	r := s.newRound(slices.DeleteFunc(slices.Clone(s.plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Teardown }))
+	operations := slices.DeleteFunc(slices.Clone(s.plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Teardown })
+	if err := s.admit(ctx); err != nil {
+		s.warnf("the teardown steps are left out: %v", err)
+		operations = slices.DeleteFunc(operations, func(op plan.Operation) bool { return op.Kind == plan.KindStep })
+	}
+	r := s.newRound(operations)
 	r.tearDown(ctx, false)
 	var errs []error
 	for _, failure := range r.result.Failures {

@@ -115,7 +115,7 @@ func (r *round) perform(ctx context.Context, i int) bool {
 	outcome := event.Outcome{Operation: r.result.Outcomes[i].Operation, Status: event.StatusPassed, Started: time.Now(), Attempts: 1}
 	r.emit(event.OperationStarted{ID: op.ID, Attempt: 1})
 	out := r.newOutput(op.ID)
-	err := r.carryOut(ctx, op, out, &outcome)
+	err := fault.Contain(func() error { return r.carryOut(ctx, op, out, &outcome) })
 	outcome.Log, outcome.Duration = out.close(), time.Since(outcome.Started)
 	if err != nil {
 		outcome.Status, outcome.Reason = r.judge(ctx, op, err, out.tail.String())

@@ -18,6 +18,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/spec"
 )
 
 // sandbox is one sandbox in this process's hands: one that it is making, or one reopened from its record.
@@ -34,6 +35,8 @@ type sandbox struct {
 
 	secrets map[string]string
 	mask    *mask.Masker
+	// unmasked names the secrets that a reopened sandbox was made with, and that today's caller lacks.
+	unmasked spec.Problems
 
 	// stack holds the host and the container engine too. It is nil until they are open.
 	stack *stack.Stack
@@ -167,8 +170,12 @@ func (e *Engine) storedPlan(id string) (*plan.Plan, error) {
 func (e *Engine) revive(record state.Record, p *plan.Plan, options Options) *sandbox {
 	s := e.newSandbox(record.ID, p, options)
 	s.record = record
-	// A secret that today's caller lacks is left out; whoever needs it says so.
 	_ = s.readSecrets()
+	for _, secret := range p.Secrets {
+		if _, err := e.secret(secret, p.Dir); err != nil && !secret.Private {
+			s.unmasked = append(s.unmasked, spec.Problem{Field: "secrets." + secret.Name, Message: "it cannot be masked: " + err.Error()})
+		}
+	}
 	if opened, err := e.workspaces.Open(record.ID); err == nil {
 		s.workspace = opened
 	}

@@ -26,7 +26,7 @@ func (r *round) step(ctx context.Context, op plan.Operation, out *output, outcom
 				return nil
 			}
 			err = &exitError{exit}
-		} else if op.Stage == plan.Teardown && (errors.Is(err, runners.ErrNotRunning) || errors.Is(err, runners.ErrNotFound)) && !passed(r) {
+		} else if op.Stage == plan.Teardown && (errors.Is(err, runners.ErrNotRunning) || errors.Is(err, runners.ErrNotFound)) && (!passed(r) || r.current().Kept) {
 			return errUnreachable
 		} else if _, timedOut := errors.AsType[*timeoutError](err); !timedOut {
 			return err
@@ -40,7 +40,7 @@ func (r *round) step(ctx context.Context, op plan.Operation, out *output, outcom
 }
 
 func (s *sandbox) attempt(ctx context.Context, op plan.Operation, out *output) (int, error) {
-	if op.Stage == plan.Teardown && s.current().Workspace == "" {
+	if op.Stage == plan.Teardown && (s.current().Workspace == "" || s.workspace == nil && op.Step.Container == "") {
 		return 0, errUnreachable
 	}
 	if op.Step.Timeout > 0 {

@@ -24,6 +24,7 @@ const (
 
 // tearDown saves the evidence, and removes the sandbox or keeps it. It goes on when ctx has ended.
 func (r *round) tearDown(ctx context.Context, keep bool) {
+	interrupted := ctx.Err
 	ctx = context.WithoutCancel(ctx)
 	r.skipRest("the sandbox was not provided", plan.Provision, plan.Validate)
 	if r.verdict() == event.Error && r.current().State != state.Failed {
@@ -35,10 +36,19 @@ func (r *round) tearDown(ctx context.Context, keep bool) {
 		r.walk(steps, nil, plan.Teardown)
 		cancel()
 	}
-	r.performKind(ctx, plan.KindArtifacts, evidenceTimeout)
+	if len(r.unmasked) == 0 {
+		r.performKind(ctx, plan.KindArtifacts, evidenceTimeout)
+	} else {
+		r.warn("artifacts and logs are not saved anew, and teardown steps lack a secret: " + r.unmasked.Error())
+	}
+	r.returnWrites(ctx)
 	r.saveServiceLogs(ctx)
-	if r.options.Apply && passed(r) && !r.applyAfterRun(ctx) {
-		keep = true // the changes must not be lost with the sandbox
+	// Changes that are not applied must not be lost with the sandbox.
+	if r.options.Apply && passed(r) {
+		if interrupted() != nil {
+			r.worsen(event.Cancelled)
+		}
+		keep = !passed(r) || !r.applyAfterRun(ctx) || keep
 	}
 	if keep && r.keep(ctx) {
 		r.skipRest("the sandbox is kept", plan.Teardown)
@@ -73,6 +83,9 @@ func (r *round) keep(ctx context.Context) bool {
 
 // saveServiceLogs writes the whole output of every service and process to the logs.
 func (r *round) saveServiceLogs(ctx context.Context) {
+	if len(r.unmasked) > 0 {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
 	defer cancel()
 	members := r.stack.Members()

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/stack"
@@ -100,9 +104,35 @@ func (s *sandbox) outOfSight(source string) *fault.Error {
 
 // settleWorkspace makes the local workspace hold, readably, all that the sandbox has written.
 func (s *sandbox) settleWorkspace(ctx context.Context) error {
+	return s.settle(ctx, func(string) bool { return true })
+}
+
+// settleChanges spares the files of running services unless the changes cannot be read without them.
+func (s *sandbox) settleChanges(ctx context.Context) error {
+	needed := sync.OnceValue(func() bool {
+		diff, err := s.workspace.Diff(ctx)
+		return err != nil || diff.WritePatch(io.Discard) != nil
+	})
+	return s.settle(ctx, func(string) bool { return needed() })
+}
+
+// mayHold reports whether a glob could match the path name, or something in it.
+func mayHold(name string, globs []string) bool {
+	return name == "." || slices.ContainsFunc(globs, func(glob string) bool {
+		base := path.Clean(glob)
+		if strings.ContainsAny(base, `*?[{\`) {
+			base, _ = doublestar.SplitPattern(base)
+		}
+		return base == "." || strings.HasPrefix(name+"/", base+"/") || strings.HasPrefix(base, name+"/")
+	})
+}
+
+// settle takes back from other users only the paths that are wanted, since a service may be running on them.
+func (s *sandbox) settle(ctx context.Context, wanted func(name string) bool) error {
 	if s.plan.Workspace.Strategy != workspace.None && s.stack.Engine != nil {
 		for range maxDepth {
 			foreign, err := s.workspace.Foreign()
+			foreign = slices.DeleteFunc(foreign, func(name string) bool { return !wanted(filepath.ToSlash(name)) })
 			if err != nil {
 				return err
 			} else if len(foreign) == 0 {
@@ -119,7 +149,7 @@ func (s *sandbox) releaseWorkspace(ctx context.Context) error {
 	err := s.workspaces.Release(ctx, s.id)
 	for range maxDepth {
 		foreign, ok := errors.AsType[*workspace.ForeignError](err)
-		if !ok || s.stack == nil || s.stack.Engine == nil {
+		if !ok || s.stack.Engine == nil {
 			break
 		}
 		if err := s.reclaim(ctx, foreign.Dir, foreign.Paths); err != nil {
@@ -159,10 +189,10 @@ func (s *sandbox) images() []string {
 }
 
 func (r *round) collectArtifacts(ctx context.Context, globs []string) error {
-	if r.current().Workspace == "" {
+	if r.workspace == nil || r.current().Workspace == "" {
 		return errUnreachable
 	}
-	if err := r.settleWorkspace(ctx); err != nil {
+	if err := r.settle(ctx, func(name string) bool { return mayHold(name, globs) }); err != nil {
 		return err
 	}
 	dir := r.store.Logs(r.id, "artifacts")

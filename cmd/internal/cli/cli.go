@@ -51,7 +51,14 @@ func Main(system System) int {
 
 	app := &app{System: system}
 	done := make(chan error, 1)
-	go func() { done <- app.dispatch(ctx, system.Args) }()
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				done <- fmt.Errorf("a bug in cuebox: %v", cause)
+			}
+		}()
+		done <- app.dispatch(ctx, system.Args)
+	}()
 
 	var first os.Signal
 	select {
@@ -108,6 +115,13 @@ func (a *app) conclude(err error) int {
 	if err == nil {
 		return exitPassed
 	}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && isList(err, joined.Unwrap()) {
+		worst := exitPassed
+		for _, err := range joined.Unwrap() {
+			worst = max(worst, a.conclude(err))
+		}
+		return worst
+	}
 	if status, ok := errors.AsType[exitError](err); ok {
 		return int(status)
 	}
@@ -131,6 +145,9 @@ func (a *app) conclude(err error) int {
 	}
 	return exitSandbox
 }
+
+// isList reports whether err says no more than its parts, as those of [errors.Join] do.
+func isList(err error, parts []error) bool { return err.Error() == errors.Join(parts...).Error() }
 
 func (a *app) errorf(format string, args ...any) {
 	fmt.Fprintln(a.safe(a.Stderr), "cuebox:", report.Clean(fmt.Sprintf(format, args...)))

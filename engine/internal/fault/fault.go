@@ -50,3 +50,13 @@ func (e *Error) Fixf(format string, args ...any) *Error {
 	e.Fix = fmt.Sprintf(format, args...)
 	return e
 }
+
+// Contain turns a panic in do into an error, so that a bug in cuebox costs no sandbox its teardown.
+func Contain(do func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = Newf("a bug in cuebox: %v", cause)
+		}
+	}()
+	return do()
+}

@@ -102,7 +102,7 @@ func copyFile(ctx context.Context, w io.Writer, path string, more func() bool) e
 
 // withLog adds the end of a member's output to a failure.
 func (s *Stack) withLog(ctx context.Context, m *member, failure *fault.Error) *fault.Error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	var tail fault.Tail
 	_ = s.copyMasked(ctx, m, &tail, false) // the failure stands without it

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/spec"
 )
 
 // attemptTimeout bounds one try, so that a hung connection does not use up the whole wait.
@@ -36,10 +37,9 @@ func (w *wait) awaitProbe(ctx context.Context) error {
 		try = w.portProbe(*probe.Endpoint)
 	}
 	for began := time.Now(); ; {
-		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
-		err := try(attempt)
-		cancel()
-		if _, hopeless := errors.AsType[*fault.Error](err); err == nil || hopeless {
+		err := w.attempt(ctx, try)
+		_, refused := errors.AsType[spec.Problems](err)
+		if _, hopeless := errors.AsType[*fault.Error](err); err == nil || hopeless || refused {
 			return err
 		}
 		if ctx.Err() == nil || w.last == "" {
@@ -49,6 +49,16 @@ func (w *wait) awaitProbe(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// attempt lets a command take as long as it needs.
+func (w *wait) attempt(ctx context.Context, try func(context.Context) error) error {
+	if w.Probe.Run != nil {
+		return try(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	return try(ctx)
 }
 
 func (w *wait) tryCommand(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/spec"
 )
 
 const defaultReadyTimeout = 3 * time.Minute
@@ -84,9 +85,14 @@ func (w *wait) run(ctx context.Context) error {
 	if err == nil && w.member != nil {
 		w.catchUp(ctx, w.member) // a restart brings new ports
 	}
-	switch {
+	switch _, refused := errors.AsType[spec.Problems](err); {
 	case err == nil && (w.member == nil || w.member.settle(role)):
+		if role == unchecked && w.Probe != nil {
+			w.watchers.Go(func() { w.promote(w.watching, w.member) })
+		}
 		return nil
+	case refused:
+		return err
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case w.member != nil && w.member.hasEnded() && w.Job:
@@ -124,6 +130,23 @@ func (w *wait) await(ctx context.Context, health *healthCheck) (role, error) {
 		return server, w.awaitProbe(ctx)
 	}
 	return server, nil
+}
+
+// promote takes a member that outlives the line of its log probe for a server.
+func (s *Stack) promote(ctx context.Context, m *member) {
+	if sleep(ctx, 500*time.Millisecond) != nil {
+		return
+	}
+	if !m.isProcess() && !s.isOnHost(ctx, m.snapshot()) {
+		if state, err := s.fate(ctx, m, m.snapshot()); err != nil || !state.Running {
+			return
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.role == unchecked && !m.hasEnded() {
+		m.role = server
+	}
 }
 
 func (w *wait) awaitSuccess(ctx context.Context) error {

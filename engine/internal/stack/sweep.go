@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -35,8 +36,8 @@ func ProjectName(sandbox string) string {
 func (s *Stack) SweepLatecomers(ctx context.Context) {
 	for began := time.Now(); time.Since(began) < createWindow && s.Pending.Since(time.Now().Add(-createLife)); {
 		// Errors are left for the sweep that follows.
-		if found, _, _ := s.sweepOnce(ctx, runners.KindContainer); found == 0 {
-			_, _, _ = s.sweepOnce(ctx, runners.KindNetwork, runners.KindVolume)
+		if found, _ := s.sweepOnce(ctx, runners.KindContainer); found == 0 {
+			_, _ = s.sweepOnce(ctx, runners.KindNetwork, runners.KindVolume)
 		}
 		if sleep(ctx, backoff(began)) != nil {
 			return
@@ -48,18 +49,20 @@ func (s *Stack) SweepLatecomers(ctx context.Context) {
 // and returns only when a fresh listing shows none.
 // Kinds are removed side by side, so containers need a sweep of their own first.
 func (s *Stack) Sweep(ctx context.Context, kinds ...runners.Kind) error {
-	for progress := time.Now(); ; {
-		found, removed, err := s.sweepOnce(ctx, kinds...)
+	for progress, before := time.Now(), math.MaxInt; ; {
+		found, err := s.sweepOnce(ctx, kinds...)
+		fewer := found < before
+		before = found
 		switch {
 		case err == nil && found == 0:
 			return nil
-		case removed > 0 && err == nil:
+		case fewer && err == nil:
 			progress = time.Now()
 			continue
-		case removed > 0:
+		case fewer:
 			progress = time.Now()
 		case time.Since(progress) > sweepPatience:
-			return err
+			return cmp.Or(err, fmt.Errorf("the engine still lists %d things that it has removed", found))
 		}
 		if stopped := sleep(ctx, 100*time.Millisecond); stopped != nil {
 			return errors.Join(stopped, err)
@@ -67,15 +70,15 @@ func (s *Stack) Sweep(ctx context.Context, kinds ...runners.Kind) error {
 	}
 }
 
-func (s *Stack) sweepOnce(ctx context.Context, kinds ...runners.Kind) (found, removed int, err error) {
+func (s *Stack) sweepOnce(ctx context.Context, kinds ...runners.Kind) (found int, err error) {
 	var (
 		mu       sync.Mutex
 		removals sync.WaitGroup
 	)
-	note := func(foundNow, removedNow int, failure error) {
+	note := func(foundNow int, failure error) {
 		mu.Lock()
 		defer mu.Unlock()
-		found, removed = found+foundNow, removed+removedNow
+		found += foundNow
 		if err == nil {
 			err = failure
 		}
@@ -83,21 +86,19 @@ func (s *Stack) sweepOnce(ctx context.Context, kinds ...runners.Kind) (found, re
 	for _, kind := range kinds {
 		removals.Go(func() {
 			resources, failure := s.Owned(ctx, kind)
-			note(len(resources), 0, failure)
+			note(len(resources), failure)
 			for _, resource := range resources {
 				removals.Go(func() {
 					s.Pending.End(resource.Name)
 					if failure := s.Engine.Remove(ctx, resource); failure != nil {
-						note(0, 0, fmt.Errorf("remove %s %s: %w", kind, resource.Name, failure))
-					} else {
-						note(0, 1, nil)
+						note(0, fmt.Errorf("remove %s %s: %w", kind, resource.Name, failure))
 					}
 				})
 			}
 		})
 	}
 	removals.Wait()
-	return found, removed, err
+	return found, err
 }
 
 // Owned lists the sandbox's resources of one kind.
