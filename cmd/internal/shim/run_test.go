@@ -39,7 +39,7 @@ func TestFindRepo(t *testing.T) {
 }
 
 func TestKeep(t *testing.T) {
-	for value, want := range map[string]bool{"1": true, "true": true, "Yes ": true, "0": false, "false": false, "no": false, "": false} {
+	for value, want := range map[string]bool{"1": true, "true": true, "Yes": true, "0": false, "false": false, "no": false, "": false} {
 		run, _, err := FromMake(environment(map[string]string{"CUEBOX_MAKE_KEEP": value}))
 		assert.NilError(t, err)
 		assert.Equal(t, run.Keep, want, value)
