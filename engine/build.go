@@ -40,7 +40,7 @@ func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) e
 func openContext(build plan.Build) (*dockerfile.Context, error) {
 	files, err := dockerfile.Open(dockerfile.Source{
 		Dir: filepath.Clean(build.Context), Path: filepath.Clean(build.Dockerfile), Inline: build.Inline, Args: build.Args, Target: build.Target,
-		Replaced: slices.Collect(maps.Keys(build.Aliases)),
+		Platform: build.Platform, Replaced: slices.Collect(maps.Keys(build.Aliases)),
 	})
 	if err != nil {
 		return nil, err

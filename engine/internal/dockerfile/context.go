@@ -28,7 +28,7 @@ type Source struct {
 	// Dir is the context. Path is the Dockerfile, unless Inline holds its text.
 	Dir, Path, Inline string
 	Args              map[string]string
-	Target            string
+	Target, Platform  string
 	// Replaced holds names that mean an image, even where a stage has one of them.
 	Replaced []string
 }
@@ -66,7 +66,7 @@ func Open(source Source) (*Context, error) {
 			}
 		}
 	}
-	if c.File, err = Parse(text, source.Args, source.Target, source.Replaced...); err != nil {
+	if c.File, err = parse(text, source); err != nil {
 		return nil, err
 	}
 	c.recipe = append([]string{source.Path}, ignoreFiles...)

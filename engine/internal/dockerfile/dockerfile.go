@@ -3,8 +3,10 @@ package dockerfile
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"path"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +22,7 @@ type File struct {
 	images        []imageUse
 	// sources holds the patterns, relative to the context, that instructions read.
 	sources []string
-	// fetches is set if an instruction adds a URL, whose content no digest can cover.
+	// fetches is set if the build may take in what no digest covers, such as a URL that it adds.
 	fetches bool
 }
 
@@ -37,20 +39,20 @@ type stage struct {
 	fetches bool
 }
 
-// Parse reads a Dockerfile as a build with these arguments and this target would.
-// A mention of a replaced name means an image, even where a stage has that name.
-func Parse(text []byte, args map[string]string, target string, replaced ...string) (*File, error) {
+// parse reads a Dockerfile as a build of source would.
+func parse(text []byte, source Source) (*File, error) {
 	tree, err := parser.Parse(bytes.NewReader(text))
 	if err != nil {
 		return nil, fmt.Errorf("read the Dockerfile: %w", err)
 	}
-	reader := reader{lexer: shell.NewLex(tree.EscapeToken), args: args}
+	reader := reader{lexer: shell.NewLex(tree.EscapeToken), args: source.Args}
+	reader.definePlatforms(source.Platform)
 	for _, node := range tree.AST.Children {
 		reader.instruction(node)
 	}
 	file := &File{written: text, text: text}
 	last := len(reader.stages) - 1
-	if named := reader.find(target, len(reader.stages)); named >= 0 {
+	if named := reader.find(source.Target, len(reader.stages)); named >= 0 {
 		last = named
 	}
 	needed := map[int]bool{last: true}
@@ -61,12 +63,15 @@ func Parse(text []byte, args map[string]string, target string, replaced ...strin
 		file.sources = append(file.sources, reader.stages[i].sources...)
 		file.fetches = file.fetches || reader.stages[i].fetches
 		for _, use := range reader.stages[i].uses {
-			if earlier := reader.find(use.ref, i); earlier >= 0 && !slices.Contains(replaced, use.ref) {
+			if earlier := reader.find(use.ref, i); earlier >= 0 && !slices.Contains(source.Replaced, use.ref) {
 				needed[earlier] = true
 			} else if use.ref != "scratch" && use.ref != "" {
 				file.images = append(file.images, use)
 			}
 		}
+	}
+	if reader.usedGuess { // The engine may need other stages.
+		file.sources, file.fetches = []string{"."}, true
 	}
 	return file, nil
 }
@@ -118,6 +123,26 @@ type reader struct {
 	args    map[string]string
 	globals []string
 	stages  []stage
+	// guessed names the globals that only the engine knows for certain.
+	guessed   []string
+	usedGuess bool
+}
+
+// definePlatforms sets the arguments that every build has. The engine is taken to be of this machine's architecture.
+func (r *reader) definePlatforms(target string) {
+	for prefix, platform := range map[string]string{"BUILD": "", "TARGET": target} {
+		known := strings.Contains(platform, "/")
+		if !known {
+			platform = "linux/" + runtime.GOARCH
+		}
+		parts := append(strings.Split(platform, "/"), "")
+		for name, value := range map[string]string{"PLATFORM": platform, "OS": parts[0], "ARCH": parts[1], "VARIANT": parts[2]} {
+			r.globals = append(r.globals, prefix+name+"="+cmp.Or(r.args[prefix+name], value))
+			if !known {
+				r.guessed = append(r.guessed, prefix+name)
+			}
+		}
+	}
 }
 
 // find returns the stage before limit that ref names or numbers, or -1.
@@ -143,15 +168,17 @@ func (r *reader) instruction(node *parser.Node) {
 		r.use(node, words[0])
 	case len(r.stages) == 0:
 		for _, word := range words {
-			name, value, _ := strings.Cut(word, "=")
+			name, value, hasDefault := strings.Cut(word, "=")
 			if given, ok := r.args[name]; ok {
 				r.globals = append(r.globals, name+"="+given)
-			} else {
+			} else if hasDefault {
 				r.globals = append(r.globals, name+"="+r.expand(value))
 			}
 		}
 	case keyword == "copy" || keyword == "add":
-		r.copy(node, words[:len(words)-1])
+		r.copy(node, words[:len(words)-1], keyword == "add")
+	case keyword == "onbuild":
+		r.read(".") // for a later stage that starts from this one
 	case keyword == "run":
 		r.mounts(node)
 	}
@@ -160,11 +187,14 @@ func (r *reader) instruction(node *parser.Node) {
 func (r *reader) current() *stage { return &r.stages[len(r.stages)-1] }
 
 func (r *reader) expand(word string) string {
-	expanded, _, err := r.lexer.ProcessWord(word, shell.EnvsFromSlice(r.globals))
+	expanded, err := r.lexer.ProcessWordWithMatches(word, shell.EnvsFromSlice(r.globals))
 	if err != nil {
 		return word // the engine reports it, with the line
 	}
-	return expanded
+	for name := range expanded.Matched {
+		r.usedGuess = r.usedGuess || slices.Contains(r.guessed, name)
+	}
+	return expanded.Result
 }
 
 func (r *reader) use(node *parser.Node, written string) {
@@ -172,7 +202,7 @@ func (r *reader) use(node *parser.Node, written string) {
 	r.current().uses = append(r.current().uses, use)
 }
 
-func (r *reader) copy(node *parser.Node, sources []string) {
+func (r *reader) copy(node *parser.Node, sources []string, mayFetch bool) {
 	for _, flag := range node.Flags {
 		if from, ok := strings.CutPrefix(flag, "--from="); ok {
 			r.use(node, from)
@@ -185,6 +215,7 @@ func (r *reader) copy(node *parser.Node, sources []string) {
 		case strings.Contains(source, "://") || strings.HasPrefix(source, "git@"):
 			r.current().fetches = true
 		default:
+			r.current().fetches = r.current().fetches || mayFetch && strings.Contains(source, "$")
 			r.read(source)
 		}
 	}

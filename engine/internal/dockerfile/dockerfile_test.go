@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -64,7 +65,7 @@ func TestBasesAreThoseOfTheStagesThatTheTargetNeeds(t *testing.T) {
 		"":     {"golang:2", "alpine", "busybox:1"},
 		"docs": {"unused"},
 	} {
-		file, err := dockerfile.Parse([]byte(stages), map[string]string{"TAG": "2"}, target)
+		file, err := dockerfile.Open(dockerfile.Source{Dir: t.TempDir(), Inline: stages, Args: map[string]string{"TAG": "2"}, Target: target})
 		assert.NilError(t, err)
 		assert.DeepEqual(t, file.Bases(), want)
 	}
@@ -109,5 +110,24 @@ func TestHidden(t *testing.T) {
 		write(t, dir, map[string]string{"deploy/Dockerfile": "FROM scratch", ".dockerignore": ignored})
 		context := open(t, dockerfile.Source{Dir: dir, Path: filepath.Join(dir, "deploy", "Dockerfile")})
 		assert.Equal(t, strings.Join(context.Hidden(), " "), want)
+	}
+}
+
+func TestInputsThatAreNamedIndirectly(t *testing.T) {
+	const perArchitecture = "ARG TARGETARCH\nFROM other AS b-mips\nFROM alpine AS b-" + runtime.GOARCH + "\nCOPY app /\nFROM b-${TARGETARCH}"
+	for _, c := range []struct {
+		text, platform string
+		fetches        bool
+	}{
+		{text: "FROM alpine AS base\nONBUILD COPY app /\nFROM base"},
+		{text: "FROM alpine\nARG FILE=https://example.com/a\nADD $FILE /", fetches: true},
+		{text: perArchitecture, platform: "linux/" + runtime.GOARCH},
+		{text: perArchitecture, fetches: true},
+	} {
+		dir := t.TempDir()
+		context := open(t, dockerfile.Source{Dir: dir, Inline: c.text, Platform: c.platform})
+		assert.Check(t, context.Uses(filepath.Join(dir, "app")), c.text)
+		assert.Equal(t, context.Fetches(), c.fetches, c.text)
+		assert.DeepEqual(t, context.Bases(), []string{"alpine"})
 	}
 }

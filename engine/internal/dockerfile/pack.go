@@ -58,7 +58,7 @@ func packText(archive *tar.Writer, name string, text []byte) error {
 	return err
 }
 
-// Fetches reports whether the build adds something from a URL, which [Context.Digest] cannot cover.
+// Fetches reports whether the build may take in what [Context.Digest] cannot cover, such as a URL.
 func (f *File) Fetches() bool { return f.fetches }
 
 var errLinked = errors.New("a symbolic link may lead anywhere in the context")

@@ -59,6 +59,10 @@ func (s *Stack) Build(ctx context.Context, build runners.Build, files *dockerfil
 	if err != nil {
 		return err
 	}
+	// A file that changed meanwhile may be in the image, which the key then does not describe.
+	if now, _ := buildKey(build, files, bases, fetched); now != key {
+		return nil
+	}
 	// Failing to keep the image costs the next run a build, and this one nothing.
 	_, _ = PruneBuilt(ctx, s.Engine, builtLimit-1, time.Time{}, false)
 	_ = s.Engine.TagImage(ctx, id, built)
