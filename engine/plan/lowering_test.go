@@ -172,6 +172,7 @@ func TestValuesThatAreRefused(t *testing.T) {
 	for compose, want := range map[string]string{
 		`services: {a: {image: a, external_links: ["db:alias"]}}`:                                                "services.a.external_links",
 		`services: {a: {image: a, network_mode: slirp4netns}}`:                                                   "services.a.network_mode",
+		`services: {a: {image: a, profiles: [off]}}`:                                                             "no service is enabled",
 		`services: {a: {image: a, expose: [http]}}`:                                                              `"http" is not a port`,
 		`services: {a: {image: a, volumes: [{type: bind, source: ., target: /a, bind: {recursive: readonly}}]}}`: "recursive: readonly",
 		`services: {a: {image: a, volumes: [{type: npipe, source: p, target: /a}]}}`:                             "not of type npipe",

@@ -88,6 +88,11 @@ func (p *planner) selectServices() {
 		s := &service{ServiceConfig: compose.Project.Services[name]}
 		p.stack.services[name], p.stack.all = s, append(p.stack.all, s)
 	}
+	if len(p.stack.all) == 0 {
+		at := p.place(p.profile.Pos, "provision.compose")
+		at.pos.Line = max(at.pos.Line, 1) // a Compose file that is the spec has no profile to point at
+		p.refuse(at, "no service is enabled", "name a Compose profile under provision.compose.profiles, or in COMPOSE_PROFILES")
+	}
 	p.stack.indexBuilders()
 	p.markNamedServices(compose.Up)
 
