@@ -96,13 +96,15 @@ func TestDistroIsKeptAliveUntilClear(t *testing.T) {
 		poll.WaitOn(t, func(poll.LogT) poll.Result { return poll.Compare(is.Equal(wsl.Clients(), want)) }, poll.WithTimeout(time.Minute))
 	}
 	for range 2 {
-		host := open(t, options)
-		_, err := host.Push(t.Context(), t.Name(), dir)
+		host, err := wsl2.Open(t.Context(), options)
+		assert.NilError(t, err)
+		_, err = host.Push(t.Context(), t.Name(), dir)
 		assert.NilError(t, err)
 		assert.NilError(t, host.Close())
 		awaitClients(1)
 	}
-	host := open(t, options)
+	host, err := wsl2.Open(t.Context(), options)
+	assert.NilError(t, err)
 	assert.Check(t, is.Contains(output(t, host, "/", "ps", "-A", "-ww", "-o", "args"), "flock -n "+wsl.Home))
 	assert.NilError(t, host.Clear(t.Context(), t.Name()))
 	assert.NilError(t, host.Close())

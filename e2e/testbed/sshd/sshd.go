@@ -102,7 +102,7 @@ func (s *Server) Drop() {
 	}
 }
 
-// SetReachable(false) breaks every connection, and each new one, until it is called with true.
+// SetReachable with false breaks every connection, and each new one, until it is called with true.
 func (s *Server) SetReachable(reachable bool) {
 	s.mu.Lock()
 	s.unreachable = !reachable
