@@ -43,8 +43,14 @@ type leaseRange struct {
 func (e *engine) CreateNetwork(ctx context.Context, n runners.Network) error {
 	body, err := newNetwork(n)
 	if err == nil {
-		err = e.gate.Finish(ctx, func(ctx context.Context) error {
-			return e.api.call(ctx, post("/networks/create", "").carrying(body), nil)
+		err = e.gate.Finish(ctx, func(ctx context.Context) (err error) {
+			// Podman first lists the machine's interfaces, and gives up if one goes meanwhile.
+			for range 5 {
+				if err = e.api.call(ctx, post("/networks/create", "").carrying(body), nil); err == nil || !engineapi.Says(err, "no such network interface") {
+					break
+				}
+			}
+			return err
 		})
 	}
 	err = engineapi.Mark(err, runners.ErrConflict, "already exists", "already used", "already in use")
