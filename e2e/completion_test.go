@@ -82,9 +82,9 @@ func pressTab(f *fixture, lines []string, setup, shell string, args ...string) [
 
 // ask has a shell print its completions of each line.
 func ask(f *fixture, lines []string, setup, query, shell string, args ...string) []string {
-	script := setup
+	script := []string{setup}
 	for _, line := range lines {
-		script += "\n" + fmt.Sprintf(query, line)
+		script = append(script, fmt.Sprintf(query, line))
 	}
-	return strings.Fields(f.exec(testbed.Tool(f.t, shell), append(args, script)...).exits(0).stdout())
+	return strings.Fields(f.exec(testbed.Tool(f.t, shell), append(args, strings.Join(script, "\n"))...).exits(0).stdout())
 }

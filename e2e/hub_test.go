@@ -40,13 +40,12 @@ type stateHub struct {
 	posts []hubPost
 }
 
-func (f *fixture) serveHub(handler http.HandlerFunc) *httptest.Server {
+func (f *fixture) serveHub(handler http.HandlerFunc) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /progress/{$}", handler)
 	server := httptest.NewServer(mux)
 	f.t.Cleanup(server.Close)
 	f.env = append(f.env, "STATE_HUB_URL="+server.URL)
-	return server
 }
 
 func (f *fixture) startHub() *stateHub {

@@ -118,11 +118,11 @@ func TestListsStopWhatRunsWithout(t *testing.T) {
 		`eval 'touch made'`, `mkdir -p bin; cp /bin/touch bin/touch; PATH=./bin touch made`,
 	}
 	onEngines(t, "none docker podman5", func(t *testing.T, engine testbed.Engine) {
-		steps := ""
+		var steps strings.Builder
 		for i, script := range scripts {
-			steps += fmt.Sprintf("s%d: run: %q\n", i, "rm -f made\n"+script+"\ntest -e made")
+			fmt.Fprintf(&steps, "s%d: run: %q\n", i, "rm -f made\n"+script+"\ntest -e made")
 		}
-		f := newFixture(t, engine, fmt.Sprintf("-- cuebox.cue --\nprofiles: e2e: {image: \"busybox\", constraints: force_docker: %t, validate: steps: {\n%s}}", engine != noEngine, steps))
+		f := newFixture(t, engine, fmt.Sprintf("-- cuebox.cue --\nprofiles: e2e: {image: \"busybox\", constraints: force_docker: %t, validate: steps: {\n%s}}", engine != noEngine, &steps))
 		f.run(0, "run")
 		for _, list := range []string{`command_denylist=["touch"]`, `command_allowlist=["rm","env","xargs","sh","mkdir","cp"]`} {
 			refused := f.run(2, "run", "--set", "constraints."+list).stderr()

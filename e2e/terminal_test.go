@@ -91,7 +91,7 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 		help := f.run(0, line[1], "--help").stdout()
 		assert.Check(t, cmp.Regexp(`(?s)Examples?:.*cuebox `+line[1], help))
 	}
-	for _, promised := range strings.Fields("run check plan watch init doctor up ls show logs down extend exec gc schema version") {
+	for promised := range strings.FieldsSeq("run check plan watch init doctor up ls show logs down extend exec gc schema version") {
 		assert.Check(t, cmp.Contains(commands, promised))
 	}
 }

@@ -209,7 +209,8 @@ func TestWatchDoesNotLoopOnWhatStepsWrite(t *testing.T) {
 			s := f.watch("--set", "workspace.strategy=none")
 			s.await("is taken for a step's output")
 			f.save("script", script+"; exit 1")
-			for s.next().Verdict != "failed" {
+			for verdict := ""; verdict != "failed"; {
+				verdict = s.next().Verdict
 			}
 			time.Sleep(time.Second) // for a round that should not come
 			f.save("script", "true")

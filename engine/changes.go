@@ -81,7 +81,7 @@ func (e *Engine) Recover(ctx context.Context) ([]string, error) { return e.works
 
 // withWorkspace calls use with a kept sandbox that it owns, and whose workspace is complete and readable.
 func (e *Engine) withWorkspace(ctx context.Context, id, move string, use func(*sandbox) error) error {
-	s, err := e.load(id, Options{})
+	s, err := e.load(id)
 	if err != nil {
 		return err
 	}

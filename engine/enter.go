@@ -63,7 +63,7 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 
 // enter opens a sandbox that is up, without owning it.
 func (e *Engine) enter(ctx context.Context, id, move string) (*sandbox, error) {
-	s, err := e.load(id, Options{})
+	s, err := e.load(id)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ type Logs struct {
 // Logs copies what a sandbox's services and processes have printed: from the
 // sandbox while it exists, and afterwards from what was saved.
 func (e *Engine) Logs(ctx context.Context, id string, logs Logs) error {
-	s, err := e.load(id, Options{})
+	s, err := e.load(id)
 	if err != nil {
 		return err
 	}

@@ -100,7 +100,7 @@ func (e *Engine) PlanOf(id string) (*plan.Plan, error) {
 
 // Extend adds to the time that a kept sandbox has left, within its max_ttl.
 func (e *Engine) Extend(ctx context.Context, id string, by time.Duration) (Sandbox, error) {
-	s, err := e.load(id, Options{})
+	s, err := e.load(id)
 	if err != nil {
 		return Sandbox{}, err
 	}

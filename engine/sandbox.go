@@ -108,7 +108,7 @@ func unrecordable(err error) error {
 func noRunner(choice plan.Runner) error {
 	failure := fault.Newf("no runner is available")
 	for _, passed := range choice.Passed {
-		failure.With(passed.Name, passed.Reason+"\n"+passed.Fix)
+		failure = failure.With(passed.Name, passed.Reason+"\n"+passed.Fix)
 	}
 	return failure.Fixf("`cuebox doctor` tells which runners work here.")
 }
@@ -143,7 +143,7 @@ func targetOf(r state.Record) Target {
 }
 
 // load returns a recorded sandbox, not yet connected to its runner.
-func (e *Engine) load(prefix string, options Options) (*sandbox, error) {
+func (e *Engine) load(prefix string) (*sandbox, error) {
 	id, err := e.store.Resolve(prefix)
 	if err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func (e *Engine) load(prefix string, options Options) (*sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e.revive(record, p, options), nil
+	return e.revive(record, p, Options{}), nil
 }
 
 func (e *Engine) storedPlan(id string) (*plan.Plan, error) {

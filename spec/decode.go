@@ -38,13 +38,14 @@ func decode(n *tree.Node, into reflect.Value) {
 	case reflect.Float64:
 		into.SetFloat(number(n))
 	default:
-		if into.Type() == reflect.TypeFor[time.Duration]() {
+		switch into.Type() {
+		case reflect.TypeFor[time.Duration]():
 			duration, _ := ParseDuration(n.Text) // conform has parsed it once
 			into.SetInt(int64(duration))
-		} else if into.Type() == reflect.TypeFor[Size]() {
+		case reflect.TypeFor[Size]():
 			size, _ := parseSize(n.Text)
 			into.SetInt(int64(size))
-		} else {
+		default:
 			into.SetInt(int64(number(n)))
 		}
 	}

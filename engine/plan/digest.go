@@ -22,11 +22,12 @@ func (p *Plan) seal() {
 			Shared string
 		}{Operation: op.meaning()}
 		inputs.Needs, inputs.After = nil, nil
-		if op.command() != nil {
+		switch {
+		case op.command() != nil:
 			inputs.Shared = environment
-		} else if op.Kind == KindBuild && len(p.Pins) > 0 {
+		case op.Kind == KindBuild && len(p.Pins) > 0:
 			inputs.Shared = digest(p.Pins)
-		} else if op.Kind == KindWorkspace {
+		case op.Kind == KindWorkspace:
 			inputs.Shared = digest(p.Workspace)
 		}
 		op.Digest = digest(inputs)

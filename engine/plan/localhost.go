@@ -50,7 +50,9 @@ func (p *planner) listLocalPorts() {
 	taken := map[int]LocalPort{}
 	take := func(at place, local LocalPort) int {
 		if local.Port == 0 {
-			for local.Port = firstPrivatePort; taken[local.Port].Port != 0; local.Port++ {
+			local.Port = firstPrivatePort
+			for taken[local.Port].Port != 0 {
+				local.Port++
 			}
 		} else if other := taken[local.Port].Owner; other != "" && other != local.Owner {
 			p.refuse(at, fmt.Sprintf("%s and %s both ask for the port %d/tcp", other, local.Owner, local.Port), "give one of them another")

@@ -209,11 +209,12 @@ func TestAnOverrideGetsPastARefusedKey(t *testing.T) {
 // Forty layers of two services make 2^40 chains of depends_on.
 func TestLayersOfSharedDependencies(t *testing.T) {
 	layers := func(bottom string) string {
-		compose := "services:\n  a0: " + bottom + "\n  b0: {image: a}\n"
+		var compose strings.Builder
+		fmt.Fprintf(&compose, "services:\n  a0: %s\n  b0: {image: a}\n", bottom)
 		for i := 1; i <= 40; i++ {
-			compose += fmt.Sprintf("  a%d: &l%[1]d {image: a, depends_on: [a%d, b%[2]d]}\n  b%[1]d: *l%[1]d\n", i, i-1)
+			fmt.Fprintf(&compose, "  a%d: &l%[1]d {image: a, depends_on: [a%d, b%[2]d]}\n  b%[1]d: *l%[1]d\n", i, i-1)
 		}
-		return stackOf(compose, "")
+		return stackOf(compose.String(), "")
 	}
 	assert.DeepEqual(t, operation(t, planOf(t, layers("{image: a}")), "start:a40").Needs, []string{"create:a40", "start:a39", "start:b39"})
 	_, err := plan.New(load(t, layers("{image: a, depends_on: [a1]}")), plan.Request{}, usual)

@@ -42,7 +42,7 @@ func TestFind(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			engine, err := docker.Open(t.Context(), enginetest.Host(t, dir, socket, podman), docker.Options{Environ: c.env})
 			if c.reason != "" {
-				enginetest.Unavailable(t, err, c.reason)
+				_ = enginetest.Unavailable(t, err, c.reason)
 				return
 			}
 			assert.NilError(t, err)
@@ -59,7 +59,7 @@ func TestHungEngine(t *testing.T) {
 	assert.NilError(t, err)
 	defer listener.Close()
 	_, err = docker.Open(t.Context(), enginetest.Host(t, socket), docker.Options{Endpoint: "unix://" + socket})
-	enginetest.Unavailable(t, err, "did not answer within")
+	_ = enginetest.Unavailable(t, err, "did not answer within")
 }
 
 func TestEndpointKeepsItsTLSSettings(t *testing.T) {
@@ -78,7 +78,7 @@ func TestEndpointKeepsItsTLSSettings(t *testing.T) {
 	host := enginetest.Host(t, address)
 	env := []string{"DOCKER_HOST=tcp://" + address, "DOCKER_TLS_VERIFY=1"}
 	_, err := docker.Open(t.Context(), host, docker.Options{Environ: env})
-	enginetest.Unavailable(t, err, "certificate")
+	_ = enginetest.Unavailable(t, err, "certificate")
 
 	certs := enginetest.Folder(t, map[string]string{"ca.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}))})
 	first, err := docker.Open(t.Context(), host, docker.Options{Environ: append(env, "DOCKER_CERT_PATH="+certs)})

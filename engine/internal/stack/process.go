@@ -38,7 +38,7 @@ func (s *Stack) StartProcess(ctx context.Context, name string, port int, command
 		file.Close()
 		return fmt.Errorf("start process %s: %w", name, err)
 	}
-	m := &member{key: processKey(name), name: name, started: time.Now(), process: process, port: port, output: output, ended: make(chan struct{})}
+	m := &member{key: processKey(name), name: name, role: starting, started: time.Now(), process: process, port: port, output: output, ended: make(chan struct{})}
 	s.add(m)
 	go func() { // not one of the watchers: the process of a kept sandbox outlives the stack
 		defer file.Close()

@@ -188,7 +188,7 @@ func (w *wait) remember(format string, args ...any) {
 }
 
 func (w *wait) notReady(ctx context.Context, failure *fault.Error) error {
-	failure.With("last probe", w.last)
+	failure = failure.With("last probe", w.last)
 	if w.member == nil {
 		return failure
 	}

@@ -32,7 +32,7 @@ func (s *Stack) Start(ctx context.Context, name string, start plan.Start, log io
 	} else if err != nil {
 		return fault.Newf("service %s did not start: %v", name, err)
 	}
-	m := &member{key: start.Container, name: name, started: time.Now(), exit: missedExit, ended: make(chan struct{})}
+	m := &member{key: start.Container, name: name, role: starting, started: time.Now(), exit: missedExit, ended: make(chan struct{})}
 	m.definition, _ = s.definition(start.Container)
 	var err error
 	if m.state, err = s.Engine.Inspect(ctx, start.Container); err != nil {

@@ -73,14 +73,14 @@ func (s *Stack) socketsOnHost(ctx context.Context, pid int) sockets {
 		data, _ := s.Host.ReadFile(ctx, fmt.Sprintf("/proc/%d/net/%s", pid, name)) // IPv6 may be off
 		return string(data)
 	}
-	tables := read("unix")
+	tables := []string{read("unix")}
 	for _, family := range []string{"", "6"} {
 		// For a table the kernel walks all of the machine's sockets, which takes 10 ms. A count is free.
 		if !strings.Contains(read("sockstat"+family), "TCP"+family+": inuse 0") {
-			tables += read("tcp" + family)
+			tables = append(tables, read("tcp"+family))
 		}
 	}
-	return parseSockets(tables)
+	return parseSockets(strings.Join(tables, ""))
 }
 
 // isOnHost reports whether the container's process is alive on the host. Where the
