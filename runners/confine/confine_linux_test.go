@@ -24,15 +24,17 @@ import (
 )
 
 // The test binary is also the helper, and the program that the tests confine.
+// The helper and the acts leave by syscall.Exit, since the race detector holds any other exit up for a second.
 func TestMain(m *testing.M) {
 	switch args := os.Args[1:]; {
 	case len(args) > 0 && args[0] == "confine":
-		os.Exit(Main(args[1:]))
+		syscall.Exit(Main(args[1:]))
 	case len(args) > 0 && args[0] == "act":
 		if err := act(args[1], args[2:]); err != nil {
 			fmt.Println(err)
-			os.Exit(1)
+			syscall.Exit(1)
 		}
+		syscall.Exit(0)
 	default:
 		m.Run()
 	}

@@ -1,0 +1,61 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+)
+
+// pages returns the text of the README and of every page of the manual, by path.
+func pages(t *testing.T) map[string]string {
+	t.Helper()
+	paths, err := filepath.Glob("../docs/*.md")
+	assert.NilError(t, err)
+	texts := map[string]string{}
+	for _, path := range append(paths, "../README.md") {
+		text, err := os.ReadFile(path)
+		assert.NilError(t, err)
+		texts[path] = string(text)
+	}
+	return texts
+}
+
+func TestEverySpecInTheManualIsValid(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, noEngine, `
+-- compose.yaml --
+services:
+  web: {image: nginx, ports: ["8080:80"]}
+  proxy: {image: nginx, ports: ["8081:80"]}
+  db: {image: postgres}
+`)
+	// A fragment may build on this profile, and may show no steps of its own.
+	const base = "\nprofiles: e2e: validate: steps: placeholder: run: \"true\"\n"
+	checked := 0
+	for path, text := range pages(t) {
+		for _, block := range regexp.MustCompile("(?s)```cue\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			f.write("cuebox.cue", block[1]+base)
+			check := f.start("check")
+			assert.Check(t, check.wait() == 0, "%s:\n%s\n%s", path, block[1], check.output())
+			checked++
+		}
+	}
+	assert.Assert(t, checked > 0)
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	t.Parallel()
+	texts := pages(t)
+	for path, text := range texts {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(?:#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(path), link[1]))
+			assert.Check(t, err, path)
+		}
+		listed := strings.Contains(texts["../README.md"], "(docs/"+filepath.Base(path)+")")
+		assert.Check(t, listed || path == "../README.md", "the README does not list %s", path)
+	}
+}
