@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"strings"
 )
 
 // compose returns `docker compose` for the project in dir.
@@ -21,7 +24,13 @@ func composeJob(base program, test composeTest) job {
 		if err == nil && test != nil {
 			err = test(ctx, project)
 		}
-		return errors.Join(err, project.and("down", "--volumes", "--timeout", "0").run(context.WithoutCancel(ctx)))
+		down := project.and("down", "--volumes", "--timeout", "0").run(context.WithoutCancel(ctx))
+		if down != nil && strings.Contains(down.Error(), "has active endpoints") {
+			// Docker 20.10 can lose track of endpoints when very many go at once. Compose has done its work.
+			fmt.Fprintln(os.Stderr, "Compose could not remove its network, which stays until Docker restarts")
+			down = nil
+		}
+		return errors.Join(err, down)
 	}
 }
 
