@@ -10,47 +10,10 @@ import (
 
 	"github.com/distribution/reference"
 
-	"github.com/cuebox/cuebox/engine/internal/dockerfile"
-	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
-
-// outsideImages returns the images that a plan runs or builds from, as they are
-// written and in the form of pulls, less those that it builds itself.
-func outsideImages(p *plan.Plan) ([]plan.Pull, error) {
-	var pulls []plan.Pull
-	for _, op := range p.Operations {
-		switch {
-		case op.Pull != nil:
-			pull := *op.Pull
-			if pull.Unpinned != "" {
-				pull.Image = pull.Unpinned
-			}
-			pulls = append(pulls, pull)
-		case op.Build != nil && op.Build.Context != "":
-			files, err := openInCheckout(p, *op.Build)
-			if err != nil {
-				return nil, spec.Problems{{Pos: op.Pos, Field: "services." + op.Name + ".build", Message: err.Error()}}
-			}
-			for _, base := range files.Bases() {
-				if pull := (plan.Pull{Image: base, Platform: op.Build.Platform, Policy: "missing"}); !strings.Contains(base, plan.Project) {
-					if op.Build.Pull {
-						pull.Policy = "always"
-					}
-					pulls = append(pulls, pull)
-				}
-			}
-		}
-	}
-	return pulls, nil
-}
-
-// openInCheckout reads a build's Dockerfile where there is no workspace yet.
-func openInCheckout(p *plan.Plan, build plan.Build) (*dockerfile.Context, error) {
-	return openContext(expand(build, symbols{plan.WorkspaceDir: p.Dir, plan.SourceDir: p.Dir}))
-}
 
 // lockable leaves out the images that are written with a digest, and names the others as a lock file does.
 func lockable(p *plan.Plan) ([]plan.Pull, error) {
@@ -169,21 +132,4 @@ func digestOf(name string, image runners.Image) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("the engine pulled %s, and knows no digest for it", name)
-}
-
-// borrow connects to a plan's runner for work that needs no sandbox, and so leaves no record.
-func (e *Engine) borrow(ctx context.Context, p *plan.Plan) (*sandbox, error) {
-	if p.Runner.Provisional {
-		failure := fault.From(noRunner(p.Runner))
-		for _, evidence := range failure.Evidence {
-			failure.Message += "\n    " + evidence.Title + ": " + strings.ReplaceAll(evidence.Text, "\n", "; ")
-		}
-		return nil, failure
-	}
-	s := e.newSandbox("", p, Options{})
-	if err := s.connect(ctx, needsEngine(p)); err != nil {
-		s.close()
-		return nil, err
-	}
-	return s, nil
 }

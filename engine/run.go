@@ -43,8 +43,6 @@ func (e *Engine) Up(ctx context.Context, p *plan.Plan, options Options) (event.R
 	return e.newSandbox(state.NewID(), p, options).run(ctx, passed)
 }
 
-func passed(r *round) bool { return r.verdict() == event.Passed }
-
 func (s *sandbox) run(ctx context.Context, keep func(*round) bool) (event.Result, error) {
 	if err := s.readSecrets(); err != nil {
 		return event.Result{}, err

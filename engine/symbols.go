@@ -2,7 +2,6 @@ package engine
 
 import (
 	"encoding/json"
-	"maps"
 	"net"
 	"strconv"
 	"strings"
@@ -95,51 +94,15 @@ func expand[Part any](part Part, values symbols) Part {
 	return expanded
 }
 
-// noteAddresses brings the record in memory up to date with the ports that the engine has picked.
-func (s *sandbox) noteAddresses() {
-	if s.stack == nil {
-		return
-	}
-	for _, address := range s.plan.Addresses {
-		if value, ok := s.stack.Published(s.named(address.Container), address.Port); ok {
-			s.setAddress(address.Variable, value)
-		}
-	}
-}
-
 // named returns the real name of a planned resource.
 func (s *sandbox) named(planned string) string {
 	return strings.ReplaceAll(planned, plan.SandboxID, s.id)
 }
 
-func (s *sandbox) setAddress(variable, value string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.record.Addresses[variable] != value {
-		// Copies of the record share the map, so it is replaced and never changed.
-		addresses := map[string]string{}
-		maps.Copy(addresses, s.record.Addresses)
-		addresses[variable] = value
-		s.record.Addresses = addresses
+func (values symbols) expandAll(texts []string) []string {
+	expanded := make([]string, len(texts))
+	for i, text := range texts {
+		expanded[i] = values.expand(text)
 	}
-}
-
-func (s *sandbox) setProcessPort(process string, port int) {
-	s.setAddress(s.processVariable(process), net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
-}
-
-// processPort returns zero for a process that has not been started.
-func (s *sandbox) processPort(process string) int {
-	_, text, _ := net.SplitHostPort(s.current().Addresses[s.processVariable(process)])
-	port, _ := strconv.Atoi(text)
-	return port
-}
-
-func (s *sandbox) processVariable(process string) string {
-	for _, address := range s.plan.Addresses {
-		if address.Owner == process && address.Container == "" {
-			return address.Variable
-		}
-	}
-	return ""
+	return expanded
 }

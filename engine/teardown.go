@@ -2,12 +2,9 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/graph"
@@ -79,43 +76,6 @@ func (r *round) keep(ctx context.Context) bool {
 	}
 	r.result.KeptUntil = r.current().ExpiresAt
 	return true
-}
-
-// saveServiceLogs writes the whole output of every service and process to the logs.
-func (r *round) saveServiceLogs(ctx context.Context) {
-	if len(r.unmasked) > 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
-	defer cancel()
-	members := r.stack.Members()
-	r.result.Services = make([]event.Service, len(members))
-	var saves errgroup.Group
-	saves.SetLimit(16)
-	for i, member := range members {
-		path := r.store.Logs(r.id, "services", member.Name+".log")
-		r.result.Services[i] = event.Service{Name: member.Name, Restarts: member.Restarts, Addresses: r.addressesOf(member.Name), Log: path}
-		saves.Go(func() error {
-			log, err := createFile(path)
-			if err != nil {
-				return err
-			}
-			return errors.Join(member.CopyOutput(ctx, log, false), log.Close())
-		})
-	}
-	if err := saves.Wait(); err != nil {
-		r.warn("the services' logs are incomplete: " + err.Error())
-	}
-}
-
-func (s *sandbox) addressesOf(owner string) []string {
-	var addresses []string
-	for _, address := range s.plan.Addresses {
-		if value, ok := s.current().Addresses[address.Variable]; ok && address.Owner == owner {
-			addresses = append(addresses, address.Variable+"="+value)
-		}
-	}
-	return addresses
 }
 
 func (r *round) remove(ctx context.Context, remove plan.Remove, log io.Writer) error {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,7 +14,6 @@ import (
 	"sync/atomic"
 
 	"github.com/cuebox/cuebox/cmd/internal/connect"
-	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
 )
 
@@ -93,21 +91,6 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 	return use(e)
 }
 
-// printf writes to standard output what may hold a user's text.
-func (a *app) printf(format string, args ...any) {
-	fmt.Fprint(a.Stdout, report.Clean(fmt.Sprintf(format, args...)))
-}
-
-// documentFormat is the version of the JSON that commands print.
-const documentFormat = 1
-
-func printJSON[Document any](a *app, document Document) error {
-	encoder := json.NewEncoder(a.Stdout)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(document)
-}
-
 // each calls do for every item, goes on after an error, and returns them all.
 func each[Item any](items []Item, do func(Item) error) error {
 	var errs []error
@@ -115,4 +98,11 @@ func each[Item any](items []Item, do func(Item) error) error {
 		errs = append(errs, do(item))
 	}
 	return errors.Join(errs...)
+}
+
+// onEngine is an action that needs the engine and nothing else set up.
+func onEngine(act func(context.Context, *app, *engine.Engine, input) error) action {
+	return func(ctx context.Context, a *app, in input) error {
+		return a.withEngine(func(e *engine.Engine) error { return act(ctx, a, e, in) })
+	}
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -146,62 +144,4 @@ func (r *runFlags) refuse(ctx context.Context, a *app, why error) error {
 	others.handle(event.Event{Time: time.Now(), Body: event.RunFinished{Result: result}})
 	others.close()
 	return r.outputs.write(a, []event.Result{result})
-}
-
-// exitStatusOf passes over cancelled runs: a signal sets the status itself, and
-// with --fail-fast the run that failed does.
-func exitStatusOf(results []event.Result) int {
-	has := func(verdict event.Verdict) bool {
-		return slices.ContainsFunc(results, func(r event.Result) bool { return r.Verdict == verdict })
-	}
-	switch {
-	case slices.ContainsFunc(results, func(r event.Result) bool { return r.Refused }):
-		return exitUsage
-	case has(event.Error):
-		return exitSandbox
-	case has(event.Failed):
-		return exitFailed
-	case has(event.Cancelled):
-		return exitSandbox
-	}
-	return exitPassed
-}
-
-func upCommand() command {
-	return command{
-		name: "up", group: groupKeep, operands: "[DIR]", most: 1,
-		summary:  "Provision a sandbox, leave it running, and print its id",
-		details:  "The id alone goes to standard output. The sandbox stays until `cuebox down`, or until its ttl has\npassed and `cuebox gc` runs.",
-		examples: []string{"id=$(cuebox up)", "cuebox up -p e2e --set constraints.ttl=30m"},
-		declare: func(flags *pflag.FlagSet) action {
-			s := selection{request: plan.Request{ProvisionOnly: true}}
-			s.declareSpec(flags)
-			s.declareRunner(flags)
-			locked := declareLocked(flags)
-			return func(ctx context.Context, a *app, in input) error {
-				return a.withEngine(func(e *engine.Engine) error {
-					p, err := s.one(ctx, a, in, locked(e.Plan))
-					if err != nil {
-						return err
-					}
-					id, err := a.bringUp(p, func(options engine.Options) (event.Result, error) { return e.Up(ctx, p, options) })
-					if err == nil {
-						fmt.Fprintln(a.Stdout, id)
-					}
-					return err
-				})
-			}
-		},
-	}
-}
-
-// bringUp shows, on standard error, a sandbox being provisioned, and returns its id.
-func (a *app) bringUp(p *plan.Plan, up func(engine.Options) (event.Result, error)) (string, error) {
-	listeners := a.listen(a.Stderr, []*plan.Plan{p}, report.TerminalOptions{})
-	defer listeners.close()
-	result, err := up(engine.Options{Events: listeners.handle})
-	if err != nil {
-		return "", err
-	}
-	return result.SandboxID, exitWith(exitStatusOf([]event.Result{result}))
 }

@@ -2,17 +2,12 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -100,77 +95,36 @@ func unknownService(id, name string, known []string) error {
 	return spec.Problems{problem}
 }
 
-// Logs says whose output to read, and where it goes.
-type Logs struct {
-	// Names holds services and processes; empty means all.
-	Names []string
-	// Follow goes on with new output until the sandbox or ctx ends.
-	Follow bool
-	// Open is called once for each service or process. With Follow the writers are used side by side.
-	Open func(name string) io.WriteCloser
+// executeAsked runs a command that is no part of the plan, under the same constraints as one that is.
+func (s *sandbox) executeAsked(ctx context.Context, step plan.Step, exec Exec) (int, error) {
+	if err := s.admit(ctx); err != nil {
+		return 0, err
+	}
+	if step.Text = exec.Run.Script; step.Text != "" {
+		step.Shell = exec.Run.Shell
+	}
+	if step.Container != "" || !s.movesCommands() {
+		return s.execute(ctx, step, exec.Streams)
+	}
+	if s.plan.Shell == nil {
+		return 0, spec.Problems{{
+			Field:   "constraints",
+			Message: fmt.Sprintf("sandbox %s runs no command on the host, and its profile has no image to run one in", s.id),
+			Fix:     "name a service with --service",
+		}}
+	}
+	// Only a container that runs already can be given input and a terminal.
+	shell := *s.plan.Shell
+	shell.Container.Name += "_" + strings.ToLower(rand.Text()[:8])
+	step.Args, step.OneOff, step.Warm = plan.Argv(exec.Run, nil), &shell, shell.Container.Name+"_warm"
+	if len(step.Args) > 0 {
+		shell.Container.Entrypoint, shell.Container.Command = step.Args, []string{}
+	}
+	defer s.discard(ctx, s.named(shell.Container.Name))
+	defer s.discard(ctx, s.named(step.Warm))
+	return s.execute(ctx, step, exec.Streams)
 }
 
-// Logs copies what a sandbox's services and processes have printed: from the
-// sandbox while it exists, and afterwards from what was saved.
-func (e *Engine) Logs(ctx context.Context, id string, logs Logs) error {
-	s, err := e.load(id)
-	if err != nil {
-		return err
-	}
-	defer s.close()
-	members, err := s.loggers(ctx)
-	if err != nil {
-		return err
-	}
-	var known []string
-	for _, member := range members {
-		known = append(known, member.Name)
-	}
-	for _, name := range logs.Names {
-		if !slices.Contains(known, name) {
-			return unknownService(s.id, name, known)
-		}
-	}
-	var copies errgroup.Group
-	if !logs.Follow {
-		copies.SetLimit(1)
-	}
-	for _, member := range members {
-		if len(logs.Names) == 0 || slices.Contains(logs.Names, member.Name) {
-			copies.Go(func() error {
-				w := logs.Open(member.Name)
-				return errors.Join(member.CopyOutput(ctx, w, logs.Follow), w.Close())
-			})
-		}
-	}
-	return copies.Wait()
-}
-
-func (s *sandbox) loggers(ctx context.Context) ([]stack.Member, error) {
-	if s.record.State != state.Destroyed {
-		if len(s.unmasked) > 0 {
-			return nil, s.unmasked
-		}
-		if err := s.reconnect(ctx); err != nil {
-			return nil, err
-		}
-		s.stack.Adopt(ctx, s.recordedMembers())
-		return s.stack.Members(), nil
-	}
-	dir := s.store.Logs(s.id, "services")
-	entries, _ := os.ReadDir(dir) // a sandbox without services has no such folder
-	var members []stack.Member
-	for _, entry := range entries {
-		copyOutput := func(_ context.Context, w io.Writer, _ bool) error {
-			saved, err := os.Open(filepath.Join(dir, entry.Name()))
-			if err != nil {
-				return err
-			}
-			defer saved.Close()
-			_, err = io.Copy(w, saved)
-			return err
-		}
-		members = append(members, stack.Member{Name: strings.TrimSuffix(entry.Name(), ".log"), CopyOutput: copyOutput})
-	}
-	return members, nil
+func (s *sandbox) movesCommands() bool {
+	return s.plan.Limits.ForceDocker || s.plan.Limits.LeavesHost() && s.plan.Runner.Name != "wsl2"
 }

@@ -1,18 +1,14 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/pflag"
 
-	"github.com/cuebox/cuebox/schema"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -53,48 +49,4 @@ func writeNew(path string, content []byte) error {
 	}
 	_, err = file.Write(content)
 	return errors.Join(err, file.Close())
-}
-
-func schemaCommand() command {
-	return command{
-		name: "schema", group: groupSetup,
-		summary:  "Print the spec's schema",
-		examples: []string{"cuebox schema", "cuebox schema --json > cuebox.schema.json"},
-		declare: func(flags *pflag.FlagSet) action {
-			asJSON := flags.Bool("json", false, "print JSON Schema, for editors, in place of CUE")
-			return func(_ context.Context, a *app, _ input) error {
-				if !*asJSON {
-					a.printf("%s", schema.CUE())
-					return nil
-				}
-				text, err := schema.JSON()
-				a.printf("%s", text)
-				return err
-			}
-		},
-	}
-}
-
-// version is set by a release build, with -ldflags -X.
-var version string
-
-func versionCommand() command {
-	return command{
-		name: "version", group: groupSetup,
-		summary:  "Print cuebox's version",
-		examples: []string{"cuebox version"},
-		declare: func(*pflag.FlagSet) action {
-			return func(_ context.Context, a *app, _ input) error {
-				a.printf("cuebox %s %s/%s\n", currentVersion(), runtime.GOOS, runtime.GOARCH)
-				return nil
-			}
-		},
-	}
-}
-
-func currentVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return cmp.Or(version, info.Main.Version, "(devel)")
-	}
-	return cmp.Or(version, "(devel)")
 }

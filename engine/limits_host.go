@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -66,16 +63,6 @@ func (s *sandbox) ownPaths() []string {
 		paths = append(paths, socket)
 	}
 	return paths
-}
-
-// notePrivateAddresses gives a started container's variables their values on the private localhost.
-func (s *sandbox) notePrivateAddresses(container string) {
-	for _, address := range s.plan.Addresses {
-		to := plan.Endpoint{Container: container, Port: address.Port}
-		if i := slices.IndexFunc(s.plan.Localhost, func(local plan.LocalPort) bool { return local.To == to }); i >= 0 && address.Container == container {
-			s.setAddress(address.Variable, net.JoinHostPort("127.0.0.1", strconv.Itoa(s.plan.Localhost[i].Port)))
-		}
-	}
 }
 
 // explainEnd says which limit ended a confined command, where its status does not.

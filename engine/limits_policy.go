@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -56,13 +55,4 @@ func (s *sandbox) admit(ctx context.Context) error {
 	}
 	s.plan = &admitted
 	return nil
-}
-
-func stepSecrets(p *plan.Plan) (secrets []spec.Secret) {
-	for _, secret := range p.Secrets {
-		if !secret.Private {
-			secrets = append(secrets, spec.Secret{Name: secret.Name, Env: secret.Env, File: secret.File})
-		}
-	}
-	return secrets
 }

@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cuebox/cuebox/schema"
+)
+
+func schemaCommand() command {
+	return command{
+		name: "schema", group: groupSetup,
+		summary:  "Print the spec's schema",
+		examples: []string{"cuebox schema", "cuebox schema --json > cuebox.schema.json"},
+		declare: func(flags *pflag.FlagSet) action {
+			asJSON := flags.Bool("json", false, "print JSON Schema, for editors, in place of CUE")
+			return func(_ context.Context, a *app, _ input) error {
+				if !*asJSON {
+					a.printf("%s", schema.CUE())
+					return nil
+				}
+				text, err := schema.JSON()
+				a.printf("%s", text)
+				return err
+			}
+		},
+	}
+}
