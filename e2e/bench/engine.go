@@ -82,6 +82,8 @@ func (e *engine) call(ctx context.Context, request string, body object, result a
 type dialect interface {
 	prefix() string
 	network(name string) object
+	// networks is the path that lists them.
+	networks() string
 	container(network, name string, s service) object
 	// removal is the query that kills a container at once, and takes its anonymous volumes too.
 	removal() string
@@ -90,6 +92,7 @@ type dialect interface {
 type moby struct{}
 
 func (moby) prefix() string             { return "" }
+func (moby) networks() string           { return "/networks" }
 func (moby) removal() string            { return "?force=true&v=true" }
 func (moby) network(name string) object { return object{"Name": name} }
 
@@ -114,8 +117,9 @@ func (moby) container(network, _ string, s service) object {
 
 type libpod struct{}
 
-func (libpod) prefix() string  { return "/v4.0.0/libpod" }
-func (libpod) removal() string { return "?force=true&timeout=0&v=true&volumes=true" }
+func (libpod) prefix() string   { return "/v4.0.0/libpod" }
+func (libpod) networks() string { return "/networks/json" }
+func (libpod) removal() string  { return "?force=true&timeout=0&v=true&volumes=true" }
 
 func (libpod) network(name string) object {
 	return object{"name": name, "network_interface": name, "dns_enabled": true}

@@ -35,6 +35,7 @@ func workloads() []workload {
 		{"watch", 5, measureWatch},
 		{"shop", 1, measureShop},
 		{"eight", 1, measureEight},
+		{"kill", 3, measureKill},
 		{"workspace", 3, measureWorkspace},
 		{"services", 1, measureServices},
 	}

@@ -42,6 +42,7 @@ func measureSSH(ctx context.Context, l *lab, s *section) error {
 	}
 	s.columns("", "Local", "Over SSH", "Added")
 	s.times(e.title, took[0], took[1], took[1]-took[0])
+	s.atMost(e.title+": time against the local run", ratio(took[1], took[0]), 1.5, "×")
 	return nil
 }
 
