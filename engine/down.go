@@ -85,8 +85,12 @@ func (s *sandbox) dispose(ctx context.Context) error {
 // endOrderly runs the teardown stage by itself. It is no run, so it tells of no result.
 func (s *sandbox) endOrderly(ctx context.Context) error {
 	operations := slices.DeleteFunc(slices.Clone(s.plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Teardown })
-	if err := s.admit(ctx); err != nil {
+	withoutSteps := s.record.TeardownRan
+	if err := s.admit(ctx); err != nil && !withoutSteps {
 		s.warnf("the teardown steps are left out: %v", err)
+		withoutSteps = true
+	}
+	if withoutSteps {
 		operations = slices.DeleteFunc(operations, func(op plan.Operation) bool { return op.Kind == plan.KindStep })
 	}
 	r := s.newRound(operations)

@@ -27,7 +27,8 @@ func (r *round) tearDown(ctx context.Context, keep bool) {
 	if r.verdict() == event.Error && r.current().State != state.Failed {
 		r.enter(ctx, state.Failed)
 	}
-	if !keep {
+	ranSteps := !keep
+	if ranSteps {
 		limit := min(r.plan.Timeout, teardownStepsTimeout)
 		steps, cancel := context.WithTimeoutCause(ctx, limit, &timeoutError{limit, "the limit on teardown steps"})
 		r.walk(steps, nil, plan.Teardown)
@@ -47,7 +48,7 @@ func (r *round) tearDown(ctx context.Context, keep bool) {
 		}
 		keep = !passed(r) || !r.applyAfterRun(ctx) || keep
 	}
-	if keep && r.keep(ctx) {
+	if keep && r.keep(ctx, ranSteps) {
 		r.skipRest("the sandbox is kept", plan.Teardown)
 		return
 	}
@@ -65,9 +66,10 @@ func (r *round) performKind(ctx context.Context, kind plan.Kind, limit time.Dura
 	}
 }
 
-func (r *round) keep(ctx context.Context) bool {
+func (r *round) keep(ctx context.Context, teardownRan bool) bool {
 	err := r.update(ctx, func(record *state.Record) error {
 		record.Kept, record.ExpiresAt = true, time.Now().UTC().Add(r.plan.TTL)
+		record.TeardownRan = teardownRan
 		return nil
 	})
 	if err != nil {

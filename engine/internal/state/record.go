@@ -39,6 +39,8 @@ type Record struct {
 	Workspace string `json:"workspace,omitempty"`
 	// Addresses maps each CUEBOX_ADDR_* variable to its value on the host.
 	Addresses map[string]string `json:"addresses,omitempty"`
+	// TeardownRan is set if the sandbox was kept after its teardown steps, as when an apply failed.
+	TeardownRan bool `json:"teardown_ran,omitempty"`
 	// Journal holds the applies and rollbacks, oldest first.
 	Journal []Entry `json:"journal,omitempty"`
 	// Patch is where changes that were never applied were saved when the sandbox was removed.
