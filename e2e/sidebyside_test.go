@@ -71,7 +71,7 @@ func TestEightRunsWithEphemeralPortsOverlap(t *testing.T) {
 	})
 }
 
-func TestRunsWithDeclaredPortsTakeTurns(t *testing.T) {
+func TestEightRunsWithDeclaredPortsTakeTurns(t *testing.T) {
 	t.Parallel()
 	onEngines(t, "docker rootless", func(t *testing.T, engine testbed.Engine) {
 		f := newFixture(t, engine, "")
@@ -79,7 +79,7 @@ func TestRunsWithDeclaredPortsTakeTurns(t *testing.T) {
 		f.env = append(f.env, "MEET=2")
 		first := startTwins(f, 1)[0]
 		first.await("sign")
-		others := startTwins(f, 2)
+		others := startTwins(f, 7)
 		for _, run := range others {
 			run.await("waiting for its turn: another run has")
 		}

@@ -36,19 +36,35 @@ type Sandbox struct {
 	Workspace string            `json:"workspace,omitempty"`
 	Addresses map[string]string `json:"addresses,omitempty"`
 	Logs      string            `json:"logs"`
+	// Journal holds its applies and rollbacks, oldest first.
+	Journal []JournalEntry `json:"journal,omitempty"`
 	// Patch holds the changes that were never applied, once the sandbox is destroyed.
 	Patch string `json:"patch,omitempty"`
+}
+
+// JournalEntry is one apply or rollback.
+type JournalEntry struct {
+	// Action is "apply" or "rollback".
+	Action string    `json:"action"`
+	Began  time.Time `json:"began"`
+	// Ended is zero if it was cut short, and Error is empty if it succeeded.
+	Ended time.Time `json:"ended,omitzero"`
+	Error string    `json:"error,omitempty"`
 }
 
 func (e *Engine) describe(r state.Record) Sandbox {
 	if hasLapsed(r) && r.State != state.Destroying {
 		r.State = state.Expired
 	}
+	var journal []JournalEntry
+	for _, entry := range r.Journal {
+		journal = append(journal, JournalEntry(entry))
+	}
 	return Sandbox{
 		ID: r.ID, State: string(r.State), Profile: r.Profile, Dir: r.Dir, Runner: r.Runner, Host: r.Host,
 		Project: stack.ProjectName(r.ID), Labels: r.Labels, Kept: r.Kept,
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ReadyAt: r.ReadyAt, ExpiresAt: r.ExpiresAt,
-		Workspace: r.Workspace, Addresses: r.Addresses, Logs: e.store.Logs(r.ID), Patch: r.Patch,
+		Workspace: r.Workspace, Addresses: r.Addresses, Logs: e.store.Logs(r.ID), Journal: journal, Patch: r.Patch,
 	}
 }
 

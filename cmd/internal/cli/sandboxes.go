@@ -91,6 +91,9 @@ func (a *app) printSandbox(s engine.Sandbox, asJSON bool) error {
 		"sandbox\t" + s.ID, "state\t" + s.State, "profile\t" + s.Profile, "repository\t" + s.Dir, "runner\t" + place(s),
 		"created\t" + s.CreatedAt.Local().Format(time.DateTime), "logs\t" + s.Logs,
 	}
+	for _, entry := range s.Journal {
+		rows = append(rows, entry.Action+"\t"+entry.Began.Local().Format(time.DateTime)+", "+outcomeOf(entry))
+	}
 	if s.Patch != "" {
 		rows = append(rows, "unapplied changes\t"+s.Patch)
 	}
@@ -102,6 +105,16 @@ func (a *app) printSandbox(s engine.Sandbox, asJSON bool) error {
 	}
 	a.printTable(rows)
 	return nil
+}
+
+func outcomeOf(entry engine.JournalEntry) string {
+	switch reason, _, _ := strings.Cut(entry.Error, "\n"); {
+	case entry.Ended.IsZero():
+		return "cut short"
+	case reason != "":
+		return "failed: " + reason
+	}
+	return "done"
 }
 
 func extendCommand() command {
