@@ -137,19 +137,6 @@ func (p *planner) address(at place, variable string) (Address, bool) {
 	return Address{}, false
 }
 
-// command returns what the operation runs on the profile's behalf, if anything.
-func (op *Operation) command() *Command {
-	switch {
-	case op.Step != nil:
-		return &op.Step.Command
-	case op.Process != nil:
-		return &op.Process.Command
-	case op.Ready != nil && op.Ready.Probe != nil:
-		return op.Ready.Probe.Run
-	}
-	return nil
-}
-
 // addressesInModel returns the addresses in what the operation takes from the Compose file.
 func (op *Operation) addressesInModel() []string {
 	model := Operation{Build: op.Build, Create: op.Create, Start: op.Start}

@@ -25,6 +25,9 @@ func limitsOf(profile *spec.Profile) spec.Limits {
 // constrain applies the limits to the lowered operations.
 func (p *planner) constrain(request Request) {
 	limits := p.plan.Limits
+	if !limits.Isolates() {
+		return
+	}
 	if limits.Offline() || limits.LimitsWrites() {
 		p.guardStack()
 	}
@@ -33,51 +36,12 @@ func (p *planner) constrain(request Request) {
 	}
 	for _, n := range p.nodes() {
 		for _, create := range n.Creates() {
-			if limits.Isolates() {
-				p.limitContainer(n, create)
-			}
+			p.limitContainer(n, create)
 		}
 		if n.Build != nil && (limits.CPUs > 0 || limits.Memory > 0 || limits.Pids > 0 || limits.MaxFileSize > 0) {
 			p.warn(n.at, "the limits on resources hold for containers, and not for this build", "use an image that is built already")
 		}
 	}
-	p.describeHolds()
-}
-
-// Creates returns the containers that the operation makes.
-func (op *Operation) Creates() []*Create {
-	var creates []*Create
-	switch {
-	case op.Create != nil:
-		creates = append(creates, op.Create)
-	case op.Step != nil && op.Step.OneOff != nil:
-		creates = append(creates, op.Step.OneOff)
-	case op.Start != nil:
-		for i := range op.Start.Before {
-			creates = append(creates, &op.Start.Before[i])
-		}
-	}
-	return creates
-}
-
-// addShell plans the container in which a command runs that is given to a kept sandbox.
-func (p *planner) addShell() {
-	if p.profile.Image == "" || !movesSteps(p.profile, p.plan.Runner.Name) {
-		return
-	}
-	// It is no operation, but its image and networks must be provided.
-	n := &node{Operation: Operation{Kind: KindStep, Name: "exec", Step: &Step{}}, at: p.place(p.profile.Pos, "image")}
-	p.runInImage(n, p.profile.Image)
-	p.plan.Shell = n.Step.OneOff
-	p.shell = n
-}
-
-// nodes returns those of the graph, and the one that stands for the shell.
-func (p *planner) nodes() []*node {
-	if p.shell == nil {
-		return p.graph.nodes
-	}
-	return append(slices.Clip(p.graph.nodes), p.shell)
 }
 
 func (p *planner) limitContainer(n *node, create *Create) {
@@ -146,25 +110,6 @@ func (p *planner) mountAllowedPaths(n *node, container *runners.Container) {
 			container.Mounts = append(container.Mounts, runners.Mount{
 				Type: runners.MountBind, Source: source, Target: target, ReadOnly: !spec.Within(source, limits.AllowedWritePaths...),
 			})
-		}
-	}
-}
-
-// shareContainers lets the steps of one image take turns in one container. Steps that may run side
-// by side keep their own, so that each has its limits to itself.
-func (p *planner) shareContainers() {
-	parallel := map[Stage]bool{Provision: p.profile.Provision.Parallel, Validate: p.profile.Validate.Parallel, Teardown: p.profile.Teardown.Parallel}
-	byImage := map[string][]*Step{}
-	for _, n := range p.graph.nodes {
-		if step := n.Step; step != nil && step.OneOff != nil && step.OneOff.Service == "" && !parallel[n.Stage] {
-			byImage[step.OneOff.Container.Image] = append(byImage[step.OneOff.Container.Image], step)
-		}
-	}
-	for image, steps := range byImage {
-		for _, step := range steps {
-			if len(steps) > 1 {
-				step.Warm = oneOffName("image", strings.ReplaceAll(image, SandboxID, ""))
-			}
 		}
 	}
 }

@@ -153,11 +153,3 @@ func lowerHealth(check *types.HealthCheckConfig) *runners.Health {
 func healthDisabled(check *types.HealthCheckConfig) bool {
 	return check != nil && (check.Disable || len(check.Test) > 0 && check.Test[0] == "NONE")
 }
-
-// valueOf returns what an optional key holds, or zero if it is not written.
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
-}

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/cuebox/cuebox/runners"
+import (
+	"slices"
+
+	"github.com/cuebox/cuebox/runners"
+)
 
 // Request is what the caller asks for beyond the profile.
 type Request struct {
@@ -36,4 +40,11 @@ type RunnerFacts struct {
 	Engine *runners.EngineInfo
 	// Confinement is asked for only if the profile has limits that need it.
 	Confinement runners.ConfinementSupport
+}
+
+func (f Facts) runner(name string) RunnerFacts {
+	if i := slices.IndexFunc(f.Runners, func(r RunnerFacts) bool { return r.Name == name }); i >= 0 {
+		return f.Runners[i]
+	}
+	return RunnerFacts{Name: name, Unavailable: &runners.UnavailableError{Reason: "it was not tried"}}
 }

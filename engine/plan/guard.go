@@ -145,14 +145,13 @@ func (p *planner) guardService(s *service) {
 
 func (p *planner) guardVolume(n *node) {
 	volume, at := n.Volume, p.stack.at("volumes", n.Name, "driver_opts")
-	flags := strings.Split(volume.Options["o"], ",")
-	switch binds := slices.Contains(flags, "bind") || slices.Contains(flags, "rbind"); {
+	switch binds, writable := bindsDevice(volume.Options); {
 	case volume.External:
 		p.forbid(n.at, "an external volume")
 	case volume.Driver != "" && volume.Driver != "local":
 		p.forbid(p.stack.at("volumes", n.Name, "driver"), "the driver "+volume.Driver)
 	case binds:
-		p.guardPath(at, volume.Options["device"], !slices.Contains(flags, "ro"))
+		p.guardPath(at, volume.Options["device"], writable)
 	case len(volume.Options) > 0 && volume.Options["type"] != "tmpfs":
 		p.forbid(at, "a volume that mounts "+volume.Options["device"])
 	}

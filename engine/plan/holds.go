@@ -86,10 +86,3 @@ func (p *planner) describeHolds() {
 	hold(limits.ExecutionMode != "", "execution_mode", limits.ExecutionMode, "enforced", moved)
 	hold(limits.ForceDocker, "force_docker", "true", "enforced", moved)
 }
-
-func (p *Plan) holdTable() (t table) {
-	for _, hold := range p.Holds {
-		t.add(hold.Field, fmt.Sprintf("%s: %s %s", hold.Value, hold.How, hold.Means))
-	}
-	return t
-}

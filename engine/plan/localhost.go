@@ -125,14 +125,3 @@ func (p *planner) checkReach(n *node) {
 		}
 	}
 }
-
-func (p *Plan) localhostTable() (t table) {
-	for _, local := range p.Localhost {
-		if label := fmt.Sprintf("localhost:%d", local.Port); local.To.Container == "" {
-			t.add(label, "the process "+local.Owner)
-		} else {
-			t.add(label, fmt.Sprintf("port %d of %s", local.To.Port, local.Owner))
-		}
-	}
-	return t
-}

@@ -2,14 +2,11 @@ package plan
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/spec"
 )
 
 func (p *planner) lowerMounts(n *node, s *service, c types.ContainerSpec) []runners.Mount {
@@ -69,47 +66,4 @@ func tmpfsOptions(tmpfs types.ServiceVolumeTmpfs) []string {
 		options = append(options, fmt.Sprintf("mode=%o", tmpfs.Mode))
 	}
 	return options
-}
-
-// volume returns the engine's name for a volume of the project, and makes user wait for it.
-func (p *planner) volume(user *node, name string) string {
-	n := p.graph.byID[operationID(KindVolume, name)]
-	if n == nil {
-		n = p.addVolume(name, user.Name)
-	}
-	user.uses(n.ID)
-	return n.Volume.Name
-}
-
-func (p *planner) addVolume(name, user string) *node {
-	config := p.stack.project.Volumes[name]
-	n := p.graph.add(Operation{Stage: Provision, Kind: KindVolume, Name: name, Cause: user + " mounts it"}, p.stack.at("volumes", name))
-	p.reviewKeys("volumes", name, config)
-	n.Volume = &Volume{External: bool(config.External)}
-	n.Volume.Name = p.resourceName(n, config.Name, n.Volume.External)
-	if n.Volume.External {
-		return n
-	}
-	n.Volume.Driver, n.Volume.Options = config.Driver, maps.Clone(config.DriverOpts)
-	n.Volume.Labels = ownedLabels(config.Labels, "volume", name)
-	flags := strings.Split(config.DriverOpts["o"], ",")
-	if device := config.DriverOpts["device"]; device != "" && (slices.Contains(flags, "bind") || slices.Contains(flags, "rbind")) {
-		n.Volume.Options["device"] = p.hostPath(n, p.stack.at("volumes", name, "driver_opts"), device, !slices.Contains(flags, "ro"))
-		n.needs(earlyStep, p.early...)
-	}
-	return n
-}
-
-// resourceName returns the engine's name for the network or volume that n provides.
-func (p *planner) resourceName(n *node, written string, external bool) string {
-	if external {
-		p.note(Outside, n.at, "%s is external: it must exist, and is never removed", written)
-		n.needs(earlyStep, p.early...) // one of them may create it
-		return written
-	}
-	own := Project + "_" + n.Name
-	if written != "" && written != spec.ProjectSymbol+"_"+n.Name {
-		p.note(Rewritten, n.at, "%s is named %s", written, own)
-	}
-	return own
 }

@@ -107,23 +107,6 @@ func extraHosts(hosts types.HostsList) []string {
 	return entries
 }
 
-// reachProcesses lets a container find the host's processes by name.
-func (p *planner) reachProcesses(networking *runners.Networking) {
-	processes := p.profile.Provision.Processes
-	if len(processes) == 0 || networking.Mode == "none" || strings.HasPrefix(networking.Mode, types.ContainerPrefix) {
-		return
-	}
-	names := []string{"host.docker.internal"}
-	for _, process := range processes {
-		names = append(names, process.Name)
-	}
-	for _, name := range names {
-		if !slices.ContainsFunc(networking.ExtraHosts, func(entry string) bool { return strings.HasPrefix(entry, name+":") }) {
-			networking.ExtraHosts = append(networking.ExtraHosts, name+":host-gateway")
-		}
-	}
-}
-
 // network returns the engine's name for a network of the project, and makes user wait for it.
 func (p *planner) network(user *node, name string) string {
 	n := p.graph.byID[operationID(KindNetwork, name)]

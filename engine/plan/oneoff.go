@@ -1,22 +1,16 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/cuebox/cuebox/runners"
 )
 
 // ContainerWorkspace is where a step with an image finds the workspace.
 const ContainerWorkspace = "/workspace"
-
-// oneOffName cannot be a service's container's, which has a dash after the project.
-func oneOffName(role, name string) string { return Project + "_" + role + "_" + plainName(name) }
 
 // runInImage gives a step a container of its own, with the workspace and on the stack's networks.
 func (p *planner) runInImage(n *node, image string) {
@@ -103,37 +97,41 @@ func detach(container *runners.Container, keepAddresses bool) {
 	}
 }
 
-// preStartHooks lowers the containers that run to their end before a replica starts.
-func (p *planner) preStartHooks(start *node, s *service, replica int) []Create {
-	var hooks []Create
-	for i, hook := range s.PreStart {
-		if replica > 1 && !hook.PerReplica {
-			continue
-		}
-		create := p.lowerContainer(start, s, hook.ContainerSpec)
-		container := &create.Container
-		container.Name = oneOffName("hook", fmt.Sprintf("%s_%d_%d", s.Name, replica, i+1))
-		container.Labels = containerLabels(s.Name, hook.Labels, 0)
-		container.VolumesFrom = append(container.VolumesFrom, p.containerName(s, replica))
-		if cmp.Or(hook.Image, s.Image) == s.Image {
-			container.Image = p.serviceImage(start, s)
-		} else {
-			container.Image = p.namedImage(start, s, hook.ContainerSpec)
-		}
-		detach(container, false)
-		hooks = append(hooks, create)
+// addShell plans the container in which a command runs that is given to a kept sandbox.
+func (p *planner) addShell() {
+	if p.profile.Image == "" || !movesSteps(p.profile, p.plan.Runner.Name) {
+		return
 	}
-	return hooks
+	// It is no operation, but its image and networks must be provided.
+	n := &node{Operation: Operation{Kind: KindStep, Name: "exec", Step: &Step{}}, at: p.place(p.profile.Pos, "image")}
+	p.runInImage(n, p.profile.Image)
+	p.plan.Shell = n.Step.OneOff
+	p.shell = n
 }
 
-func lowerHooks(hooks []types.ServiceHook) []Hook {
-	var lowered []Hook
-	for _, hook := range hooks {
-		lowered = append(lowered, lowerHook(hook))
+// nodes returns those of the graph, and the one that stands for the shell.
+func (p *planner) nodes() []*node {
+	if p.shell == nil {
+		return p.graph.nodes
 	}
-	return lowered
+	return append(slices.Clip(p.graph.nodes), p.shell)
 }
 
-func lowerHook(hook types.ServiceHook) Hook {
-	return Hook{Args: hook.Command, Env: composeAssignments(hook.Environment), Dir: hook.WorkingDir, User: hook.User, Privileged: hook.Privileged}
+// shareContainers lets the steps of one image take turns in one container. Steps that may run side
+// by side keep their own, so that each has its limits to itself.
+func (p *planner) shareContainers() {
+	parallel := map[Stage]bool{Provision: p.profile.Provision.Parallel, Validate: p.profile.Validate.Parallel, Teardown: p.profile.Teardown.Parallel}
+	byImage := map[string][]*Step{}
+	for _, n := range p.graph.nodes {
+		if step := n.Step; step != nil && step.OneOff != nil && step.OneOff.Service == "" && !parallel[n.Stage] {
+			byImage[step.OneOff.Container.Image] = append(byImage[step.OneOff.Container.Image], step)
+		}
+	}
+	for image, steps := range byImage {
+		for _, step := range steps {
+			if len(steps) > 1 {
+				step.Warm = oneOffName("image", strings.ReplaceAll(image, SandboxID, ""))
+			}
+		}
+	}
 }

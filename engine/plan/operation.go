@@ -216,3 +216,32 @@ type Remove struct {
 	// Grace is how long containers get to stop, dependants first; zero kills them.
 	Grace time.Duration `json:"grace_ns,omitempty"`
 }
+
+// Creates returns the containers that the operation makes.
+func (op *Operation) Creates() []*Create {
+	var creates []*Create
+	switch {
+	case op.Create != nil:
+		creates = append(creates, op.Create)
+	case op.Step != nil && op.Step.OneOff != nil:
+		creates = append(creates, op.Step.OneOff)
+	case op.Start != nil:
+		for i := range op.Start.Before {
+			creates = append(creates, &op.Start.Before[i])
+		}
+	}
+	return creates
+}
+
+// command returns what the operation runs on the profile's behalf, if anything.
+func (op *Operation) command() *Command {
+	switch {
+	case op.Step != nil:
+		return &op.Step.Command
+	case op.Process != nil:
+		return &op.Process.Command
+	case op.Ready != nil && op.Ready.Probe != nil:
+		return op.Ready.Probe.Run
+	}
+	return nil
+}

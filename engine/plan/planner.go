@@ -61,6 +61,7 @@ func New(profile *spec.Profile, request Request, facts Facts) (*Plan, error) {
 	p.checkAddressUses()
 	p.constrain(request)
 	p.shareContainers()
+	p.describeHolds()
 	p.describeEnvironment()
 	p.describeWatch()
 	p.sortOperations()
@@ -202,4 +203,12 @@ func (p *planner) claim(at place, claim Claim) {
 
 func sortedKeys[M ~map[string]V, V any](m M) []string {
 	return slices.Sorted(maps.Keys(m))
+}
+
+// valueOf returns what an optional key holds, or zero if it is not written.
+func valueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
 }

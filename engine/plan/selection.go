@@ -2,13 +2,74 @@ package plan
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
 
-// Select takes the first candidate that fits or, provisionally, the first that did not answer.
+const (
+	localRunner = "local"
+	wslRunner   = "wsl2"
+)
+
+// Candidates returns the runners to try for profile, in order.
+func Candidates(profile *spec.Profile, request Request) ([]string, error) {
+	if problems := checkPlacement(profile); len(problems) > 0 {
+		return nil, problems
+	}
+	withContainers := []string{"podman", "docker", wslRunner}
+	need, host := containerNeed(profile, localRunner), cmp.Or(request.Host, profile.Host)
+	names, problem := slices.Clone(profile.Runners), spec.Problem{Pos: profile.Pos, Field: "profiles." + profile.Name + ".runners"}
+	switch {
+	case request.Runner != "":
+		names, problem = []string{request.Runner}, spec.Problem{Pos: spec.Position{File: "--runner"}}
+		if request.Runner != localRunner && !slices.Contains(withContainers, request.Runner) {
+			problem.Message, problem.Fix = fmt.Sprintf("there is no runner %q", request.Runner), "use podman, docker, wsl2 or local"
+			return nil, spec.Problems{problem}
+		}
+	case len(names) == 0 && need == "":
+		return []string{localRunner}, nil
+	case len(names) == 0:
+		names = withContainers
+	}
+	if host != "" {
+		if names = slices.DeleteFunc(names, func(name string) bool { return name == wslRunner }); len(names) == 0 {
+			problem.Message, problem.Fix = "wsl2 is a runner of this machine, not of the host "+host, "use podman, docker or local"
+			return nil, spec.Problems{problem}
+		}
+	}
+	if need != "" {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == localRunner })
+	}
+	if len(names) == 0 {
+		problem.Message, problem.Fix = "the local runner has no containers, and "+need, "use podman, docker or wsl2"
+		return nil, spec.Problems{problem}
+	}
+	return names, nil
+}
+
+func (p *planner) chooseRunner(request Request) {
+	// These stand in until a runner tells better.
+	p.host = runners.HostInfo{Sh: "sh", Bash: "bash", PowerShell: "pwsh"}
+	p.enforces = runners.Enforcement{Memory: true, CPUs: true, Pids: true}
+
+	var err error
+	p.plan.Runner, err = selectRunner(p.profile, request, p.facts)
+	if problems, ok := errors.AsType[spec.Problems](err); ok {
+		p.problems = append(p.problems, problems...)
+	} else if runner := p.facts.runner(p.plan.Runner.Name); !p.plan.Runner.Provisional {
+		if p.host = runner.Host; runner.Engine != nil {
+			p.enforces = runner.Engine.Enforces
+		}
+	}
+}
+
+// selectRunner takes the first candidate that fits or, provisionally, the first that did not answer.
 // If there is none, or the only ones that answered cannot hold the constraints, its error is a [spec.Problems].
-func Select(profile *spec.Profile, request Request, facts Facts) (Runner, error) {
+func selectRunner(profile *spec.Profile, request Request, facts Facts) (Runner, error) {
 	candidates, err := Candidates(profile, request)
 	if err != nil {
 		return Runner{}, err
@@ -72,103 +133,4 @@ func runnerReason(profile *spec.Profile, request Request, name string) string {
 	default:
 		return "the first engine that fits; " + need
 	}
-}
-
-// movesSteps reports whether this runner takes host steps into the profile's image.
-// Under prefer_docker a WSL2 distro is far enough from the host.
-func movesSteps(profile *spec.Profile, runner string) bool {
-	return profile.Constraints.ForceDocker || profile.Constraints.LeavesHost() && runner != wslRunner
-}
-
-// placementField names the constraint that keeps steps off the host.
-func placementField(limits spec.Limits) string {
-	if limits.ForceDocker {
-		return "force_docker"
-	}
-	return "execution_mode"
-}
-
-// checkPlacement reports what has nowhere to go if it may not run on the host.
-func checkPlacement(profile *spec.Profile) (problems spec.Problems) {
-	if !profile.Constraints.LeavesHost() {
-		return nil
-	}
-	field := placementField(profile.Constraints.Limits)
-	for _, command := range hostCommands(profile) {
-		problem := spec.Problem{Pos: command.pos, Field: "profiles." + profile.Name + ".constraints." + field}
-		switch {
-		case !command.isStep:
-			problem.Message, problem.Fix = command.owner+" may not run on the host, and only steps can be moved", "make it a Compose service, or probe from within one"
-		case profile.Image == "":
-			problem.Message, problem.Fix = command.owner+" may not run on the host, and the profile has no image to move it to", `add one, as in image: "debian:stable-slim"`
-		default:
-			continue
-		}
-		problems = append(problems, problem)
-	}
-	return problems
-}
-
-// cannotHold names the first constraint that a runner which answered cannot enforce.
-func cannotHold(profile *spec.Profile, runner RunnerFacts) *PassedRunner {
-	limits := profile.Constraints.Limits
-	if !limits.Isolates() {
-		return nil
-	}
-	where := placesOf(profile, runner.Name)
-	for _, need := range enforcedLimits(limits, runner) {
-		passed := &PassedRunner{Name: runner.Name, Reason: "it cannot enforce constraints." + need.field}
-		switch {
-		case where.containers && need.inContainers == "":
-			passed.Reason += " in containers: the engine ignores that limit"
-			passed.Fix = "use an engine that has the cgroup controller for it: Docker, Podman as root, or rootless Podman on cgroup v2"
-		case where.host && !need.onHost.Enforced():
-			passed.Reason += " on the host: " + need.onHost.WhyNot
-			passed.Fix = `move the steps into a container, with an image and force_docker: true`
-		default:
-			continue
-		}
-		return passed
-	}
-	if limits.Offline() && where.entersStack {
-		return cannotRelay(limits, runner)
-	}
-	return nil
-}
-
-func cannotRelay(limits spec.Limits, runner RunnerFacts) *PassedRunner {
-	var why string
-	switch {
-	case runner.Host.Remote || runner.Host.OS != "linux" || runner.Engine.Distant:
-		why = "the engine is not on this Linux machine"
-	case (runner.Engine.Rootless || limits.Network == "none") && !runner.Confinement.Entry.Enforced():
-		why = runner.Confinement.Entry.WhyNot
-	case limits.Network == "none" && !runner.Engine.Rootless && runner.Host.UID != 0:
-		why = "only root can enter a container that has no network"
-	default:
-		return nil
-	}
-	return &PassedRunner{
-		Name: runner.Name, Reason: "under constraints.network nothing is published, and it cannot relay into the stack: " + why,
-		Fix: "run steps in an image or a service, and use tcp, run or log probes",
-	}
-}
-
-// places says where a profile's commands run.
-type places struct {
-	host, containers bool
-	// entersStack is set if something on the host connects to a service.
-	entersStack bool
-}
-
-func placesOf(profile *spec.Profile, runner string) places {
-	where := places{containers: containerNeed(profile, runner) != ""}
-	where.host = !movesSteps(profile, runner) && (len(hostCommands(profile)) > 0 || !where.containers)
-	if profile.Provision.Compose != nil {
-		where.entersStack = where.host && profile.Constraints.Network == "services"
-		for _, probe := range profile.Provision.Ready {
-			where.entersStack = where.entersStack || probe.HTTP != ""
-		}
-	}
-	return where
 }

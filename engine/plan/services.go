@@ -2,8 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"maps"
-	"strconv"
 
 	"github.com/compose-spec/compose-go/v2/types"
 )
@@ -32,24 +30,6 @@ func (p *planner) checkContainerName(s *service) {
 	default:
 		p.claim(at, Claim{Kind: ClaimName, Value: s.ContainerName, Owner: s.Name})
 	}
-}
-
-func (p *planner) containerName(s *service, replica int) string {
-	if s.ContainerName != "" && !p.stack.ephemeral {
-		return s.ContainerName
-	}
-	return fmt.Sprintf("%s-%s-%d", Project, s.Name, replica)
-}
-
-// replicaName names the operations of a replica.
-func (p *planner) replicaName(s *service, replica int) string {
-	if replica == 1 {
-		return s.Name
-	}
-	if name := fmt.Sprintf("%s-%d", s.Name, replica); p.stack.services[name] == nil {
-		return name
-	}
-	return fmt.Sprintf("%s#%d", s.Name, replica)
 }
 
 func (p *planner) startIDs(s *service) []string {
@@ -102,27 +82,4 @@ func (p *planner) awaitDependencies(n *node, s *service) {
 			n.follows(dependsOn, ids...)
 		}
 	}
-}
-
-// composeLabel begins the labels by which a compose program finds a project.
-const composeLabel = "com.docker.compose."
-
-// ownedLabels adds, to the user's, the labels of everything that the sandbox owns.
-func ownedLabels(user types.Labels, kind, name string) map[string]string {
-	labels := map[string]string{}
-	maps.Copy(labels, user)
-	labels[Label], labels[composeLabel+"project"], labels[composeLabel+kind] = SandboxID, Project, name
-	return labels
-}
-
-// containerLabels labels a replica of a service or, if replica is zero, a one-off container.
-func containerLabels(service string, user types.Labels, replica int) map[string]string {
-	labels := ownedLabels(user, "service", service)
-	// Compose overlooks a container without a hash, whatever its value.
-	labels[composeLabel+"config-hash"] = "cuebox"
-	labels[composeLabel+"oneoff"] = "True"
-	if replica > 0 {
-		labels[composeLabel+"oneoff"], labels[composeLabel+"container-number"] = "False", strconv.Itoa(replica)
-	}
-	return labels
 }

@@ -150,29 +150,6 @@ func (p *planner) addNeeds(n *node, names []string) {
 	}
 }
 
-func (p *planner) addProcesses() {
-	for _, process := range p.profile.Provision.Processes {
-		at := p.place(process.Pos, "provision.processes."+process.Name)
-		lowered := &Process{Command: p.command(at, process.Run, true), Port: process.Port, Sources: process.Sources}
-		lowered.Env, lowered.Dir = assignments(process.Env), process.Dir
-		n := p.graph.add(Operation{Stage: Provision, Kind: KindProcess, Name: process.Name, Cause: "a process on the host", Process: lowered}, at)
-		n.uses(workspaceID)
-		n.needs(earlyStep, p.early...)
-		p.addNeeds(n, process.Needs)
-		if process.Port != 0 {
-			p.claimPort(at, process.Name, process.Port, "tcp")
-		}
-	}
-}
-
-func (p *planner) process(name string) (spec.Process, bool) {
-	processes := p.profile.Provision.Processes
-	if i := slices.IndexFunc(processes, func(process spec.Process) bool { return process.Name == name }); i >= 0 {
-		return processes[i], true
-	}
-	return spec.Process{}, false
-}
-
 func (p *planner) addTeardown() {
 	teardown, at := p.profile.Teardown, p.place(spec.Position{}, "teardown")
 	before := p.addSteps(Teardown, teardown.Stage)

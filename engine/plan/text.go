@@ -85,6 +85,24 @@ func (p *Plan) summary() table {
 	return t
 }
 
+func (p *Plan) holdTable() (t table) {
+	for _, hold := range p.Holds {
+		t.add(hold.Field, fmt.Sprintf("%s: %s %s", hold.Value, hold.How, hold.Means))
+	}
+	return t
+}
+
+func (p *Plan) localhostTable() (t table) {
+	for _, local := range p.Localhost {
+		if label := fmt.Sprintf("localhost:%d", local.Port); local.To.Container == "" {
+			t.add(label, "the process "+local.Owner)
+		} else {
+			t.add(label, fmt.Sprintf("port %d of %s", local.To.Port, local.Owner))
+		}
+	}
+	return t
+}
+
 func (p *Plan) addressTable() (t table) {
 	for _, address := range p.Addresses {
 		if address.Container == "" {
