@@ -24,6 +24,14 @@ func TestSizes(t *testing.T) {
 	}
 }
 
+func TestAMistakeInAPolicyNamesItsFileInFull(t *testing.T) {
+	for name, text := range map[string]string{"a.cue": "constraints: {", "b.cue": "constraints: cpus: int", "c.yaml": "a: [", "d.json": `{"cpus": 1}`} {
+		file := filepath.Join(repository(t, map[string]string{name: text}), name)
+		_, err := spec.LoadPolicy(t.Context(), file, nil)
+		assert.ErrorContains(t, err, filepath.ToSlash(file)+":")
+	}
+}
+
 func TestPolicyIsACeiling(t *testing.T) {
 	for _, test := range []struct {
 		policy, profile string

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/spec/internal/compose"
+	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
@@ -20,6 +22,9 @@ func (d *draft) checkFields() {
 	}
 	for _, secret := range d.tree.Get("secrets").Fields() {
 		d.checkSecret(entry{Node: secret, field: tree.Join("secrets", secret.Key)})
+	}
+	for _, e := range slices.Concat([]entry{{Node: d.tree}}, d.processes(), d.steps()) {
+		d.checkSymbols(e.Get("env"), tree.Join(e.field, "env"))
 	}
 	d.checkProcesses()
 	d.checkLifetime()
@@ -38,13 +43,12 @@ func (d *draft) checkStep(step entry) {
 	}
 	d.checkRun(step)
 	service, image, fresh := step.Get("service"), step.Get("image"), step.Get("fresh")
-	isFresh := strings.EqualFold(fresh.Value(), "true")
 	switch {
 	case service != nil && image != nil:
 		d.report(image, step.field, "a step runs in a service or in an image, not both", "remove one of them")
-	case isFresh && service == nil:
+	case fresh.True() && service == nil:
 		d.report(fresh, step.field+".fresh", "a fresh step needs a service", "name the service to make a one-off container of")
-	case step.Get("run") == nil && !isFresh && !fresh.Is(tree.Invalid):
+	case step.Get("run") == nil && !fresh.True() && !fresh.Is(tree.Invalid):
 		d.report(step.Node, step.field, `the field "run" is missing`, "only a step with fresh: true may leave it out")
 	}
 	if dir := step.Get("dir"); dir.Is(tree.String) && service == nil && image == nil {
@@ -70,28 +74,34 @@ func (d *draft) exactlyOne(e entry, what string, keys ...string) {
 	}
 }
 
-func (d *draft) checkProbe(probe entry) {
-	d.checkRun(probe)
-	d.exactlyOne(probe, "a probe", "http", "tcp", "run", "log", "exit")
-	if service := probe.Get("service"); service != nil && probe.Get("run") == nil {
-		d.report(service, probe.field+".service", "service says where run runs, and the probe has no run", "remove it")
-	}
-	if log := probe.Get("log"); log.Is(tree.String) {
-		if _, err := regexp.Compile(log.Text); err != nil {
-			d.report(log, probe.field+".log", err.Error(), fmt.Sprintf("to match the text as it is, write %q", regexp.QuoteMeta(log.Text)))
-		}
-	}
-}
-
 func (d *draft) checkSecret(secret entry) {
 	d.exactlyOne(secret, "a secret", "env", "file")
 	if file := secret.Get("file"); file.Is(tree.String) {
 		if err := d.spec.root.Check(file.Text); err != nil {
-			d.problems.Add(file.Pos, d.field+"."+secret.field+".file", err)
+			source.Add(&d.problems, file.Pos, d.field+"."+secret.field+".file", err)
 		}
 	}
 	if plain := d.tree.Get("env", secret.Key); plain != nil {
 		d.report(plain, tree.Join("env", secret.Key), "this variable is also a secret", "remove one of them")
+	}
+}
+
+var symbolLike = regexp.MustCompile(`\$(\{?)(CUEBOX_\w+)(\}?)`)
+
+// checkSymbols warns of what looks like a variable of the sandbox and will not be expanded.
+func (d *draft) checkSymbols(env *tree.Node, field string) {
+	for _, variable := range env.Fields() {
+		for _, match := range symbolLike.FindAllStringSubmatch(variable.Text, -1) {
+			name, fix := match[2], "write ${"+match[2]+"} to have it expanded"
+			if !compose.OfSandbox(name) {
+				fix = "only ${CUEBOX_SANDBOX_ID}, ${CUEBOX_WORKSPACE} and ${CUEBOX_ADDR_…} are expanded"
+			} else if match[1] != "" && match[3] != "" {
+				continue
+			}
+			d.profile.Warnings = append(d.profile.Warnings, Problem{
+				Pos: variable.Pos, Field: d.field + "." + tree.Join(field, variable.Key), Message: match[0] + " is passed as it stands", Fix: fix,
+			})
+		}
 	}
 }
 

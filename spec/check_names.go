@@ -3,10 +3,7 @@ package spec
 import (
 	"fmt"
 	"maps"
-	"net/netip"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -57,7 +54,7 @@ func (d *draft) checkNames() {
 	waiters := slices.Concat(d.processes(), d.steps())
 	for _, e := range waiters {
 		n.checkNeeds(e)
-		if service := e.Get("service"); service.Is(tree.String) && n.lookup(service, e.field+".service", roleService) && !strings.EqualFold(e.Get("fresh").Value(), "true") {
+		if service := e.Get("service"); service.Is(tree.String) && n.lookup(service, e.field+".service", roleService) && !e.Get("fresh").True() {
 			n.checkStarted(service, e.field+".service")
 		}
 	}
@@ -188,69 +185,4 @@ func (n *namespace) checkCycles(waiters []entry) {
 	for _, e := range waiters {
 		visit(e)
 	}
-}
-
-func (n *namespace) checkProbeNames(probe entry) {
-	if service := probe.Get("service"); service.Is(tree.String) && n.lookup(service, probe.field+".service", roleService) {
-		n.checkStarted(service, probe.field+".service")
-	}
-	anyName := probe.HoldsInvalid()
-	for _, key := range []string{"http", "tcp"} {
-		if address := probe.Get(key); address.Is(tree.String) && !n.checkAddress(address, probe.field+"."+key) {
-			anyName = true
-		}
-	}
-	name := &tree.Node{Pos: probe.Pos, Text: probe.Key}
-	if !anyName && n.lookup(name, probe.field, roleService, roleProcess) {
-		n.checkStarted(name, probe.field)
-	}
-}
-
-// checkAddress checks a probe's http or tcp, and reports whether it names something in the stack.
-func (n *namespace) checkAddress(address *tree.Node, field string) bool {
-	text, example := address.Text, "http://web:80/health"
-	if address.Key == "tcp" {
-		text, example = "http://"+text, "db:5432"
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || !validPort(u.Port()) ||
-		strings.Contains(u.Host, "$") || address.Key == "tcp" && u.Host != address.Text {
-		n.report(address, field, fmt.Sprintf("%q is not an address to probe", address.Text), fmt.Sprintf("name a service or process and its own port, as in %q", example))
-		return false
-	}
-	host := u.Hostname()
-	if address.Key == "tcp" && u.Port() == "" && (isLocal(host) || n.members[host].role == roleService) {
-		n.report(address, field, fmt.Sprintf("%q has no port", host), "only a process may be named without one")
-	}
-	if isLocal(host) {
-		return false
-	}
-	return n.isAlias(host) || n.lookup(&tree.Node{Pos: address.Pos, Text: host}, field, roleService, roleProcess)
-}
-
-func validPort(port string) bool {
-	number, err := strconv.ParseUint(port, 10, 16)
-	return port == "" || err == nil && number > 0
-}
-
-func isLocal(host string) bool {
-	if address, err := netip.ParseAddr(host); err == nil {
-		return address.IsLoopback() || address.IsUnspecified()
-	}
-	return strings.EqualFold(host, "localhost")
-}
-
-// isAlias reports whether a service answers to host under a name that is not its own.
-func (n *namespace) isAlias(host string) bool {
-	for _, service := range n.services {
-		if service.ContainerName == host {
-			return true
-		}
-		for _, network := range service.Networks {
-			if network != nil && slices.Contains(network.Aliases, host) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
-// Constraints bounds a run.
+// Constraints bounds a run in time, and through its Limits in all else.
 type Constraints struct {
 	Timeout time.Duration
 	TTL     time.Duration

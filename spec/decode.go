@@ -34,7 +34,7 @@ func decode(n *tree.Node, into reflect.Value) {
 	case reflect.String:
 		into.SetString(n.Text)
 	case reflect.Bool:
-		into.SetBool(strings.EqualFold(n.Text, "true"))
+		into.SetBool(n.True())
 	case reflect.Float64:
 		into.SetFloat(number(n))
 	default:

@@ -3,10 +3,6 @@ package spec
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,52 +22,6 @@ type document struct {
 	warnings Problems
 }
 
-func openRoot(dir string) (source.Root, error) {
-	path, err := filepath.Abs(dir)
-	if err == nil {
-		path, err = filepath.EvalSymlinks(path)
-	}
-	var info fs.FileInfo
-	if err == nil {
-		info, err = os.Stat(path)
-	}
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return "", Problems{{Message: fmt.Sprintf("the folder %s does not exist", dir)}}
-	case err != nil:
-		return "", Problems{{Message: err.Error()}}
-	case !info.IsDir():
-		return "", Problems{{Message: dir + " is not a folder", Fix: "give the repository's folder, and name a spec with -f"}}
-	}
-	return source.Root(path), nil
-}
-
-// findSpec returns the absolute path of the spec, or "" if a Compose file is all that there is.
-func findSpec(root source.Root, file string) (string, error) {
-	if file != "" {
-		path, err := filepath.Abs(file)
-		if err != nil || root.Find(path) == "" {
-			path = root.Abs(file)
-		}
-		// The root has its links resolved, and the spec must be seen to lie inside it.
-		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-			path = filepath.Join(dir, filepath.Base(path))
-		}
-		return path, nil
-	}
-	path := root.Find(
-		"cuebox.cue", "cuebox.yaml", "cuebox.yml", "cuebox.json",
-		"e2e/cuebox.cue", "e2e/cuebox.yaml", "e2e/cuebox.yml", "e2e/cuebox.json",
-		e2eyml.Path)
-	if path == "" && compose.Discover(root) == nil {
-		return "", Problems{{
-			Message: fmt.Sprintf("%s has no spec: no cuebox.cue, cuebox.yaml, cuebox.json or Compose file there or in e2e/, and no %s", root, e2eyml.Path),
-			Fix:     "write one with `cuebox init`, or name one with -f",
-		}}
-	}
-	return path, nil
-}
-
 func readDocument(ctx context.Context, root source.Root, path string, opts Options) (document, error) {
 	var doc document
 	var err error
@@ -83,7 +33,7 @@ func readDocument(ctx context.Context, root source.Root, path string, opts Optio
 			return doc, context.Cause(ctx)
 		}
 		var problems Problems
-		problems.Add(Position{}, "", err)
+		source.Add(&problems, Position{}, "", err)
 		return doc, problems
 	}
 	if filepath.Ext(path) == ".cue" {
@@ -100,7 +50,8 @@ func readDocument(ctx context.Context, root source.Root, path string, opts Optio
 	return doc, Problems{problem}
 }
 
-func readFile(ctx context.Context, root source.Root, path string, opts Options) (document, error) {
+// parseFile reads CUE, JSON or else YAML.
+func parseFile(ctx context.Context, root source.Root, path string, opts Options) (document, error) {
 	doc := document{name: root.Name(path), files: []string{root.Name(path)}}
 	text, err := root.Read(path)
 	if err != nil {
@@ -108,16 +59,22 @@ func readFile(ctx context.Context, root source.Root, path string, opts Options) 
 	}
 	switch filepath.Ext(path) {
 	case ".cue":
-		result, err := cuefile.Load(ctx, cuefile.Request{Root: root, Path: path, Text: text, Inputs: opts.Inputs, Environ: opts.Environ})
+		var result cuefile.Result
+		result, err = cuefile.Load(ctx, cuefile.Request{Root: root, Path: path, Text: text, Inputs: opts.Inputs, Environ: opts.Environ})
 		doc.tree, doc.files = result.Tree, result.Files
-		return doc, err
 	case ".json":
 		doc.tree, err = tree.ParseJSON(doc.name, text)
 	default:
 		doc.tree, err = parseYAMLSpec(doc.name, text)
 	}
+	return doc, err
+}
+
+// readFile reads a spec, or converts a file that stands for one.
+func readFile(ctx context.Context, root source.Root, path string, opts Options) (document, error) {
+	doc, err := parseFile(ctx, root, path, opts)
 	switch {
-	case err != nil:
+	case err != nil, filepath.Ext(path) == ".cue":
 	case doc.tree.Get("profiles") != nil:
 		// Editors look for "$schema", and anchors need somewhere to be defined.
 		doc.tree.Children = slices.DeleteFunc(doc.tree.Children, func(n *tree.Node) bool {

@@ -1,21 +1,16 @@
 package spec
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
 	"slices"
 
 	"github.com/cuebox/cuebox/schema"
-	"github.com/cuebox/cuebox/spec/internal/compose"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
-const (
-	maxSteps    = 5000
-	commandStep = "command"
-)
+const maxSteps = 5000
 
 var stages = []string{"provision", "validate", "teardown"}
 
@@ -52,30 +47,6 @@ func (s *Spec) draft(name string, from lineage) *draft {
 		Files: slices.Clone(s.document.files), SpecFiles: s.document.files, Warnings: slices.Clone(s.document.warnings),
 	}
 	return d
-}
-
-// withCommand replaces the validate steps, and drops teardown's needs of them.
-func withCommand(profile *tree.Node, command Run) *tree.Node {
-	pos := Position{File: "-- COMMAND"}
-	text := func(value string) *tree.Node { return &tree.Node{Kind: tree.String, Pos: pos, Text: value} }
-	run := text(command.Script)
-	if command.Script == "" {
-		run = &tree.Node{Kind: tree.List, Pos: pos}
-		for _, arg := range command.Args {
-			run.Children = append(run.Children, text(arg))
-		}
-	}
-	replaced := profile.Get("validate", "steps")
-	for _, step := range profile.Get("teardown", "steps").Fields() {
-		if needs := step.Get("needs"); needs.Is(tree.List) {
-			kept := *needs
-			kept.Children = slices.DeleteFunc(slices.Clone(needs.Children), func(need *tree.Node) bool { return replaced.Get(need.Text) != nil })
-			profile = tree.Merge(profile, tree.Nest(tree.Nest(&kept, "needs").Named(step.Key, step.Pos), "teardown", "steps", step.Key))
-		}
-	}
-	step := tree.Merge(tree.Nest(run, "run"), tree.Nest(text(cmp.Or(command.Shell, "sh")), "shell"))
-	profile = tree.Merge(profile, tree.Nest(&tree.Node{Pos: pos}, "validate", "steps"))
-	return tree.Merge(profile, tree.Nest(step, "validate", "steps", commandStep))
 }
 
 func (d *draft) finish(ctx context.Context) (*Profile, error) {
@@ -133,47 +104,4 @@ func (d *draft) probes() []entry { return d.entries(0, "ready") }
 
 func (d *draft) steps() []entry {
 	return slices.Concat(d.entries(0, "steps"), d.entries(1, "steps"), d.entries(2, "steps"))
-}
-
-// loadCompose completes the profile's Compose. Its Project stays nil if it cannot be loaded.
-func (d *draft) loadCompose(ctx context.Context) {
-	written, c := d.tree.Get("provision", "compose"), d.profile.Provision.Compose
-	if c == nil || slices.ContainsFunc([]string{"files", "env_files", "profiles", "services"}, func(key string) bool { return written.Get(key).HoldsInvalid() }) {
-		return
-	}
-	request := compose.Request{
-		Pos: cmp.Or(written.Pos, d.tree.Get("extends").Position(), d.tree.Pos), Field: d.field + ".provision.compose",
-		Files: written.Get("files").Items(), EnvFiles: written.Get("env_files").Items(), Overlay: written.Get("services"),
-		Discover: written.Get("files") == nil && (written.Get("services") == nil || d.lineage.builtin == composeBuiltin),
-		Profiles: written.Get("profiles").Items(), Enable: d.namedServices(),
-		Env: d.profile.Env, Secrets: map[string]string{}, Name: ProjectSymbol,
-	}
-	for _, secret := range d.profile.Secrets {
-		request.Secrets[secret.Name] = SecretSymbol(secret.Name)
-	}
-	loaded, err := d.spec.compose.Load(ctx, request)
-	if err != nil {
-		d.problems.Add(request.Pos, request.Field, err)
-		return
-	}
-	c.Project, c.Positions, c.Profiles = loaded.Project, loaded.Positions, loaded.Profiles
-	c.Files, c.EnvFiles = loaded.Files, loaded.EnvFiles
-	for _, variable := range loaded.Variables {
-		c.Variables = append(c.Variables, Variable(variable))
-	}
-	d.concealSecrets()
-	d.disabled = loaded.Disabled
-	d.profile.Files = append(d.profile.Files, loaded.Read...)
-	d.profile.Warnings = append(d.profile.Warnings, loaded.Warnings...)
-}
-
-// namedServices returns the names that, if they are services, enable their Compose profiles.
-func (d *draft) namedServices() []string {
-	names := slices.Clone(d.profile.Provision.Compose.Up)
-	for _, e := range slices.Concat(d.steps(), d.processes()) {
-		for _, name := range slices.Concat(e.Get("service").Strings(), e.Get("needs").Strings()) {
-			names = append(names, name.Text)
-		}
-	}
-	return names
 }

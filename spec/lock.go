@@ -39,7 +39,7 @@ func (l Lock) Encode() []byte {
 	return append(data, '\n')
 }
 
-// Lock returns the repository's lock file, which is empty if there is none.
+// Lock returns what the repository's lock file held when the spec was loaded; it is empty if there is none.
 func (s *Spec) Lock() Lock {
 	if s.lock == nil {
 		return Lock{}

@@ -2,12 +2,12 @@ package spec
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"reflect"
 	"slices"
 
 	"github.com/cuebox/cuebox/schema"
-	"github.com/cuebox/cuebox/spec/internal/cuefile"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
@@ -42,7 +42,7 @@ func LoadPolicy(ctx context.Context, file string, environ []string) (*Policy, er
 	var c conformer
 	written, err := readPolicy(ctx, file, environ)
 	if err != nil {
-		c.problems.Add(Position{File: filepath.ToSlash(file)}, "", err)
+		source.Add(&c.problems, Position{File: filepath.ToSlash(file)}, "", err)
 		return nil, c.problems
 	}
 	written = c.conform(written, schema.Policy(), "")
@@ -59,36 +59,34 @@ func LoadPolicy(ctx context.Context, file string, environ []string) (*Policy, er
 }
 
 func readPolicy(ctx context.Context, file string, environ []string) (*tree.Node, error) {
-	dir, name := source.Root(filepath.Dir(file)), filepath.ToSlash(file)
-	text, err := dir.Read(file)
-	if err != nil {
-		return nil, err
-	}
-	var written *tree.Node
-	switch filepath.Ext(file) {
-	case ".cue":
-		var result cuefile.Result
-		result, err = cuefile.Load(ctx, cuefile.Request{Root: dir, Path: file, Text: text, Environ: environ})
-		written = result.Tree
-	case ".json":
-		written, err = tree.ParseJSON(name, text)
-	default:
-		written, err = parseYAMLSpec(name, text)
+	dir := source.Root(filepath.Dir(file))
+	doc, err := parseFile(ctx, dir, file, Options{Environ: environ})
+	if problems, ok := errors.AsType[Problems](err); ok {
+		for i := range problems {
+			placeIn(&problems[i].Pos, dir)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	written.Children = slices.DeleteFunc(written.Children, func(n *tree.Node) bool { return n.Key == "$schema" })
-	placeIn(written, dir)
-	return written, nil
+	doc.tree.Children = slices.DeleteFunc(doc.tree.Children, func(n *tree.Node) bool { return n.Key == "$schema" })
+	placeAllIn(doc.tree, dir)
+	return doc.tree, nil
 }
 
-// placeIn spells out the files of all positions, which a reader would otherwise look for in the repository.
-func placeIn(n *tree.Node, dir source.Root) {
-	if n.Pos.File != "" {
-		n.Pos.File = filepath.ToSlash(dir.Abs(n.Pos.File))
+func placeAllIn(n *tree.Node, dir source.Root) {
+	placeIn(&n.Pos, dir)
+	for i := range n.Problems {
+		placeIn(&n.Problems[i].Pos, dir)
 	}
 	for _, child := range n.Children {
-		placeIn(child, dir)
+		placeAllIn(child, dir)
+	}
+}
+
+// placeIn spells out a position's file, which a reader would otherwise look for in the repository.
+func placeIn(pos *Position, dir source.Root) {
+	if pos.File != "" {
+		pos.File = filepath.ToSlash(dir.Abs(pos.File))
 	}
 }

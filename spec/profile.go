@@ -15,7 +15,8 @@ type Profile struct {
 	Name string
 	// Root is the absolute path of the repository.
 	Root string
-	Pos  Position
+	// Pos is where the profile is written, as is the Pos of each thing in it.
+	Pos Position
 	// Files holds every file that the profile was read from: spec, Compose and env files.
 	Files []string
 	// SpecFiles holds those of Files that make up the spec itself.
@@ -74,6 +75,7 @@ type Provision struct {
 	Compose   *Compose
 	Processes []Process
 	Ready     []Probe
+	// Stage holds the steps that prepare the sandbox.
 	Stage
 }
 
@@ -85,6 +87,7 @@ type Compose struct {
 	// Files and EnvFiles are those that a compose program needs to read the same project.
 	Files    []string
 	EnvFiles []string
+	// Profiles holds the Compose profiles that are enabled, whatever enabled them.
 	Profiles []string
 	// Up names the services to start, with what they depend on; empty means all.
 	Up []string
@@ -124,7 +127,8 @@ type Run struct {
 	Script string
 	// Shell is "sh", "bash" or "powershell"; it bears only on Script.
 	Shell string
-	Args  []string
+	// Args holds the program and its arguments, for no shell.
+	Args []string
 }
 
 // Probe tells when a service or process is ready. Exactly one of HTTP, TCP, Run,
@@ -147,7 +151,7 @@ type Probe struct {
 	Timeout time.Duration
 }
 
-// Stage is a list of steps.
+// Stage is a list of steps, which run in that order unless Parallel is set.
 type Stage struct {
 	Steps    []Step
 	Parallel bool

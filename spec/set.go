@@ -33,6 +33,9 @@ func (s *Spec) parseSetting(pair string) (setting, error) {
 			return set, Problems{{Message: fmt.Sprintf("unknown profile %q", set.path[1]), Fix: source.Suggest(set.path[1], s.names)}}
 		}
 		set.profile, set.path = strings.Join(set.path[1:1+length], "."), set.path[1+length:]
+		if s.profiles[set.profile] == nil {
+			set.profile = builtin(set.profile).Key
+		}
 	}
 	if set.path[0] == "extends" {
 		return set, Problems{{Message: "extends cannot be set, since settings apply after it", Fix: "choose another profile with -p"}}

@@ -1,5 +1,9 @@
 // Package spec reads a repository's spec, in CUE, YAML or JSON, or its e2e.yml
 // or Compose file, and turns each profile into plain, checked Go values.
+//
+// [Load] evaluates a spec, and [Spec.Profile] resolves one of its profiles. A field of a
+// [Profile] that has no comment means what the field of that name means in a spec:
+// `cuebox schema` describes each.
 package spec
 
 import (
@@ -19,8 +23,10 @@ type Options struct {
 	// File is the spec, relative to the working folder or else to the repository.
 	// If it is empty, the usual names are tried.
 	File string
-	// Inputs holds NAME=VALUE pairs, and Sets holds PATH=VALUE pairs.
-	Inputs, Sets []string
+	// Inputs holds NAME=VALUE pairs for the inputs that a CUE spec declares.
+	Inputs []string
+	// Sets holds PATH=VALUE pairs, which are laid over a profile as a last child.
+	Sets []string
 	// Environ is the caller's environment. The process's own is never read.
 	Environ []string
 	// Command replaces the validate steps with one host step named "command".
@@ -69,11 +75,11 @@ func Load(ctx context.Context, dir string, opts Options) (*Spec, error) {
 	}
 	problems := s.readTopLevel()
 	if s.lock, err = readLock(root); err != nil {
-		problems.Add(Position{File: LockFile}, "", err)
+		source.Add(&problems, Position{File: LockFile}, "", err)
 	}
 	for _, pair := range opts.Sets {
 		if set, err := s.parseSetting(pair); err != nil {
-			problems.Add(Position{File: setFlag}, "", err)
+			source.Add(&problems, Position{File: setFlag}, "", err)
 		} else {
 			s.settings = append(s.settings, set)
 		}

@@ -93,6 +93,7 @@ func TestRefusals(t *testing.T) {
 		"size":            {map[string]string{"cuebox.cue": strings.Repeat(" ", 4<<20+1)}, "cuebox.cue: the file is larger than the limit of 4 MiB"},
 		"steps":           {map[string]string{"cuebox.yaml": "profiles: {e2e: {validate: {steps: {" + repeat(5001, "s%[1]d: {run: a%[2]d},") + "}}}}"}, "has 5001 steps, and the limit is 5000"},
 		"services":        {map[string]string{"compose.yaml": "services:\n" + repeat(501, "  s%[1]d: {image: a%[2]d}\n")}, "compose.yaml:1:1: the project has 501 services, and the limit is 500"},
+		"replicas":        {map[string]string{"compose.yaml": "services: {a: {image: a, scale: 1000000000}}"}, "compose.yaml:1:12: services.a: its replicas take the project beyond the limit of 2000 containers"},
 		"spec aliases":    {map[string]string{"cuebox.yaml": laughs}, "cuebox.yaml: " + expands},
 		"compose aliases": {map[string]string{"compose.yaml": "include: [lib.yaml]", "lib.yaml": laughs}, "lib.yaml: " + expands},
 		"nesting":         {map[string]string{"cuebox.json": strings.Repeat("[", 200) + strings.Repeat("]", 200)}, "cuebox.json: " + expands},

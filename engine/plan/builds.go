@@ -114,20 +114,12 @@ func (p *planner) locateContext(n *node, config *types.BuildConfig) {
 // Each name has a tag, so that none is taken for a stage's.
 func (p *planner) dependencyAliases(n *node, s *service) map[string]string {
 	aliases := map[string]string{}
-	seen := map[*service]bool{s: true}
-	for queue := []*service{s}; len(queue) > 0; queue = queue[1:] {
-		for _, name := range sortedKeys(p.dependencies(queue[0])) {
-			base := p.stack.services[name]
-			if seen[base] {
-				continue
+	for _, base := range p.allDependencies(s) {
+		if image := base.Image; base.Build != nil && image != "" && image != s.Image {
+			if !strings.Contains(image, ":") {
+				image += ":latest"
 			}
-			seen[base], queue = true, append(queue, base)
-			if image := base.Image; base.Build != nil && image != "" && image != s.Image {
-				if !strings.Contains(image, ":") {
-					image += ":latest"
-				}
-				aliases[image] = p.serviceImage(n, base)
-			}
+			aliases[image] = p.serviceImage(n, base)
 		}
 	}
 	return aliases

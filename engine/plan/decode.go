@@ -11,6 +11,7 @@ import (
 )
 
 // Decode reads a plan's JSON form, also as PowerShell saves it: with a byte order mark, or as UTF-16.
+// It refuses another [Format], and a graph that could not be carried out.
 func Decode(data []byte) (*Plan, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {

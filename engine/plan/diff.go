@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// Diff says, a line each, how two plans differ in what they mean. It compares what the digest covers.
+// Diff says, a line each, how two plans differ in what they mean. It compares what the digest covers,
+// so there is no line if their digests are equal. The lines are for people, and their form may change.
 func Diff(before, after *Plan) []string {
 	was, is := before.meaning(), after.meaning()
 	lines := diffJSON("", encode(was.Settings), encode(is.Settings))

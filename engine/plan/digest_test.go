@@ -145,6 +145,12 @@ func TestAnotherMeaningChangesJustTheDigestsThatCoverIt(t *testing.T) {
 	})
 }
 
+func TestTheDigestDoesNotCoverWhereServicesAreWritten(t *testing.T) {
+	inFile := planOf(t, stackOf(`services: {db: {image: "db:${TAG}"}}`, "")+"-- .env --\nTAG=1\n")
+	inSpec := planOf(t, "-- cuebox.cue --\n"+`profiles: e2e: provision: compose: services: db: image: "db:1"`)
+	assert.Equal(t, inFile.Digest, inSpec.Digest)
+}
+
 func TestPlanningLeavesTheProfileAlone(t *testing.T) {
 	profile := load(t, fixture(t, "plans/ephemeral.txtar"))
 	before, err := json.Marshal(profile)

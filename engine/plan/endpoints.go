@@ -82,11 +82,9 @@ func (p *planner) localEndpoint(at place, owner string, t target) (*Endpoint, []
 		return processEndpoint(owner)
 	}
 	port, own := cmp.Or(t.port, t.fallback), p.stack.services[owner]
-	for _, s := range slices.Concat([]*service{own}, p.stack.used) {
-		if s != nil && s.hostPorts[port] != 0 {
-			t.port = s.hostPorts[port]
-			return p.serviceEndpoint(at, s, t)
-		}
+	if s := p.publisher(port, own); s != nil {
+		t.port = s.hostPorts[port]
+		return p.serviceEndpoint(at, s, t)
 	}
 	for _, process := range p.profile.Provision.Processes {
 		if port != 0 && process.Port == port {
@@ -97,6 +95,16 @@ func (p *planner) localEndpoint(at place, owner string, t target) (*Endpoint, []
 		return p.serviceEndpoint(at, own, t)
 	}
 	return &Endpoint{Port: port}, nil
+}
+
+// publisher returns the service that declares a host port, if any. Among several, preferred wins.
+func (p *planner) publisher(port int, preferred *service) *service {
+	for _, s := range slices.Concat([]*service{preferred}, p.stack.used) {
+		if s != nil && s.hostPorts[port] != 0 {
+			return s
+		}
+	}
+	return nil
 }
 
 // serviceAt returns the service that answers to a host name.

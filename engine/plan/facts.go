@@ -35,7 +35,8 @@ type RunnerFacts struct {
 	Name string
 	// Unavailable is nil if the runner answered.
 	Unavailable *runners.UnavailableError
-	Host        runners.HostInfo
+	// Host describes the machine on which the runner would start processes.
+	Host runners.HostInfo
 	// Engine is nil for a runner without containers.
 	Engine *runners.EngineInfo
 	// Confinement is asked for only if the profile has limits that need it.

@@ -11,10 +11,12 @@ import (
 
 // Hold says how one constraint is held.
 type Hold struct {
+	// Field is its name under constraints, and Value is what it is set to, in words.
 	Field string `json:"field"`
 	Value string `json:"value"`
 	// How is "enforced", by the kernel, the engine or cuebox while a command runs, or "checked" before it runs.
-	How   string `json:"how"`
+	How string `json:"how"`
+	// Means goes on from How, as in "by Landlock on the host".
 	Means string `json:"means"`
 	// Pos is where the constraint is set: in the spec, or in a policy.
 	Pos spec.Position `json:"position,omitzero"`

@@ -65,6 +65,20 @@ func TestProbeEndpoints(t *testing.T) {
 	}
 }
 
+func TestAHealthCheckMayGoThroughAProxy(t *testing.T) {
+	planned := planOf(t, `-- e2e/e2e.yml --
+health_checks: [{name: api, url: "http://localhost:8080/api/health"}]
+-- e2e/compose.yml --
+services:
+  api: {image: api, healthcheck: {test: [CMD, ping]}}
+  cache: {image: cache, depends_on: {api: {condition: service_healthy}}}
+  proxy: {image: proxy, ports: ["8080:80"], depends_on: [cache]}`)
+	assert.Check(t, operation(t, planned, "ready:api").Ready.Probe == nil)
+	check := operation(t, planned, "ready:api@proxy")
+	assert.Equal(t, *check.Ready.Probe.Endpoint, plan.Endpoint{Container: project + "-proxy-1", Port: 80})
+	assert.DeepEqual(t, check.Needs, []string{"ready:api", "ready:cache", "ready:proxy", "start:proxy"})
+}
+
 func TestOneOffsDoNotStandInForTheirService(t *testing.T) {
 	planned := planOf(t, stackOf(`services:
   app: {image: a, container_name: app, ports: ["80:80"], restart: always, entrypoint: [serve], working_dir: /srv}
@@ -132,6 +146,33 @@ configs: {c: {environment: TOKEN}}`, ""), "TOKEN=hunter2")
 	assert.NilError(t, err)
 	assert.Assert(t, !strings.Contains(string(data), "hunter2"))
 	assert.DeepEqual(t, planned.Secrets, []plan.Secret{{Name: "TOKEN", Env: "TOKEN", Private: true, Value: new("hunter2")}})
+}
+
+func TestASecretInsideAnotherVariableStaysOutOfThePlan(t *testing.T) {
+	const compose = `services:
+  app:
+    build: {context: "https://${URL}", labels: {url: "${URL}"}}
+    command: [run, "${URL}", "${CUEBOX_SANDBOX_ID}", "${COMPOSE_PROJECT_NAME}"]
+    configs: [c]
+    volumes: ["v:/v"]
+    develop: {watch: [{path: ., target: /a, action: sync+exec, exec: {command: [reload, "${URL}"]}}]}
+configs: {c: {content: "url=${URL}"}}
+volumes: {v: {labels: {url: "${URL}"}, driver_opts: {o: "password=${URL}"}}}
+networks: {default: {labels: {url: "${URL}"}}}`
+	for _, secret := range []string{"hunter2", "xq", "cuebox", "SANDBOX"} {
+		planned := planOf(t, stackOf(compose, `secrets: PW: env: "PW"`), "PW="+secret, "URL=me:"+secret+"@host")
+		data, err := json.Marshal(planned)
+		assert.NilError(t, err)
+		assert.Check(t, !strings.Contains(string(data), secret+"@"), "%s", data)
+		assert.DeepEqual(t, operation(t, planned, "create:app").Create.Container.Command, []string{"run", "me:${CUEBOX_SECRET_PW}@host", plan.SandboxID, project})
+	}
+}
+
+func TestAShortSecretIsSoughtOnlyIfSomethingCarriesIt(t *testing.T) {
+	for file, want := range map[string]string{"A=b": "test", "A=test": "${CUEBOX_SECRET_PW}"} {
+		archive := stackOf(`services: {app: {image: a, command: [npm, test], env_file: app.env}}`, `secrets: PW: env: "PW"`) + "-- app.env --\n" + file
+		assert.DeepEqual(t, operation(t, planOf(t, archive, "PW=test"), "create:app").Create.Container.Command, []string{"npm", want})
+	}
 }
 
 func TestAwkwardNamesStayApart(t *testing.T) {

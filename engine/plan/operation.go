@@ -52,6 +52,7 @@ type Operation struct {
 	// Digest covers the operation's own inputs, and not those of what it needs.
 	Digest string `json:"digest"`
 
+	// Kind says which one of these is set.
 	Pull      *Pull    `json:"pull,omitempty"`
 	Build     *Build   `json:"build,omitempty"`
 	Network   *Network `json:"network,omitempty"`
@@ -108,7 +109,7 @@ type Create struct {
 	Files []File `json:"files,omitempty"`
 }
 
-// File is a Compose secret or config that has no file of its own.
+// File is a Compose secret or config that has no file of its own. Target is its path in the container.
 type File struct {
 	Target  string `json:"target"`
 	Content string `json:"content"`
@@ -118,6 +119,7 @@ type File struct {
 }
 
 // Start starts the container that the create operation of the same name made.
+// Here and elsewhere a Container is known by its name on the engine.
 type Start struct {
 	Service   string `json:"service"`
 	Container string `json:"container"`
@@ -128,7 +130,7 @@ type Start struct {
 	PreStop   []Hook `json:"pre_stop,omitempty"`
 }
 
-// Hook is a command that runs inside a container.
+// Hook is a command that runs inside a container, with no shell. Env holds NAME=value.
 type Hook struct {
 	Args       []string `json:"args"`
 	Env        []string `json:"env,omitempty"`
@@ -217,7 +219,7 @@ type Remove struct {
 	Grace time.Duration `json:"grace_ns,omitempty"`
 }
 
-// Creates returns the containers that the operation makes.
+// Creates returns the containers that the operation makes: a service's, a step's own, or those of pre_start hooks.
 func (op *Operation) Creates() []*Create {
 	var creates []*Create
 	switch {

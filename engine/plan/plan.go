@@ -2,6 +2,9 @@
 //
 // Planning is pure: it reads no file and calls no engine. What only a running
 // sandbox knows stays symbolic, as ${CUEBOX_…} in any string of the plan.
+//
+// Most programs get a [Plan] from the engine, which observes the facts, and only read it.
+// A field that has no comment carries over the field of that name in the spec or the Compose file.
 package plan
 
 import (
@@ -30,9 +33,11 @@ const Label = "cuebox.sandbox"
 
 // Plan is everything that a run will do. It survives a round trip through JSON.
 type Plan struct {
+	// Format is [Format].
 	Format int `json:"format"`
 	// Digest covers what the profile means, wherever it lies and whichever runner takes it.
-	Digest  string `json:"digest"`
+	Digest string `json:"digest"`
+	// Profile is the profile's name.
 	Profile string `json:"profile"`
 	// Dir is the absolute path of the repository.
 	Dir    string `json:"dir"`
@@ -45,8 +50,9 @@ type Plan struct {
 	PassEnv []string `json:"pass_env,omitempty"`
 	Secrets []Secret `json:"secrets,omitempty"`
 	// ComposeEnv is what lets a compose program in a host step find the stack, as NAME=value.
-	ComposeEnv []string  `json:"compose_env,omitempty"`
-	Addresses  []Address `json:"addresses,omitempty"`
+	ComposeEnv []string `json:"compose_env,omitempty"`
+	// Addresses is sorted by variable.
+	Addresses []Address `json:"addresses,omitempty"`
 	// Claims holds what only one sandbox on a host can have at a time, sorted.
 	Claims []Claim `json:"claims,omitempty"`
 
@@ -63,6 +69,7 @@ type Plan struct {
 	MaxTTL  time.Duration `json:"max_ttl_ns"`
 	Watch   Watch         `json:"watch,omitzero"`
 
+	// Limits is what the sandbox is held to, by the profile and by any policy.
 	Limits spec.Limits `json:"limits,omitzero"`
 	// Holds says how each of the limits is held.
 	Holds []Hold `json:"constraints,omitempty"`
@@ -71,6 +78,7 @@ type Plan struct {
 	// Shell is the container for a command that is given to a kept sandbox and may not run on the host.
 	Shell *Create `json:"shell,omitempty"`
 
+	// Variables, Notes and Warnings explain the plan, and change nothing in a run.
 	Variables []Variable     `json:"variables,omitempty"`
 	Notes     []Note         `json:"notes,omitempty"`
 	Warnings  []spec.Problem `json:"warnings,omitempty"`
@@ -78,6 +86,7 @@ type Plan struct {
 
 // Runner is the runner chosen, and why.
 type Runner struct {
+	// Name is "podman", "docker", "wsl2" or "local".
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
 	// Preferred is the profile's own order of preference, if it has one.
@@ -92,7 +101,7 @@ type Runner struct {
 	Passed []PassedRunner `json:"passed_over,omitempty"`
 }
 
-// PassedRunner is a runner that could not be taken.
+// PassedRunner is a runner that could not be taken, with why and, if it is known, how to mend that.
 type PassedRunner struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
@@ -175,8 +184,9 @@ type WatchRule struct {
 // Variable is a value that comes from outside the Compose file, and its source.
 // Value is left out for a secret and for a variable that is only passed on.
 type Variable struct {
-	Name   string `json:"name"`
-	Value  string `json:"value,omitempty"`
+	Name  string `json:"name"`
+	Value string `json:"value,omitempty"`
+	// Source is "spec", "secret", "sandbox", "caller", "unset" or an env file's path.
 	Source string `json:"source"`
 }
 

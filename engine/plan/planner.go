@@ -44,6 +44,7 @@ func New(profile *spec.Profile, request Request, facts Facts) (*Plan, error) {
 	p.addWorkspace()
 	p.selectServices()
 	p.resolvePorts()
+	p.detachProbes()
 	probes := p.resolveProbes()
 
 	order := p.orderProvision()

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -28,10 +30,28 @@ func probeService(profile *spec.Profile, probe spec.Probe) string {
 	return probe.Service
 }
 
+// detachProbes makes a check of its own of each localhost probe that reaches its service through
+// a dependant, such as a proxy. As the service's probe it would keep that dependant from starting.
+func (p *planner) detachProbes() {
+	for _, probe := range p.profile.Provision.Ready {
+		t, ok := parseTarget(probe)
+		own := p.stack.services[probe.Name]
+		if !ok || !t.local() || own == nil {
+			continue
+		}
+		if front := p.publisher(cmp.Or(t.port, t.fallback), own); front != nil && slices.Contains(p.allDependencies(front), own) {
+			delete(p.probes, probe.Name)
+			probe.Name += "@" + front.Name
+			p.probes[probe.Name] = probe
+		}
+	}
+}
+
 // resolveProbes comes before the containers are lowered, because a probe may publish a port.
 func (p *planner) resolveProbes() map[string]resolvedProbe {
 	resolved := map[string]resolvedProbe{}
-	for _, probe := range p.profile.Provision.Ready {
+	for _, name := range sortedKeys(p.probes) {
+		probe := p.probes[name]
 		at := p.probePlace(probe)
 		if p.stack.services[probe.Name] != nil && p.runningContainer(at, probe.Name) == "" {
 			continue
@@ -113,9 +133,9 @@ func (p *planner) addReadiness(probes map[string]resolvedProbe) {
 			n.Cause = "it has no probe, so running counts as ready"
 		}
 	}
-	for _, probe := range p.profile.Provision.Ready {
-		if p.graph.byID[operationID(KindReady, probe.Name)] == nil {
-			n := add(probe.Name, place{})
+	for _, name := range sortedKeys(p.probes) {
+		if p.graph.byID[operationID(KindReady, name)] == nil {
+			n := add(name, place{})
 			n.needs(earlyStep, p.early...)
 			p.awaitAll(n, reason{"a check of localhost comes last", "name the probe after a service or process"}, p.ownerNames())
 		}

@@ -183,6 +183,19 @@ func (p *planner) dependencies(s *service) types.DependsOnConfig {
 	return dependencies
 }
 
+// allDependencies returns the services that s waits for, directly or not, the nearest first.
+func (p *planner) allDependencies(s *service) []*service {
+	found, seen := []*service{s}, map[*service]bool{s: true}
+	for i := 0; i < len(found); i++ {
+		for _, name := range sortedKeys(p.dependencies(found[i])) {
+			if other := p.stack.services[name]; !seen[other] {
+				seen[other], found = true, append(found, other)
+			}
+		}
+	}
+	return found[1:]
+}
+
 // byContainerName returns the service whose first container Compose would call name.
 func (s *stack) byContainerName(name string) *service {
 	for _, service := range s.all {

@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-// Text describes the plan for people.
+// Text describes the plan for people, in a form that may change. It is safe to print on a terminal.
 func (p *Plan) Text() string {
 	var text strings.Builder
 	p.summary().write(&text, "")

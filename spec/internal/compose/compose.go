@@ -18,8 +18,11 @@ import (
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
-// MaxServices bounds a project.
-const MaxServices = 500
+// The bounds of a project.
+const (
+	maxServices   = 500
+	maxContainers = 2000
+)
 
 // Request is what a profile says about its Compose project.
 type Request struct {
@@ -46,8 +49,10 @@ type Result struct {
 	// Read holds every file that was read, and Disabled the services that were left out.
 	Read, Disabled []string
 	Variables      []Variable
-	Positions      map[string]source.Position
-	Warnings       source.Problems
+	// Outside holds the values that came by variables, and from env and label files.
+	Outside   []string
+	Positions map[string]source.Position
+	Warnings  source.Problems
 }
 
 // job is one load.
@@ -76,8 +81,13 @@ func load(ctx context.Context, root source.Root, request Request, vars *variable
 		return Result{}, j.explain(err)
 	}
 	j.result.Variables = vars.asked()
+	for _, variable := range j.result.Variables {
+		if variable.Source != "secret" && variable.Source != "sandbox" {
+			j.result.Outside = append(j.result.Outside, variable.Value)
+		}
+	}
 	j.result.Positions = j.positions()
-	j.result.Warnings = append(j.result.Warnings, j.warnings(logged)...).Sorted()
+	j.result.Warnings = source.Sorted(append(j.result.Warnings, j.warnings(logged)...))
 	return j.result, nil
 }
 
@@ -104,13 +114,16 @@ func (j *job) build(ctx context.Context) (err error) {
 		return err
 	}
 	services, _ := model["services"].(map[string]any)
-	if len(services) > MaxServices {
+	if len(services) > maxServices {
 		return tooManyServices(j.Pos, len(services))
 	}
 	j.result.Profiles = j.enabledProfiles(services)
 	options := loader.ToOptions(&details, []func(*loader.Options){configure, loader.WithProfiles(j.result.Profiles)})
 	project, err := toProject(model, options, details)
 	if err != nil {
+		return err
+	}
+	if err := j.checkReplicas(project); err != nil {
 		return err
 	}
 	j.checkProfiles(project)
@@ -123,7 +136,21 @@ func (j *job) build(ctx context.Context) (err error) {
 }
 
 func tooManyServices(pos source.Position, count int) error {
-	return source.Problems{{Pos: pos, Message: fmt.Sprintf("the project has %d services, and the limit is %d", count, MaxServices)}}
+	return source.Problems{{Pos: pos, Message: fmt.Sprintf("the project has %d services, and the limit is %d", count, maxServices)}}
+}
+
+func (j *job) checkReplicas(project *types.Project) error {
+	room := maxContainers
+	for _, name := range project.ServiceNames() {
+		service := project.Services[name]
+		if room -= max(service.GetScale(), 0); room < 0 {
+			return source.Problems{{
+				Pos: j.locate("", "services", name), Field: tree.Join("services", name),
+				Message: fmt.Sprintf("its replicas take the project beyond the limit of %d containers", maxContainers),
+			}}
+		}
+	}
+	return nil
 }
 
 // enabledProfiles returns the profiles that are asked for, and those of the services that the spec names.

@@ -18,8 +18,8 @@ import (
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
-// readEnvFiles adds the variables of the project's env files. A later file wins over an earlier one, and all else over both.
-func (j *job) readEnvFiles() {
+// readEnvFiles adds and returns the variables of the project's env files. A later file wins over an earlier one, and all else over both.
+func (j *job) readEnvFiles() map[string]Variable {
 	files := j.EnvFiles
 	if standard := j.root.Find(filepath.Join(j.dir, ".env")); len(files) == 0 && standard != "" && j.root.Check(standard) == nil {
 		files = j.nodes([]string{standard})
@@ -34,7 +34,7 @@ func (j *job) readEnvFiles() {
 			return earlier.Value, ok
 		})
 		if err != nil {
-			j.problems.Add(file.Pos, j.Field+".env_files", err)
+			source.Add(&j.problems, file.Pos, j.Field+".env_files", err)
 		}
 		j.result.EnvFiles = append(j.result.EnvFiles, j.root.Name(file.Text))
 		for name, value := range values {
@@ -46,6 +46,7 @@ func (j *job) readEnvFiles() {
 			j.vars.values[name] = variable
 		}
 	}
+	return fromFiles
 }
 
 var dotenvPlace = regexp.MustCompile(`^line (\d+): `)
@@ -105,10 +106,10 @@ func (j *job) resolveEnvironments(project *types.Project) error {
 		}
 		for _, container := range containers {
 			if err := j.resolveEnvironment(container); err != nil {
-				problems.Add(cmp.Or(j.locate("", "services", name, "env_file"), j.Pos), tree.Join("services", name)+".env_file", err)
+				source.Add(&problems, cmp.Or(j.locate("", "services", name, "env_file"), j.Pos), tree.Join("services", name)+".env_file", err)
 			}
 			if err := j.resolveLabels(container); err != nil {
-				problems.Add(cmp.Or(j.locate("", "services", name, "label_file"), j.Pos), tree.Join("services", name)+".label_file", err)
+				source.Add(&problems, cmp.Or(j.locate("", "services", name, "label_file"), j.Pos), tree.Join("services", name)+".label_file", err)
 			}
 		}
 		project.Services[name] = service
@@ -137,6 +138,7 @@ func (j *job) resolveEnvironment(container *types.ContainerSpec) error {
 			return err
 		}
 		maps.Copy(merged, values)
+		j.result.Outside = slices.AppendSeq(j.result.Outside, maps.Values(values))
 	}
 	container.Environment, container.EnvFiles = merged.ToMappingWithEquals().OverrideBy(own), nil
 	return nil
@@ -153,6 +155,7 @@ func (j *job) resolveLabels(container *types.ContainerSpec) error {
 			return err
 		}
 		maps.Copy(labels, values)
+		j.result.Outside = slices.AppendSeq(j.result.Outside, maps.Values(values))
 	}
 	maps.Copy(labels, container.Labels)
 	container.Labels = labels

@@ -103,7 +103,7 @@ var (
 func (j *job) explain(err error) source.Problems {
 	var problems source.Problems
 	if _, ours := errors.AsType[source.Problems](err); ours {
-		problems.Add(j.Pos, j.Field, err)
+		source.Add(&problems, j.Pos, j.Field, err)
 	} else if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, part := range joined.Unwrap() {
 			problems = append(problems, j.explain(part)...)

@@ -49,6 +49,14 @@ func (j *job) readFiles() {
 	if j.Discover {
 		files = j.nodes(Discover(j.root))
 	}
+	if len(files) > 0 {
+		j.dir = filepath.Dir(j.root.Abs(files[0].Text))
+	}
+	// The caller's own COMPOSE_FILE is for another folder, or for a sandbox around this one.
+	if listed := j.readEnvFiles()["COMPOSE_FILE"]; j.Discover && listed.Value != "" {
+		files = j.nodes(strings.Split(listed.Value, cmp.Or(j.vars.setting("COMPOSE_PATH_SEPARATOR"), string(os.PathListSeparator))))
+		j.dir = filepath.Dir(files[0].Text)
+	}
 	if len(files) == 0 && len(j.Overlay.Fields()) == 0 {
 		j.problems = append(j.problems, source.Problem{
 			Pos: j.Pos, Field: j.Field, Message: "no Compose file was found",
@@ -56,15 +64,6 @@ func (j *job) readFiles() {
 		})
 		return
 	}
-	if len(files) > 0 {
-		j.dir = filepath.Dir(j.root.Abs(files[0].Text))
-	}
-	j.readEnvFiles()
-	if listed := j.vars.values["COMPOSE_FILE"]; j.Discover && slices.Contains(j.result.EnvFiles, listed.Source) && listed.Value != "" {
-		files = j.nodes(strings.Split(listed.Value, cmp.Or(j.vars.setting("COMPOSE_PATH_SEPARATOR"), string(os.PathListSeparator))))
-		j.dir = filepath.Dir(files[0].Text)
-	}
-	j.vars.depend("COMPOSE_FILE")
 	for _, file := range files {
 		path := j.root.Abs(file.Text)
 		text := j.scan(path, j.dir, file.Pos, j.Field+".files", false)
@@ -113,7 +112,7 @@ func (j *job) scan(path, dir string, from source.Position, field string, borrowe
 		documents, err = tree.ParseYAML(j.root.Name(path), text)
 	}
 	if err != nil {
-		j.problems.Add(from, field, err)
+		source.Add(&j.problems, from, field, err)
 	}
 	for _, document := range documents {
 		j.addLayer(layer{document, path, borrowed}, dir)
@@ -128,8 +127,8 @@ func (j *job) read(path string) ([]byte, error) {
 
 func (j *job) addLayer(l layer, dir string) {
 	services := l.Get("services")
-	if count := len(services.Fields()); count > MaxServices {
-		j.problems.Add(services.Pos, "", tooManyServices(services.Pos, count))
+	if count := len(services.Fields()); count > maxServices {
+		source.Add(&j.problems, services.Pos, "", tooManyServices(services.Pos, count))
 		return
 	}
 	if !l.borrowed {
@@ -179,7 +178,7 @@ func (j *job) scanIncludedEnv(include *tree.Node, dir, projectDir string) {
 			}}
 		}
 		if err != nil {
-			j.problems.Add(include.Pos, "include", err)
+			source.Add(&j.problems, include.Pos, "include", err)
 		}
 		for name, value := range values {
 			j.vars.included = append(j.vars.included, Variable{name, value, j.root.Name(path)})
@@ -200,7 +199,7 @@ func (j *job) localPath(n *tree.Node, dir, field string) string {
 	}
 	path, complete := j.vars.preview(n.Text)
 	if strings.Contains(path, "://") || strings.HasPrefix(path, "git@") {
-		j.problems.Add(n.Pos, field, errors.New(path+" is remote, and only local Compose files are read: copy it into the repository"))
+		source.Add(&j.problems, n.Pos, field, errors.New(path+" is remote, and only local Compose files are read: copy it into the repository"))
 		return ""
 	}
 	if path = source.Resolve(dir, path); !complete && j.root.Check(path) != nil {

@@ -17,8 +17,10 @@ type Variable struct {
 	Source string
 }
 
-// sandboxPrefix starts the names whose values exist only once a sandbox does.
-const sandboxPrefix = "CUEBOX_"
+// OfSandbox reports whether a variable gets its value only once a sandbox exists.
+func OfSandbox(name string) bool {
+	return name == "CUEBOX_SANDBOX_ID" || name == "CUEBOX_WORKSPACE" || strings.HasPrefix(name, "CUEBOX_ADDR_")
+}
 
 // variables answers interpolation, and remembers what was asked.
 type variables struct {
@@ -47,11 +49,9 @@ func newVariables(request Request, environ []string) *variables {
 	return v
 }
 
-func (v *variables) depend(name string) { v.uses[name] = true }
-
 func (v *variables) find(name string) (Variable, bool) {
-	v.depend(name)
-	if strings.HasPrefix(name, sandboxPrefix) {
+	v.uses[name] = true
+	if OfSandbox(name) {
 		return Variable{name, "${" + name + "}", "sandbox"}, true
 	}
 	if found, ok := v.values[name]; ok {
@@ -129,7 +129,7 @@ func (v *variables) preview(text string) (result string, complete bool) {
 func (v *variables) mapping(names []string) types.Mapping {
 	mapping := types.Mapping{}
 	for name, variable := range v.values {
-		if !strings.HasPrefix(name, sandboxPrefix) {
+		if !OfSandbox(name) {
 			mapping[name] = variable.Value
 		}
 	}

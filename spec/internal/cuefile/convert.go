@@ -194,7 +194,7 @@ func (c *converter) problems(err error, at source.Position, withField bool) sour
 		}
 		problems = append(problems, problem)
 	}
-	return problems.Sorted()
+	return source.Sorted(problems)
 }
 
 func (c *converter) problem(e cueerrors.Error, at source.Position) source.Problem {

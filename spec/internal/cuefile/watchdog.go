@@ -22,9 +22,7 @@ type watchdog struct {
 }
 
 func (w watchdog) run(ctx context.Context, file string, evaluate func() (Result, error)) (Result, error) {
-	fail := func(message, fix string) error {
-		return source.Problems{{Pos: source.Position{File: file}, Message: message, Fix: fix, Runaway: fix != ""}}
-	}
+	at := source.Position{File: file}
 	type outcome struct {
 		result Result
 		err    error
@@ -34,14 +32,16 @@ func (w watchdog) run(ctx context.Context, file string, evaluate func() (Result,
 	go func() {
 		defer func() {
 			if cause := recover(); cause != nil {
-				done <- outcome{err: fail(fmt.Sprint("CUE cannot evaluate the spec: ", cause), "")}
+				done <- outcome{err: source.Problems{{Pos: at, Message: fmt.Sprint("CUE cannot evaluate the spec: ", cause)}}}
 			}
 		}()
 		result, err := evaluate()
 		done <- outcome{result, err}
 	}()
 
-	const fix = "look for a comprehension, range or disjunction that multiplies out"
+	runaway := func(message string) error {
+		return source.Problems{{Pos: at, Message: message, Fix: "look for a comprehension, range or disjunction that multiplies out", Runaway: true}}
+	}
 	deadline, tick := time.After(w.time), time.Tick(20*time.Millisecond)
 	for {
 		select {
@@ -50,10 +50,10 @@ func (w watchdog) run(ctx context.Context, file string, evaluate func() (Result,
 		case <-ctx.Done():
 			return Result{}, context.Cause(ctx)
 		case <-deadline:
-			return Result{}, fail(fmt.Sprintf("evaluation takes longer than the limit of %s", w.time), fix)
+			return Result{}, runaway(fmt.Sprintf("evaluation takes longer than the limit of %s", w.time))
 		case <-tick:
 			if heapSize() > ceiling {
-				return Result{}, fail(fmt.Sprintf("evaluation takes more memory than the limit of %d MiB", w.heap>>20), fix)
+				return Result{}, runaway(fmt.Sprintf("evaluation takes more memory than the limit of %d MiB", w.heap>>20))
 			}
 		}
 	}

@@ -37,7 +37,7 @@ func Convert(file *tree.Node, parseDuration func(string) (time.Duration, error))
 	c.set(written(file, "cleanup"), "teardown", "cleanup")
 	c.set(c.duration(written(file, "timeout"), "timeout"), "constraints", "timeout")
 
-	return tree.Nest(c.profile.Named("", file.Pos), "profiles", profileName(file.Get("name").Value())), c.warnings.Sorted(), c.problems.Err()
+	return tree.Nest(c.profile.Named("", file.Pos), "profiles", profileName(file.Get("name").Value())), source.Sorted(c.warnings), c.problems.Err()
 }
 
 type converter struct {

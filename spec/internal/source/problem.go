@@ -64,7 +64,8 @@ func (ps Problems) Error() string {
 }
 
 // Add appends the problems in err, or err as one problem at pos if it holds none.
-func (ps *Problems) Add(pos Position, field string, err error) {
+// Like [Sorted] it is no method, because the methods of [Problems] are public.
+func Add(ps *Problems, pos Position, field string, err error) {
 	found, ok := errors.AsType[Problems](err)
 	if !ok {
 		found = Problems{{Message: err.Error()}}
@@ -78,7 +79,7 @@ func (ps *Problems) Add(pos Position, field string, err error) {
 }
 
 // Sorted returns the problems in the order of the files, each once.
-func (ps Problems) Sorted() Problems {
+func Sorted(ps Problems) Problems {
 	return slices.Compact(slices.SortedFunc(slices.Values(ps), func(a, b Problem) int {
 		return cmp.Or(
 			cmp.Compare(a.Pos.File, b.Pos.File), cmp.Compare(a.Pos.Line, b.Pos.Line), cmp.Compare(a.Pos.Column, b.Pos.Column),
@@ -91,5 +92,5 @@ func (ps Problems) Err() error {
 	if len(ps) == 0 {
 		return nil
 	}
-	return ps.Sorted()
+	return Sorted(ps)
 }

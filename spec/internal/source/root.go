@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 )
 
-// MaxFileSize bounds each spec, Compose and env file.
-const MaxFileSize = 4 << 20
+// maxFileSize bounds each spec, Compose and env file.
+const maxFileSize = 4 << 20
 
 // Root is the absolute path of a repository.
 type Root string
@@ -89,14 +89,14 @@ func (r Root) Read(path string) ([]byte, error) {
 		return nil, fmt.Errorf("cannot read %s: %w", r.Name(path), errors.Unwrap(err))
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", r.Name(path), errors.Unwrap(err))
 	}
-	if len(data) > MaxFileSize {
+	if len(data) > maxFileSize {
 		return nil, Problems{{
 			Pos:     Position{File: r.Name(path)},
-			Message: fmt.Sprintf("the file is larger than the limit of %d MiB", MaxFileSize>>20),
+			Message: fmt.Sprintf("the file is larger than the limit of %d MiB", maxFileSize>>20),
 			Fix:     "move bulk data into files of its own",
 		}}
 	}

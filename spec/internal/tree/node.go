@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/cuebox/cuebox/spec/internal/source"
 )
@@ -105,6 +106,22 @@ func (n *Node) Value() string {
 	return n.Text
 }
 
+// Position returns where the value is written, if it is.
+func (n *Node) Position() source.Position {
+	if n == nil {
+		return source.Position{}
+	}
+	return n.Pos
+}
+
+// True reports whether the value is the boolean true, in any of YAML's spellings.
+func (n *Node) True() bool { return n.Is(Bool) && strings.EqualFold(n.Text, "true") }
+
+// HoldsInvalid reports whether the value, or any within it, is invalid.
+func (n *Node) HoldsInvalid() bool {
+	return n != nil && (n.Kind == Invalid || slices.ContainsFunc(n.Children, (*Node).HoldsInvalid))
+}
+
 // Describe names the value in a message.
 func (n *Node) Describe() string {
 	switch n.Kind {
@@ -188,17 +205,4 @@ func TooLarge(pos source.Position) source.Problem {
 		Message: fmt.Sprintf("the file expands beyond the limit of %d values or %d levels", MaxValues, MaxDepth),
 		Fix:     "look for aliases or references that repeat each other",
 	}
-}
-
-// Position returns where the value is written, if it is.
-func (n *Node) Position() source.Position {
-	if n == nil {
-		return source.Position{}
-	}
-	return n.Pos
-}
-
-// HoldsInvalid reports whether the value, or any within it, is invalid.
-func (n *Node) HoldsInvalid() bool {
-	return n != nil && (n.Kind == Invalid || slices.ContainsFunc(n.Children, (*Node).HoldsInvalid))
 }

@@ -1,0 +1,59 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/cuebox/cuebox/spec/internal/compose"
+	"github.com/cuebox/cuebox/spec/internal/e2eyml"
+	"github.com/cuebox/cuebox/spec/internal/source"
+)
+
+func openRoot(dir string) (source.Root, error) {
+	path, err := filepath.Abs(dir)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	var info fs.FileInfo
+	if err == nil {
+		info, err = os.Stat(path)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", Problems{{Message: fmt.Sprintf("the folder %s does not exist", dir)}}
+	case err != nil:
+		return "", Problems{{Message: err.Error()}}
+	case !info.IsDir():
+		return "", Problems{{Message: dir + " is not a folder", Fix: "give the repository's folder, and name a spec with -f"}}
+	}
+	return source.Root(path), nil
+}
+
+// findSpec returns the absolute path of the spec, or "" if a Compose file is all that there is.
+func findSpec(root source.Root, file string) (string, error) {
+	if file != "" {
+		path, err := filepath.Abs(file)
+		if err != nil || root.Find(path) == "" {
+			path = root.Abs(file)
+		}
+		// The root has its links resolved, and the spec must be seen to lie inside it.
+		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+			path = filepath.Join(dir, filepath.Base(path))
+		}
+		return path, nil
+	}
+	path := root.Find(
+		"cuebox.cue", "cuebox.yaml", "cuebox.yml", "cuebox.json",
+		"e2e/cuebox.cue", "e2e/cuebox.yaml", "e2e/cuebox.yml", "e2e/cuebox.json",
+		e2eyml.Path)
+	if path == "" && compose.Discover(root) == nil {
+		return "", Problems{{
+			Message: fmt.Sprintf("%s has no spec: no cuebox.cue, cuebox.yaml, cuebox.json or Compose file there or in e2e/, and no %s", root, e2eyml.Path),
+			Fix:     "write one with `cuebox init`, or name one with -f",
+		}}
+	}
+	return path, nil
+}
