@@ -68,19 +68,20 @@ type job struct {
 	problems source.Problems
 }
 
-func load(ctx context.Context, root source.Root, request Request, vars *variables) (Result, error) {
-	j := &job{Request: request, root: root, vars: vars, dir: string(root), scanned: map[string]bool{}}
+func load(ctx context.Context, root source.Root, environ []string, request Request) (loaded, error) {
+	var j *job
 	var err error
-	logged := captureLog(func() {
+	logged := standardLog.capture(func() {
+		j = &job{Request: request, root: root, vars: newVariables(request, environ), dir: string(root), scanned: map[string]bool{}}
 		j.readFiles()
 		if err = j.problems.Err(); err == nil {
 			err = j.build(ctx)
 		}
 	})
 	if err != nil {
-		return Result{}, j.explain(err)
+		return loaded{}, j.explain(err)
 	}
-	j.result.Variables = vars.asked()
+	j.result.Variables = j.vars.asked()
 	for _, variable := range j.result.Variables {
 		if variable.Source != "secret" && variable.Source != "sandbox" {
 			j.result.Outside = append(j.result.Outside, variable.Value)
@@ -88,7 +89,8 @@ func load(ctx context.Context, root source.Root, request Request, vars *variable
 	}
 	j.result.Positions = j.positions()
 	j.result.Warnings = source.Sorted(append(j.result.Warnings, j.warnings(logged)...))
-	return j.result, nil
+	request.Env = maps.Clone(request.Env)
+	return loaded{j.result, request, slices.Collect(maps.Keys(j.vars.uses))}, nil
 }
 
 // build runs compose-go, which panics on some files that its schema lets through.

@@ -175,7 +175,7 @@ func (j *job) warnings(logged []string) source.Problems {
 				Message: fmt.Sprintf("the variable %s is not set, and stands for an empty string", match[1]),
 				Fix:     fmt.Sprintf("set it in the profile's env, or write ${%s:-} if that is meant", match[1]),
 			})
-		} else if !strings.Contains(message, "`version` is obsolete") { // which changes nothing
+		} else {
 			warnings = append(warnings, j.place(message))
 		}
 	}

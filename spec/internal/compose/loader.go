@@ -18,8 +18,15 @@ type Loader struct {
 	root    source.Root
 	environ []string
 
-	mutex  sync.Mutex
-	loaded map[string][]loaded
+	mutex    sync.Mutex
+	families map[string]*family
+}
+
+// family holds the projects whose requests have one key.
+type family struct {
+	// first makes the others wait for the first load, which mostly serves them too.
+	first  sync.Once
+	loaded []loaded
 }
 
 type loaded struct {
@@ -31,27 +38,46 @@ type loaded struct {
 
 // NewLoader returns a loader for the repository at root, given the caller's environment.
 func NewLoader(root source.Root, environ []string) *Loader {
-	return &Loader{root: root, environ: environ, loaded: map[string][]loaded{}}
+	return &Loader{root: root, environ: environ, families: map[string]*family{}}
 }
 
-// Load returns a project that the caller may change.
+// Load returns a project that the caller may change. Different projects load side by side.
 func (l *Loader) Load(ctx context.Context, request Request) (Result, error) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	key := request.key()
-	for _, earlier := range l.loaded[key] {
-		if earlier.serves(request) {
-			return earlier.result.clone()
-		}
-	}
-	vars := newVariables(request, l.environ)
-	result, err := load(ctx, l.root, request, vars)
+	f := l.family(request.key())
+	provide := sync.OnceValues(func() (Result, error) { return l.provide(ctx, f, request) })
+	f.first.Do(func() { _, _ = provide() })
+	result, err := provide()
 	if err != nil {
 		return Result{}, err
 	}
-	request.Env = maps.Clone(request.Env)
-	l.loaded[key] = append(l.loaded[key], loaded{result, request, slices.Collect(maps.Keys(vars.uses))})
 	return result.clone()
+}
+
+func (l *Loader) family(key string) *family {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.families[key] == nil {
+		l.families[key] = &family{}
+	}
+	return l.families[key]
+}
+
+func (l *Loader) provide(ctx context.Context, f *family, request Request) (Result, error) {
+	l.mutex.Lock()
+	known := f.loaded
+	l.mutex.Unlock()
+	for _, earlier := range known {
+		if earlier.serves(request) {
+			return earlier.result, nil
+		}
+	}
+	fresh, err := load(ctx, l.root, l.environ, request)
+	if err == nil {
+		l.mutex.Lock()
+		defer l.mutex.Unlock()
+		f.loaded = append(f.loaded, fresh)
+	}
+	return fresh.result, err
 }
 
 // key covers all that bears on a result, but for variables and the services to enable.

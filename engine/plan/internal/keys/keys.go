@@ -116,8 +116,14 @@ type field struct {
 	index []int
 }
 
+// fieldsByType saves reading the tags of a hundred fields again for each service.
+var fieldsByType sync.Map
+
 // fields lists the keys of one of compose-go's structs, without extensions and what is not read from YAML.
 func fields(t reflect.Type) []field {
+	if list, ok := fieldsByType.Load(t); ok {
+		return list.([]field)
+	}
 	var list []field
 	for f := range t.Fields() {
 		key, _, _ := strings.Cut(f.Tag.Get("yaml"), ",")
@@ -133,6 +139,7 @@ func fields(t reflect.Type) []field {
 			list = append(list, field{key, f.Index})
 		}
 	}
+	fieldsByType.Store(t, list)
 	return list
 }
 
