@@ -23,9 +23,7 @@ func (d *draft) checkFields() {
 	for _, secret := range d.tree.Get("secrets").Fields() {
 		d.checkSecret(entry{Node: secret, field: tree.Join("secrets", secret.Key)})
 	}
-	for _, e := range slices.Concat([]entry{{Node: d.tree}}, d.processes(), d.steps()) {
-		d.checkSymbols(e.Get("env"), tree.Join(e.field, "env"))
-	}
+	d.checkVariables()
 	d.checkProcesses()
 	d.checkLifetime()
 	d.checkConstraints()
@@ -33,7 +31,7 @@ func (d *draft) checkFields() {
 		d.report(ref, "workspace.ref", "a ref needs a Git worktree, and the strategy is "+strategy, `add strategy: "git_worktree"`)
 	}
 	if validate := d.tree.Get("validate"); !d.spec.options.ProvisionOnly && !validate.HoldsInvalid() && len(d.profile.Validate.Steps) == 0 {
-		d.report(d.tree, "", "the profile has nothing to validate", "add a step under validate.steps, or give a command: cuebox run -- COMMAND")
+		d.report(d.tree, "", "the profile has nothing to validate", cmp.Or(d.spec.document.addStep, "add a step under validate.steps")+", or give a command: cuebox run -- COMMAND")
 	}
 }
 
@@ -60,6 +58,7 @@ func (d *draft) checkStep(step entry) {
 
 func (d *draft) checkRun(e entry) {
 	run := e.Get("run")
+	d.profile.Warnings = append(d.profile.Warnings, run.NoBreakSpaces(d.field+"."+e.field+".run")...)
 	if run.Is(tree.List) && !run.HoldsInvalid() && (len(run.Children) == 0 || run.Children[0].Text == "") {
 		d.report(run, e.field+".run", "the list names no program", `write the program and its arguments, as in ["make", "test"]`)
 	}
@@ -83,6 +82,17 @@ func (d *draft) checkSecret(secret entry) {
 	}
 	if plain := d.tree.Get("env", secret.Key); plain != nil {
 		d.report(plain, tree.Join("env", secret.Key), "this variable is also a secret", "remove one of them")
+	}
+}
+
+func (d *draft) checkVariables() {
+	for _, e := range slices.Concat([]entry{{Node: d.tree}}, d.processes(), d.steps()) {
+		d.checkSymbols(e.Get("env"), tree.Join(e.field, "env"))
+	}
+	for _, variable := range d.tree.Get("env").Fields() {
+		if compose.OfSandbox(variable.Key) {
+			d.report(variable, tree.Join("env", variable.Key), "only the sandbox sets this variable", "choose another name")
+		}
 	}
 }
 

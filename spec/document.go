@@ -20,6 +20,8 @@ type document struct {
 	tree     *tree.Node
 	files    []string
 	warnings Problems
+	// addStep tells how to get a validate step, where the file has no place for one.
+	addStep string
 }
 
 func readDocument(ctx context.Context, root source.Root, path string, opts Options) (document, error) {
@@ -27,7 +29,7 @@ func readDocument(ctx context.Context, root source.Root, path string, opts Optio
 	var err error
 	if path == "" {
 		doc.name = root.Name(compose.Discover(root)[0])
-		doc.tree = composeSpec(doc.name, nil)
+		doc.standForCompose(nil)
 	} else if doc, err = readFile(ctx, root, path, opts); err != nil {
 		if ctx.Err() != nil {
 			return doc, context.Cause(ctx)
@@ -81,9 +83,10 @@ func readFile(ctx context.Context, root source.Root, path string, opts Options) 
 			return n.Key == "$schema" || strings.HasPrefix(n.Key, "x-")
 		})
 	case isCompose(doc.tree) && filepath.Base(path) != "e2e.yml" && !strings.HasPrefix(filepath.Base(path), "cuebox."):
-		doc.tree = composeSpec(doc.name, []*tree.Node{{Kind: tree.String, Text: doc.name, Pos: Position{File: doc.name}}})
+		doc.standForCompose([]*tree.Node{{Kind: tree.String, Text: doc.name, Pos: Position{File: doc.name}}})
 	case filepath.Base(path) == "e2e.yml", doc.tree.Get("test_command") != nil:
 		doc.tree, doc.warnings, err = e2eyml.Convert(doc.tree, ParseDuration)
+		doc.addStep = "add a test_command"
 	}
 	return doc, err
 }
@@ -105,12 +108,12 @@ func isCompose(n *tree.Node) bool {
 	return cmp.Or(n.Get("services"), n.Get("include"), n.Get("volumes"), n.Get("networks")) != nil
 }
 
-// composeSpec returns the spec that a Compose file alone stands for. Without files, they are discovered.
-func composeSpec(name string, files []*tree.Node) *tree.Node {
-	pos := Position{File: name}
+// standForCompose makes doc the spec that a Compose file alone stands for. Without files, they are discovered.
+func (doc *document) standForCompose(files []*tree.Node) {
+	pos := Position{File: doc.name}
 	profile := tree.Nest(&tree.Node{Kind: tree.String, Text: composeBuiltin, Pos: pos}, "extends")
 	if files != nil {
 		profile = tree.Merge(profile, tree.Nest(&tree.Node{Kind: tree.List, Children: files, Pos: pos}, "provision", "compose", "files"))
 	}
-	return tree.Nest(profile, "profiles", composeBuiltin)
+	doc.tree, doc.addStep = tree.Nest(profile, "profiles", composeBuiltin), "write a spec with `cuebox init`"
 }

@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/distribution/reference"
 
 	"github.com/cuebox/cuebox/spec"
 )
@@ -58,6 +60,9 @@ func (p *planner) stepImage(user *node, image string) string {
 // pull adds one operation for each image and platform, with the most eager policy asked for.
 func (p *planner) pull(user *node, at place, pull Pull) string {
 	name := pull.Image
+	if _, err := reference.ParseAnyReference(name); err != nil && !mentionsSymbol(name) {
+		p.warn(at, fmt.Sprintf("%q is not the name of an image", name), "write NAME or NAME:TAG, with the name in lower case")
+	}
 	if pull.Platform != "" {
 		name += "(" + pull.Platform + ")"
 	}

@@ -262,6 +262,19 @@ func TestLayersOfSharedDependencies(t *testing.T) {
 	assert.ErrorContains(t, err, "drop a depends_on")
 }
 
+func TestAnImageThatCannotExistIsAWarning(t *testing.T) {
+	planned := planOf(t, stackOf(`services: {a: {image: "nginx:${TAG:-}"}, b: {image: "b:${CUEBOX_SANDBOX_ID}"}, c: {image: "host:5000/c"}}`, ""))
+	assert.Equal(t, len(planned.Warnings), 1)
+	assert.Equal(t, planned.Warnings[0].Message, `"nginx:" is not the name of an image`)
+}
+
+func TestAHostPortLeadsToOnePlace(t *testing.T) {
+	both := planOf(t, stackOf(`services: {a: {image: a, ports: ["0.0.0.0:8080:80", "[::]:8080:80", "8080:81/udp"]}}`, ""))
+	assert.Equal(t, len(operation(t, both, "create:a").Create.Container.Networking.Ports), 2)
+	_, err := plan.New(load(t, stackOf(`services: {a: {image: a, ports: ["127.0.0.1:8080:80", "127.0.0.2:8080:81"]}}`, "")), plan.Request{}, usual)
+	assert.ErrorContains(t, err, "the port 8080 of 127.0.0.1 cannot lead to both 80 and 81")
+}
+
 func TestPlatformsAreSpeltOneWay(t *testing.T) {
 	for written, want := range map[string]string{"linux/x86_64": "linux/amd64", "aarch64": "linux/arm64", "Linux/arm/v7": "linux/arm/v7", "linux": "linux"} {
 		planned := planOf(t, stackOf("services: {a: {image: a, platform: "+written+"}}", ""))

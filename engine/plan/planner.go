@@ -28,6 +28,8 @@ type planner struct {
 	isStep map[string]bool
 	// probes holds the profile's, by name.
 	probes map[string]spec.Probe
+	// claimants maps each claim, without its owner, to that owner.
+	claimants map[Claim]string
 	// early holds the operations that builds, services and processes wait for.
 	early []string
 	// said holds the notes and problems so far: replicas and one-offs come across the same ones again.
@@ -77,11 +79,12 @@ func New(profile *spec.Profile, request Request, facts Facts) (*Plan, error) {
 
 func newPlanner(profile *spec.Profile, facts Facts) *planner {
 	p := &planner{
-		profile: profile,
-		facts:   facts,
-		graph:   graph{byID: map[string]*node{}},
-		isStep:  map[string]bool{},
-		probes:  map[string]spec.Probe{},
+		profile:   profile,
+		facts:     facts,
+		graph:     graph{byID: map[string]*node{}},
+		isStep:    map[string]bool{},
+		probes:    map[string]spec.Probe{},
+		claimants: map[Claim]string{},
 		plan: Plan{
 			Format:    Format,
 			Profile:   profile.Name,
@@ -194,10 +197,10 @@ func (p *planner) note(kind NoteKind, at place, format string, args ...any) {
 
 // claim reserves something fixed for the sandbox, in which only one owner can have it.
 func (p *planner) claim(at place, claim Claim) {
-	i := slices.IndexFunc(p.plan.Claims, func(c Claim) bool { return c.Kind == claim.Kind && c.Value == claim.Value })
-	if i < 0 {
-		p.plan.Claims = append(p.plan.Claims, claim)
-	} else if other := p.plan.Claims[i].Owner; other != claim.Owner {
+	key := Claim{Kind: claim.Kind, Value: claim.Value}
+	if other, taken := p.claimants[key]; !taken {
+		p.claimants[key], p.plan.Claims = claim.Owner, append(p.plan.Claims, claim)
+	} else if other != claim.Owner {
 		p.refuse(at, fmt.Sprintf("%s and %s both ask for the %s %s", other, claim.Owner, claim.Kind, claim.Value), "give one of them another")
 	}
 }

@@ -27,8 +27,18 @@ func (p *planner) resolvePorts() {
 			continue
 		}
 		s.hostPorts = map[int]int{}
-		for _, port := range s.Ports {
-			p.publishDeclared(at, s, port)
+		// A range may hold thousands of ports.
+		published, targets := map[runners.Port]bool{}, map[runners.Port]int{}
+		for _, config := range s.Ports {
+			port, ok := p.lowerPort(at, s, config)
+			if !ok || published[port] {
+				continue
+			}
+			outside := runners.Port{Host: port.Host, Protocol: port.Protocol}
+			if other := targets[outside]; other != 0 && port.Host != 0 {
+				p.refuse(at, fmt.Sprintf("the port %d of %s cannot lead to both %d and %d", port.Host, loopback, other, port.Container), "give one of them another")
+			}
+			published[port], targets[outside], s.ports = true, port.Container, append(s.ports, port)
 		}
 	}
 }
@@ -50,12 +60,13 @@ func (p *planner) unpublishable(s *service) string {
 	}
 }
 
-func (p *planner) publishDeclared(at place, s *service, config types.ServicePortConfig) {
+// lowerPort also claims the host's side, if that is fixed.
+func (p *planner) lowerPort(at place, s *service, config types.ServicePortConfig) (runners.Port, bool) {
 	port := runners.Port{Container: int(config.Target), Protocol: cmp.Or(strings.ToLower(config.Protocol), "tcp"), HostIP: loopback}
 	first, last, ok := portRange(cmp.Or(config.Published, "0"))
 	if !ok || port.Container < 1 || port.Container > maxPort {
 		p.refuse(at, fmt.Sprintf("%s:%d is not a pair of ports", config.Published, config.Target), "write numbers from 1 to 65535")
-		return
+		return port, false
 	}
 	fixed := first != 0 && first == last
 	if fixed && port.Protocol == "tcp" {
@@ -74,9 +85,7 @@ func (p *planner) publishDeclared(at place, s *service, config types.ServicePort
 			p.note(Rewritten, at, "%s is published on %s only", written, loopback)
 		}
 	}
-	if !slices.Contains(s.ports, port) {
-		s.ports = append(s.ports, port)
-	}
+	return port, true
 }
 
 // shortSyntax writes a port as in "[::1]:8080:80/udp".

@@ -18,12 +18,6 @@ import (
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
-// The bounds of a project.
-const (
-	maxServices   = 500
-	maxContainers = 2000
-)
-
 // Request is what a profile says about its Compose project.
 type Request struct {
 	// Pos and Field say where, for problems that have no better place.
@@ -129,29 +123,12 @@ func (j *job) build(ctx context.Context) (err error) {
 		return err
 	}
 	j.checkProfiles(project)
+	j.checkCommands(project)
 	if err := j.resolveEnvironments(project); err != nil {
 		return err
 	}
 	absolute.restore(project, string(j.root))
 	j.narrow(project)
-	return nil
-}
-
-func tooManyServices(pos source.Position, count int) error {
-	return source.Problems{{Pos: pos, Message: fmt.Sprintf("the project has %d services, and the limit is %d", count, maxServices)}}
-}
-
-func (j *job) checkReplicas(project *types.Project) error {
-	room := maxContainers
-	for _, name := range project.ServiceNames() {
-		service := project.Services[name]
-		if room -= max(service.GetScale(), 0); room < 0 {
-			return source.Problems{{
-				Pos: j.locate("", "services", name), Field: tree.Join("services", name),
-				Message: fmt.Sprintf("its replicas take the project beyond the limit of %d containers", maxContainers),
-			}}
-		}
-	}
 	return nil
 }
 
@@ -178,19 +155,6 @@ func (j *job) enabledProfiles(services map[string]any) []string {
 	}
 	slices.Sort(enabled)
 	return slices.Compact(enabled)
-}
-
-// checkProfiles warns of a profile that no service has, which Compose passes over in silence.
-func (j *job) checkProfiles(project *types.Project) {
-	known := project.AllServices().GetProfiles()
-	slices.Sort(known)
-	for _, profile := range j.Profiles {
-		if profile.Text != "*" && !slices.Contains(known, profile.Text) {
-			j.result.Warnings = append(j.result.Warnings, source.Problem{
-				Pos: profile.Pos, Message: fmt.Sprintf("no service is in the Compose profile %q", profile.Text), Fix: source.Suggest(profile.Text, known),
-			})
-		}
-	}
 }
 
 // narrow drops what the enabled services do not use, the caller's environment above all.

@@ -142,11 +142,6 @@ func (c *converter) testCommand(command *tree.Node) {
 	if !command.Is(tree.Bool) && !c.expect(command, "test_command", tree.String, "a string") || strings.TrimSpace(command.Text) == "" {
 		return
 	}
-	if strings.ContainsRune(command.Text, '\u00a0') {
-		c.warnings = append(c.warnings, source.Problem{
-			Pos: command.Pos, Field: "test_command", Message: "it holds a no-break space, which the shell takes for part of a word", Fix: "type a plain one in its place",
-		})
-	}
 	args := []*tree.Node{text(command.Pos, "sh"), text(command.Pos, "-c"), text(command.Pos, command.Text)}
 	c.set(&tree.Node{Kind: tree.List, Pos: command.Pos, Children: args}, "validate", "steps", "test_command", "run")
 }

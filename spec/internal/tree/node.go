@@ -206,3 +206,15 @@ func TooLarge(pos source.Position) source.Problem {
 		Fix:     "look for aliases or references that repeat each other",
 	}
 }
+
+// NoBreakSpaces warns of a command that was pasted from a web page or a chat.
+func (n *Node) NoBreakSpaces(field string) source.Problems {
+	for _, text := range n.Strings() {
+		if strings.ContainsRune(text.Text, '\u00a0') {
+			return source.Problems{{
+				Pos: text.Pos, Field: field, Message: "it holds a no-break space, which does not separate words", Fix: "type a plain one in its place",
+			}}
+		}
+	}
+	return nil
+}
