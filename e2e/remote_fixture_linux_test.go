@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -79,9 +80,14 @@ func farSandboxes(stateHome string) []string {
 
 // farProcesses returns those that a sandbox under a far user's state folder has started.
 func farProcesses(stateHome string) []int {
+	return processesWith("CUEBOX_WORKSPACE=" + stateHome + "/")
+}
+
+// processesWith returns those whose environment holds text.
+func processesWith(text string) []int {
 	var pids []int
 	for _, path := range glob("/proc/[0-9]*/environ") {
-		if environ, _ := os.ReadFile(path); bytes.Contains(environ, []byte("CUEBOX_WORKSPACE="+stateHome+"/")) {
+		if environ, _ := os.ReadFile(path); bytes.Contains(environ, []byte(text)) {
 			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
 			pids = append(pids, pid)
 		}
@@ -109,4 +115,62 @@ func lendSocket(t *testing.T, socket string, uid int) string {
 	assert.NilError(t, os.Chown(lent, uid, -1))
 	assert.NilError(t, os.Chown(dir, uid, -1))
 	return lent
+}
+
+// idlePodman is a far user's rootless Podman that has never run, and has no socket.
+type idlePodman struct {
+	home string
+	// env configures it, for a login. It shares nothing with the testbed's engine of the same user.
+	env []string
+}
+
+func newIdlePodman(t *testing.T) idlePodman {
+	t.Helper()
+	owner := engineNamed(t, "rootless")
+	home, err := os.MkdirTemp("", "podman")
+	assert.NilError(t, err)
+	p := idlePodman{home, []string{
+		"HOME=" + home, "XDG_RUNTIME_DIR=" + home, "XDG_DATA_HOME=" + home + "/data", "STORAGE_DRIVER=vfs",
+		"CONTAINERS_CONF=" + home + "/containers.conf", "CONTAINERS_REGISTRIES_CONF=" + home + "/registries.conf", silentEngines()[0],
+	}}
+	t.Cleanup(func() {
+		p.end(t, "")
+		assert.Check(t, os.RemoveAll(home))
+	})
+	for name, text := range map[string]string{
+		"containers.conf": "[engine]\nruntime = 'runc'\ncgroup_manager = 'cgroupfs'\nevents_logger = 'file'\nlock_type = 'file'\n",
+		"registries.conf": "[[registry]]\ninsecure = true\nlocation = '" + testbed.Registry(t).Addr + "'\n",
+	} {
+		assert.NilError(t, os.WriteFile(filepath.Join(home, name), []byte(text), 0o644))
+	}
+	assert.NilError(t, os.Chown(home, owner.UID, owner.GID))
+	return p
+}
+
+// processes returns those of this Podman whose program's name begins with prefix.
+func (p idlePodman) processes(prefix string) []int {
+	return slices.DeleteFunc(processesWith("XDG_RUNTIME_DIR="+p.home+"\x00"), func(pid int) bool {
+		name, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/comm")
+		return !bytes.HasPrefix(name, []byte(prefix))
+	})
+}
+
+func (p idlePodman) end(t *testing.T, prefix string) {
+	t.Helper()
+	killAll(t, func() []int { return p.processes(prefix) })
+}
+
+// killAll returns once list has no more processes to give.
+func killAll(t *testing.T, list func() []int) {
+	t.Helper()
+	eventually(t, func() error {
+		pids := list()
+		for _, pid := range pids {
+			kill(pid)
+		}
+		if len(pids) > 0 {
+			return fmt.Errorf("these still run: %v", pids)
+		}
+		return nil
+	})
 }

@@ -12,6 +12,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/cuebox/cuebox/e2e/testbed"
+	"github.com/cuebox/cuebox/e2e/testbed/sshd"
 )
 
 // TestRemoteScripts runs testdata/remote/far/NAME.txtar over SSH and in a distro,
@@ -91,13 +92,7 @@ func TestSSHHostThatStaysAwayIsCleanedByGC(t *testing.T) {
 	run.exits(3).await(`could not be removed`)
 	f.run(3, "doctor").await(`^login +no +cannot log in to testbed`)
 	// The keeper would go on trying, and so leave nothing for gc to do.
-	eventually(t, func() error {
-		pids := f.processes()
-		for _, pid := range pids {
-			kill(pid)
-		}
-		return nonEmpty(pids)
-	})
+	killAll(t, f.processes)
 
 	server.SetReachable(true)
 	assert.Check(t, len(farProcesses(server.StateHome)) > 0)
@@ -108,13 +103,6 @@ func TestSSHHostThatStaysAwayIsCleanedByGC(t *testing.T) {
 	assert.Check(t, is.Len(farSandboxes(server.StateHome), 1))
 	f.run(0, "gc", "--host", "testbed").await(`orphaned sandbox ` + id)
 	f.run(0, "doctor").await(`^leftovers +ok +none$`)
-}
-
-func nonEmpty(pids []int) error {
-	if len(pids) > 0 {
-		return fmt.Errorf("these still run: %v", pids)
-	}
-	return nil
 }
 
 func TestSSHKilledClientLeavesNothing(t *testing.T) {
@@ -195,4 +183,27 @@ func TestSSHLoginFromVariables(t *testing.T) {
 	f.env = append(f.env, "SANDBOXER_SSH_USER="+server.User, "SANDBOXER_SSH_KEY="+server.Key)
 	f.run(0, "run").await(`I am ` + server.User + `$`)
 	f.run(3, "run", "--host=-V").await(`"-V" is not a host name`)
+}
+
+func TestSSHStartsPodmansServiceAsTheLoginConfiguresIt(t *testing.T) {
+	t.Parallel()
+	podman := newIdlePodman(t)
+	server := sshd.Start(t, sshd.Options{Env: podman.env})
+	t.Cleanup(func() { assertHostClean(t, server.StateHome) })
+	f := newSSHClient(t, server, noEngine, fmt.Sprintf(`-- compose.yaml --
+services:
+  idle: {image: %s/busybox, command: [sleep, "600"], network_mode: none, volumes: ["./site:/site"]}
+-- site/index.html --
+sent from the client
+`, testbed.Registry(t).Addr))
+	f.run(0, "plan", "--", "true")
+	assert.Check(t, is.Len(podman.processes("podman"), 0), "a plan starts nothing")
+
+	id := strings.TrimSpace(f.run(0, "up").stdout())
+	assert.Check(t, is.Len(glob(filepath.Join(server.StateHome, "cuebox/podman/service.log")), 1))
+	assert.Check(t, is.Len(glob(filepath.Join(podman.home, "data/containers/storage")), 1))
+	// A kept sandbox outlives the service, which ends when it is idle.
+	podman.end(t, "podman")
+	f.run(0, "exec", id, "--service", "idle", "--", "cat", "/site/index.html").await(`^sent from the client$`)
+	f.run(0, "down", id)
 }

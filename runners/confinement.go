@@ -2,7 +2,6 @@ package runners
 
 import (
 	"context"
-	"fmt"
 	"net"
 )
 
@@ -34,52 +33,47 @@ type ConfinedProcess interface {
 type Confinement struct {
 	// Write holds the paths that stay writable whatever else is set, the workspace among them.
 	// They must exist.
-	Write []string `json:"write,omitempty"`
+	Write []string
 	// Read holds further paths that are readable. Those that do not exist are left out.
-	Read []string `json:"read,omitempty"`
+	Read []string
 	// ReadOnlyRoot makes everything else read-only, but for an empty /tmp of the process's own.
-	ReadOnlyRoot bool `json:"read_only_root,omitempty"`
+	ReadOnlyRoot bool
 	// ListedOnly is like ReadOnlyRoot, and leaves nothing else in sight but the system's folders.
-	ListedOnly bool `json:"listed_only,omitempty"`
+	ListedOnly bool
 	// Hide holds files, sockets and folders to keep out of reach, even within Read and Write.
 	// What Read or Write names inside a hidden folder stays.
-	Hide []string `json:"hide,omitempty"`
+	Hide []string
 
-	Network NetworkAccess `json:"network,omitempty"`
+	Network NetworkAccess
 	// Forwards are the only ways out of a private network.
-	Forwards []Forward `json:"forwards,omitempty"`
+	Forwards []Forward
 
 	// CPUs, Memory (bytes) and Pids (threads count) bound the whole tree. Zero is no limit.
-	CPUs   float64 `json:"cpus,omitempty"`
-	Memory int64   `json:"memory,omitempty"`
-	Pids   int64   `json:"pids,omitempty"`
+	CPUs   float64
+	Memory int64
+	Pids   int64
 	// MaxFileSize bounds each file that is written, in bytes.
-	MaxFileSize int64 `json:"max_file_size,omitempty"`
+	MaxFileSize int64
 }
 
-// NetworkAccess is the network that a confined process has. The zero value is open.
+// NetworkAccess is the network that a confined process has.
 type NetworkAccess string
 
 const (
-	// NetworkOpen is the host's network.
-	NetworkOpen NetworkAccess = "open"
+	// NetworkOpen, the zero value, is the host's network.
+	NetworkOpen NetworkAccess = ""
 	// NetworkNone is a loopback interface of the process's own, and nothing else.
 	NetworkNone NetworkAccess = "none"
 	// NetworkPrivate is the same, with [Confinement.Forwards] answering on it.
 	NetworkPrivate NetworkAccess = "private"
 )
 
-// Isolated reports whether the process is off the host's network.
-func (n NetworkAccess) Isolated() bool { return n != "" && n != NetworkOpen }
-
 // Forward relays a TCP port of a private localhost, for as long as the program that started the
 // process lives.
 type Forward struct {
-	Port uint16 `json:"port"`
-	// Address is the host:port to connect to, as the host would.
-	Address string `json:"address,omitempty"`
-	// Dial, if set, makes the connection instead.
-	Dial func(context.Context) (net.Conn, error) `json:"-"`
+	Port uint16
+	// Dial makes the connection that each one to Port is joined to.
+	Dial func(context.Context) (net.Conn, error)
 }
 
 // ConfinementSupport says how a host enforces each part of a [Confinement].
@@ -103,32 +97,10 @@ type Mechanism struct {
 }
 
 // Enforced reports whether the limit holds.
-func (e Mechanism) Enforced() bool { return e.Means != "" }
+func (m Mechanism) Enforced() bool { return m.Means != "" }
 
 // NoConfinement is the support of a host that enforces nothing.
 func NoConfinement(why string) ConfinementSupport {
 	no := Mechanism{WhyNot: why}
 	return ConfinementSupport{no, no, no, no, no, no, no, no}
-}
-
-// Check returns an error that names the first of the limits that cannot be enforced.
-func (s ConfinementSupport) Check(limits Confinement) error {
-	for _, part := range []struct {
-		name   string
-		wanted bool
-		Mechanism
-	}{
-		{"confinement", true, s.Isolation},
-		{"a limit on paths", limits.ReadOnlyRoot || limits.ListedOnly, s.Paths},
-		{"a limit on the network", limits.Network.Isolated(), s.Network},
-		{"a CPU limit", limits.CPUs > 0, s.CPUs},
-		{"a memory limit", limits.Memory > 0, s.Memory},
-		{"a limit on processes", limits.Pids > 0, s.Pids},
-		{"a limit on file size", limits.MaxFileSize > 0, s.MaxFileSize},
-	} {
-		if part.wanted && !part.Enforced() {
-			return fmt.Errorf("this host cannot enforce %s: %s", part.name, part.WhyNot)
-		}
-	}
-	return nil
 }

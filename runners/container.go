@@ -107,9 +107,11 @@ type Attachment struct {
 
 // Port publishes a container's port on the engine's machine.
 type Port struct {
-	Container int    `json:"container"`
-	Protocol  string `json:"protocol"`
-	HostIP    string `json:"host_ip,omitempty"`
+	Container int `json:"container"`
+	// Protocol is "tcp" or "udp".
+	Protocol string `json:"protocol"`
+	// HostIP is empty, or as an engine reports it "0.0.0.0", for all addresses.
+	HostIP string `json:"host_ip,omitempty"`
 	// Host is zero where the engine is to pick.
 	Host int `json:"host,omitempty"`
 }
@@ -137,8 +139,9 @@ type Isolation struct {
 
 // Device hands a host device to a container.
 type Device struct {
-	Source      string `json:"source"`
-	Target      string `json:"target"`
+	Source string `json:"source"`
+	Target string `json:"target"`
+	// Permissions holds some of the letters r, w and m.
 	Permissions string `json:"permissions"`
 }
 
@@ -157,7 +160,7 @@ type Limits struct {
 	Ulimits     []Ulimit `json:"ulimits,omitempty"`
 }
 
-// Ulimit is one resource limit of a process, named as in "nofile".
+// Ulimit is one resource limit of a process, named as in "nofile". -1 is no limit.
 type Ulimit struct {
 	Name string `json:"name"`
 	Soft int64  `json:"soft"`

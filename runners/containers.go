@@ -9,7 +9,8 @@ import (
 // Containers is a container engine. It is safe for concurrent use, and keeps
 // the number of changing calls in flight to what the engine handles well.
 //
-// Containers, networks and volumes are addressed by name or by id.
+// Containers, networks and volumes are addressed by name or by id. For one that does not
+// exist the error is [ErrNotFound], unless a method says otherwise. An error is one line.
 type Containers interface {
 	Images
 	Resources
@@ -17,29 +18,32 @@ type Containers interface {
 	Access
 	// Info describes the engine as it was when it was opened.
 	Info() EngineInfo
+	// Close releases the connection to the engine, and leaves what was created alone.
 	Close() error
 }
 
 // Images finds, fetches and builds images. Short names mean what they mean on Docker.
 type Images interface {
-	// InspectImage returns ErrNotFound unless the engine has the image.
+	// InspectImage returns [ErrNotFound] unless the engine has the image.
 	InspectImage(ctx context.Context, ref string) (Image, error)
 	// PullImage uses the user's registry credentials and never prompts.
+	// An empty platform is the engine's own, and progress may be nil.
 	PullImage(ctx context.Context, ref, platform string, progress func(Progress)) error
 	// BuildImage returns the id of the image that this call built, and tagged.
-	// buildContext is a tar stream, or nil if build names a remote one.
+	// buildContext is a tar stream, or nil if build names a remote one. log may be nil.
 	BuildImage(ctx context.Context, build Build, buildContext io.Reader, log io.Writer) (string, error)
-	// TagImage gives an image a further name, or returns ErrNotFound.
+	// TagImage gives an image a further name, or returns [ErrNotFound].
 	TagImage(ctx context.Context, ref, tag string) error
 }
 
 // Resources creates, lists and removes what a sandbox owns.
 //
-// A create returns ErrConflict if the name is taken. Once sent it runs to its
+// A create returns [ErrConflict] if the name is taken. Once sent it runs to its
 // end whatever happens to ctx, because an engine finishes it either way.
 type Resources interface {
-	// CreateNetwork may also return ErrNoSubnet, or ErrConflict for a subnet that is taken.
+	// CreateNetwork may also return [ErrNoSubnet], or [ErrConflict] for a subnet that is taken.
 	CreateNetwork(ctx context.Context, network Network) error
+	// CreateVolume never hands over a volume that exists.
 	CreateVolume(ctx context.Context, volume Volume) error
 	// CreateContainer returns the container's id. It never pulls.
 	CreateContainer(ctx context.Context, container Container) (string, error)
@@ -54,7 +58,7 @@ type Resources interface {
 
 // Lifecycle starts, stops and observes containers.
 type Lifecycle interface {
-	// Start returns ErrConflict if a host port is taken.
+	// Start returns [ErrConflict] if a host port is taken.
 	Start(ctx context.Context, container string) error
 	// Stop sends the stop signal, and kills after grace. A stopped container is no error.
 	Stop(ctx context.Context, container string, grace time.Duration) error
@@ -63,6 +67,7 @@ type Lifecycle interface {
 	// Wait returns the exit status once a started container is not running.
 	// A restart policy may start it again afterwards.
 	Wait(ctx context.Context, container string) (int, error)
+	// Inspect returns a container's state at this moment.
 	Inspect(ctx context.Context, container string) (State, error)
 }
 
@@ -71,6 +76,7 @@ type Access interface {
 	// Exec returns a command's exit status only if it is known to have started and
 	// ended; a program that is missing or not executable gives 127 or 126. When ctx
 	// ends, the command and its descendants are killed before Exec returns ctx's error.
+	// For a container that is not running the error is [ErrNotRunning].
 	Exec(ctx context.Context, container string, exec Exec) (int, error)
 	// Logs writes all output so far and, with follow, goes on until the container stops.
 	Logs(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) error
@@ -82,8 +88,9 @@ type Access interface {
 
 // EngineInfo is what a plan needs to know of an engine.
 type EngineInfo struct {
-	// Name is "docker" or "podman".
-	Name    string
+	// Name is "docker" or "podman": the one whose quirks and command line the engine has.
+	Name string
+	// Version is the engine's own, as in "5.8.2".
 	Version string
 	// Endpoint is the address that opens this same engine again.
 	Endpoint string
@@ -92,9 +99,11 @@ type EngineInfo struct {
 	// PublishHost is where published ports answer, seen from the Host: 127.0.0.1 unless the engine is elsewhere.
 	PublishHost string
 	// Distant is set where the engine is known not to see the Host's files.
-	Distant  bool
+	Distant bool
+	// Rootless is set where a container's root is the user who runs the engine.
 	Rootless bool
-	SELinux  bool
+	// SELinux is set where a bind needs [Mount.Relabel] to be readable.
+	SELinux bool
 	// Subpaths is set if a [Mount] may have one.
 	Subpaths bool
 	// Enforces tells which resource limits hold; an engine may accept and ignore the others.
@@ -138,10 +147,13 @@ type State struct {
 	Running bool
 	// Restarting is set between an exit and the restart that the policy grants.
 	Restarting bool
-	ExitCode   int
-	OOMKilled  bool
-	Restarts   int
-	StartedAt  time.Time
+	// ExitCode and OOMKilled tell how the main process last ended.
+	ExitCode  int
+	OOMKilled bool
+	// Restarts counts those that the restart policy has made.
+	Restarts int
+	// StartedAt is the latest start; zero before the first.
+	StartedAt time.Time
 	// PID is the main process as the engine's machine numbers it.
 	PID int
 	// Ports holds the published ports, with the host ports that the engine picked.
@@ -152,11 +164,14 @@ type State struct {
 
 // Exec is a command to run in a running container.
 type Exec struct {
+	// Args holds the program and its arguments.
 	Args []string
 	// Env is added to the container's own, as NAME=value.
-	Env        []string
-	Dir        string
-	User       string
+	Env []string
+	// Dir and User are the container's own if they are empty.
+	Dir  string
+	User string
+	// Privileged gives the command every capability.
 	Privileged bool
 	Streams
 }

@@ -25,13 +25,14 @@ type Host interface {
 	// could bring all but other users' files, the error is a [*ForeignError];
 	// if the host has no whole copy, it is [ErrNotFound].
 	Pull(ctx context.Context, sandbox, dir string) error
-	// ReadFile reads a small file, such as one under /proc.
+	// ReadFile reads a small file, such as one under /proc. For a missing one the error is [io/fs.ErrNotExist].
 	ReadFile(ctx context.Context, path string) ([]byte, error)
 
-	// Dial connects to a "tcp" or "unix" address as a process on the host would.
+	// Dial connects to a "tcp" or "unix" address, or on Windows an "npipe", as a process on the
+	// host would. A TCP or Unix connection has a method CloseWrite() error, as a [net.TCPConn] has.
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
 	// Lock takes a lock that is shared by all users of the host, without waiting.
-	// It returns ErrConflict if the lock is held.
+	// It returns [ErrConflict] if the lock is held.
 	Lock(ctx context.Context, name string) (Lock, error)
 
 	// Clear kills every process of the sandbox, whichever program started it, and
@@ -51,8 +52,8 @@ type HostInfo struct {
 	// Env holds, as NAME=value, what every process on the host should get: PATH,
 	// HOME, USER, LANG, TERM, the temp-folder variables, and their Windows kin.
 	Env []string
-	// Login holds, on a remote host, the variables with which its login points at a container
-	// engine: CONTAINER_HOST, DOCKER_HOST, XDG_RUNTIME_DIR and DBUS_SESSION_BUS_ADDRESS.
+	// Login holds, on a remote host, the environment of a login there. It says where that
+	// host's container engines are and how they are configured. No step is given it.
 	Login []string
 	// Sandboxes is, on a remote host, the folder in which each sandbox has one of its own name.
 	Sandboxes string
@@ -82,7 +83,8 @@ type Command struct {
 	// Args holds the program and its arguments. The program is looked up in the
 	// PATH of Env or, if it has a separator, relative to Dir.
 	Args []string
-	Dir  string
+	// Dir is the working folder on the host. It must exist.
+	Dir string
 	// Env is the whole environment, as NAME=value. It never shows on a command line.
 	Env []string
 	Streams
@@ -103,5 +105,6 @@ type Lock interface {
 	// File returns a descriptor that keeps the lock held, after the holder's death,
 	// for as long as a child that inherited it lives. It is nil where there is none.
 	File() *os.File
+	// Close releases the lock, for such children too. It may be called again.
 	Close() error
 }

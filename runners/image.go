@@ -2,6 +2,7 @@ package runners
 
 // Image is an image that an engine has.
 type Image struct {
+	// ID is spelt sha256:… on every engine.
 	ID string
 	// Digests holds the registry digests that the image is known by, as name@sha256:….
 	Digests []string
@@ -16,14 +17,15 @@ type Image struct {
 	HasTriggers bool
 }
 
-// Progress tells how far a pull has come. Total is zero while it is unknown.
+// Progress tells how far a pull has come. Done and Total are bytes, and Total is zero while it is unknown.
 type Progress struct {
 	Status      string
 	Done, Total int64
 }
 
-// Build describes how to build an image from a context.
+// Build describes how to build an image from a context. Fields mean what they mean on Docker.
 type Build struct {
+	// Tag is the name that the image gets.
 	Tag string `json:"tag"`
 	// Remote is a Git or tarball URL that the engine fetches as the context.
 	Remote string `json:"remote,omitempty"`

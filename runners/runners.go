@@ -1,8 +1,9 @@
 // Package runners defines where a sandbox lives: a [Host] that runs processes
 // and, optionally, a [Containers] engine that is reached through that host.
 //
-// The package knows nothing of specs or plans. Its subpackages implement the
-// two interfaces, and runnertest proves an implementation against them.
+// The package knows nothing of specs or plans. The subpackages local, ssh and wsl2 are hosts,
+// and docker and podman are engines. A program may bring its own, most easily by embedding one
+// of those and replacing some methods, and prove it with the subpackage runnertest.
 package runners
 
 import (
@@ -12,7 +13,7 @@ import (
 
 // Errors that callers branch on. Implementations wrap them.
 var (
-	// ErrNotFound means that the named image, container, network or volume does not exist.
+	// ErrNotFound means that the named image, container, network, volume or pushed folder does not exist.
 	ErrNotFound = errors.New("not found")
 	// ErrConflict means that a name, port, subnet or lock is held by someone else.
 	ErrConflict = errors.New("already in use")
@@ -24,6 +25,7 @@ var (
 
 // UnavailableError says why a host or an engine cannot be used, and how to mend it.
 type UnavailableError struct {
+	// Reason says what is wrong, in one line, and Fix what to do about it.
 	Reason string
 	Fix    string
 	// Dormant is set if it would have been started, had the caller allowed that.
@@ -43,7 +45,9 @@ type Streams struct {
 
 // Terminal describes the terminal that a command runs in.
 type Terminal struct {
-	Size    WindowSize
+	// Size is the size at the start.
+	Size WindowSize
+	// Resized, if not nil, brings each later size.
 	Resized <-chan WindowSize
 }
 

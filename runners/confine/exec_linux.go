@@ -15,13 +15,14 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
 // confined is what the last stage reports once every limit holds. From then on, whatever goes
 // wrong is the command's.
 const confined = "\x00"
-
-const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
 // rootKeeps holds the capabilities that root needs to unpack an archive or to become another user.
 var rootKeeps = []uintptr{
@@ -75,7 +76,7 @@ func (r request) restrict() error {
 	if err := r.applyLandlock(); err != nil {
 		return fmt.Errorf("apply Landlock: %w", err)
 	}
-	if r.Landlock < landlockScopes && !r.Limits.Network.Isolated() {
+	if r.Landlock < landlockScopes && r.Limits.Network == runners.NetworkOpen {
 		return forbidUnixSockets()
 	}
 	return nil
@@ -134,20 +135,7 @@ func (r request) lookUp() (string, error) {
 	if len(r.Args) == 0 {
 		return "", exec.ErrNotFound
 	}
-	path := defaultPath
-	for _, variable := range r.Env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			path = value
-		}
-	}
-	if err := os.Setenv("PATH", path); err != nil {
-		return "", err
-	}
-	program, err := exec.LookPath(r.Args[0])
-	if errors.Is(err, exec.ErrDot) {
-		err = nil
-	}
-	return program, err
+	return environ.Env(r.Env).LookPath(r.Args[0], "")
 }
 
 // become returns only if the program cannot be run.

@@ -95,7 +95,7 @@ func processLimitBinds() bool {
 
 func (h *host) StartConfined(ctx context.Context, command runners.Command, limits runners.Confinement) (runners.ConfinedProcess, error) {
 	cgroups := findCgroups()
-	if err := errors.Join(validate(command, limits), h.presumedSupport(cgroups).Check(limits)); err != nil {
+	if err := errors.Join(validate(command, limits), checkSupport(h.presumedSupport(cgroups), limits)); err != nil {
 		return nil, err
 	}
 	p, err := h.start(ctx, command, limits, cgroups)
@@ -111,8 +111,8 @@ func validate(command runners.Command, limits runners.Confinement) error {
 		return errors.New("the command is empty")
 	case limits.CPUs < 0 || limits.Memory < 0 || limits.Pids < 0 || limits.MaxFileSize < 0:
 		return errors.New("a limit cannot be negative")
-	case limits.Network.Isolated() && limits.Network != runners.NetworkNone && limits.Network != runners.NetworkPrivate:
-		return fmt.Errorf("unknown network %q: use open, none or private", limits.Network)
+	case !slices.Contains([]runners.NetworkAccess{runners.NetworkOpen, runners.NetworkNone, runners.NetworkPrivate}, limits.Network):
+		return fmt.Errorf("unknown network %q", limits.Network)
 	case len(limits.Forwards) > 0 && limits.Network != runners.NetworkPrivate:
 		return errors.New("ports are forwarded only into a private network")
 	}

@@ -21,7 +21,7 @@ func (host) Confines(context.Context) runners.ConfinementSupport {
 }
 
 func (h host) StartConfined(ctx context.Context, _ runners.Command, limits runners.Confinement) (runners.ConfinedProcess, error) {
-	return nil, h.Confines(ctx).Check(limits)
+	return nil, checkSupport(h.Confines(ctx), limits)
 }
 
 func (host) DialWithin(context.Context, int, string) (net.Conn, error) {

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cuebox/cuebox/runners"
 )
 
 // runInit is process 1. When it ends, the kernel kills whatever is left in the namespace.
@@ -56,7 +58,7 @@ func startCommand(control channel) (pid int, err error) {
 			return 0, err
 		}
 	}
-	if r.Limits.Network.Isolated() {
+	if r.Limits.Network != runners.NetworkOpen {
 		if err := setUpNetwork(r.Limits.Forwards, control); err != nil {
 			return 0, err
 		}

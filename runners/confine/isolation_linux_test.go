@@ -93,7 +93,7 @@ func TestPrivateLocalhost(t *testing.T) {
 	b := newBox(t)
 	web, other := serve(t, "tcp", "127.0.0.1:0", "web"), serve(t, "tcp", "127.0.0.1:0", "other")
 	limits := runners.Confinement{Network: runners.NetworkPrivate, Forwards: []runners.Forward{
-		{Port: 8080, Address: web},
+		{Port: 8080, Dial: func(ctx context.Context) (net.Conn, error) { return b.Dial(ctx, "tcp", web) }},
 		{Port: 80, Dial: func(ctx context.Context) (net.Conn, error) { return b.Dial(ctx, "tcp", other) }},
 		{Port: 81, Dial: func(context.Context) (net.Conn, error) { return nil, net.ErrClosed }},
 	}}

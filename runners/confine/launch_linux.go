@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cuebox/cuebox/runners"
 )
 
 const (
@@ -100,7 +102,7 @@ func startInit(control channel) (report *os.File, err error) {
 			unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_RESOURCE,
 		},
 	}
-	if r.Limits.Network.Isolated() {
+	if r.Limits.Network != runners.NetworkOpen {
 		attributes.Cloneflags |= unix.CLONE_NEWNET
 	}
 	_, report, err = r.startStage(stageInit, attributes, socket, m.files)

@@ -36,7 +36,7 @@ func (h *host) start(ctx context.Context, command runners.Command, limits runner
 	if err != nil {
 		return nil, err
 	}
-	p := &process{exited: make(chan struct{}), replies: make(chan message, 1), relay: newRelay(h.Host, limits.Forwards)}
+	p := &process{exited: make(chan struct{}), replies: make(chan message, 1), relay: newRelay(limits.Forwards)}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, p.abandon(context.WithoutCancel(ctx)))

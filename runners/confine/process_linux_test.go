@@ -121,7 +121,7 @@ func TestAFailureToSetUpIsAnError(t *testing.T) {
 	broken := Wrap(b.Host, []string{"/bin/false"}).(runners.Confiner)
 	_, err := broken.StartConfined(t.Context(), b.command("echo >ran", runners.Streams{}), runners.Confinement{})
 	assert.ErrorContains(t, err, "did not answer")
-	assert.ErrorContains(t, broken.Confines(t.Context()).Check(runners.Confinement{}), "did not answer")
+	assert.ErrorContains(t, checkSupport(broken.Confines(t.Context()), runners.Confinement{}), "did not answer")
 	_, err = os.Stat(b.workspace + "/ran")
 	assert.ErrorIs(t, err, os.ErrNotExist)
 }

@@ -22,15 +22,14 @@ const (
 // relay accepts connections on listeners that were made inside a private network. A socket stays
 // in its namespace whoever holds it, so no interface or route is needed.
 type relay struct {
-	host     runners.Host
 	forwards []runners.Forward
 	slots    chan struct{}
 	ended    context.Context
 	close    context.CancelFunc
 }
 
-func newRelay(host runners.Host, forwards []runners.Forward) *relay {
-	r := &relay{host: host, forwards: forwards, slots: make(chan struct{}, maxConnections)}
+func newRelay(forwards []runners.Forward) *relay {
+	r := &relay{forwards: forwards, slots: make(chan struct{}, maxConnections)}
 	r.ended, r.close = context.WithCancel(context.Background())
 	return r
 }
@@ -38,9 +37,6 @@ func newRelay(host runners.Host, forwards []runners.Forward) *relay {
 func (r *relay) serve(port uint16, sockets []*os.File) error {
 	defer closeAll(sockets)
 	forward := r.forwards[slices.IndexFunc(r.forwards, func(f runners.Forward) bool { return f.Port == port })]
-	if forward.Dial == nil {
-		forward.Dial = func(ctx context.Context) (net.Conn, error) { return r.host.Dial(ctx, "tcp", forward.Address) }
-	}
 	for _, socket := range sockets {
 		listener, err := net.FileListener(socket)
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 
 // enforces reports whether the limits hold here, and asserts that a start is refused if not.
 func (b *box) enforces(limits runners.Confinement) bool {
-	if b.Confines(b.t.Context()).Check(limits) == nil {
+	if checkSupport(b.Confines(b.t.Context()), limits) == nil {
 		return true
 	}
 	_, err := b.StartConfined(b.t.Context(), b.command("true", runners.Streams{}), limits)

@@ -31,7 +31,7 @@ func find(ctx context.Context, dialer endpoint.Dialer, reopen string) (*endpoint
 	case reopen != "":
 		address, err = endpoint.Parse(reopen)
 	case dialer.Host.Info().Remote:
-		address, origin, err = chosenByLogin(dialer.Host.Info())
+		address, origin, err = chosenByLogin(dialer.Settings())
 	default:
 		address, origin, err = chosen(dialer.Env)
 	}
@@ -42,7 +42,7 @@ func find(ctx context.Context, dialer endpoint.Dialer, reopen string) (*endpoint
 		link, err := dialer.Connect(ctx, address)
 		return link, advice().Explain(err, origin)
 	}
-	link, err := dialer.First(ctx, usualPlaces(dialer.Host.Info(), dialer.Env))
+	link, err := dialer.First(ctx, usualPlaces(dialer.Host.Info(), dialer.Settings()))
 	if endpoint.Is(err, endpoint.Absent) && !dialer.Installed(ctx) {
 		return nil, endpoint.Unavailable("install it (https://docs.docker.com/get-docker/), or set DOCKER_HOST", "Docker is not installed")
 	}
@@ -75,8 +75,8 @@ func chosen(env environ.Env) (address endpoint.Address, origin string, err error
 }
 
 // chosenByLogin is chosen for a remote host, whose settings files are not read.
-func chosenByLogin(host runners.HostInfo) (address endpoint.Address, origin string, err error) {
-	if named := environ.Env(host.Login).Get("DOCKER_HOST"); named != "" {
+func chosenByLogin(login environ.Env) (address endpoint.Address, origin string, err error) {
+	if named := login.Get("DOCKER_HOST"); named != "" {
 		address, err = endpoint.Parse(named)
 		return secured(address, endpoint.TLS{}), "the host's DOCKER_HOST", err
 	}
@@ -138,7 +138,7 @@ func usualPlaces(host runners.HostInfo, env environ.Env) []endpoint.Address {
 	}
 	runtimeDir := env.Get("XDG_RUNTIME_DIR")
 	if host.Remote {
-		runtimeDir, env = environ.Env(host.Login).Get("XDG_RUNTIME_DIR"), nil
+		env = nil // Docker Desktop is for the machine that one sits at.
 	}
 	var places []endpoint.Address
 	for _, path := range []string{

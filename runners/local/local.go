@@ -10,8 +10,8 @@ import (
 	"runtime"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/environ"
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
-	"github.com/cuebox/cuebox/runners/internal/shellenv"
 )
 
 type host struct {
@@ -26,7 +26,7 @@ func Open(stateDir string, env []string) (runners.Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the state folder: %w", err)
 	}
-	info := runners.HostInfo{OS: runtime.GOOS, Env: shellenv.Base(env), UID: os.Getuid(), GID: os.Getgid()}
+	info := runners.HostInfo{OS: runtime.GOOS, Env: environ.Env(env).Base(), UID: os.Getuid(), GID: os.Getgid()}
 	info.Sh, info.Bash, info.PowerShell = findShells(env)
 	return &host{stateDir: stateDir, info: info}, nil
 }

@@ -11,9 +11,9 @@ import (
 	"slices"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/environ"
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
 	"github.com/cuebox/cuebox/runners/internal/proctree"
-	"github.com/cuebox/cuebox/runners/internal/shellenv"
 )
 
 type process struct {
@@ -33,7 +33,7 @@ func (h *host) Start(ctx context.Context, command runners.Command) (runners.Proc
 	if info, err := os.Stat(cmp.Or(command.Dir, ".")); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("cannot start in %s: there is no such folder", command.Dir)
 	}
-	path, err := shellenv.LookPath(command.Args[0], command.Dir, command.Env)
+	path, err := environ.Env(command.Env).LookPath(command.Args[0], command.Dir)
 	if err != nil {
 		return neverRan(command, err)
 	}

@@ -11,14 +11,14 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cuebox/cuebox/runners/internal/environ"
 	"github.com/cuebox/cuebox/runners/internal/proctree"
-	"github.com/cuebox/cuebox/runners/internal/shellenv"
 )
 
 const errBadFormat = syscall.ENOEXEC
 
-func findShells(env []string) (sh, bash, powerShell string) {
-	return shellenv.FirstProgram(env, "/bin/sh", "sh"), shellenv.FirstProgram(env, "bash", "/bin/bash"), shellenv.FirstProgram(env, "pwsh")
+func findShells(env environ.Env) (sh, bash, powerShell string) {
+	return env.Program("/bin/sh", "sh"), env.Program("bash", "/bin/bash"), env.Program("pwsh")
 }
 
 // spawn starts the process in a session of its own, and completes t.

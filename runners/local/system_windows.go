@@ -12,25 +12,25 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/internal/shellenv"
+	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
 const errBadFormat = windows.ERROR_BAD_EXE_FORMAT
 
 // findShells takes bash only from beside sh: the bash.exe on PATH is usually WSL's launcher.
-func findShells(env []string) (sh, bash, powerShell string) {
+func findShells(env environ.Env) (sh, bash, powerShell string) {
 	var candidates []string
-	if git := shellenv.FirstProgram(env, "git"); git != "" {
+	if git := env.Program("git"); git != "" {
 		candidates = append(candidates, filepath.Join(git, `..\..\bin\sh.exe`))
 	}
 	candidates = append(candidates, "sh")
-	if programs, ok := shellenv.Lookup(env, "ProgramFiles"); ok {
+	if programs, ok := env.Lookup("ProgramFiles"); ok {
 		candidates = append(candidates, filepath.Join(programs, `Git\bin\sh.exe`))
 	}
-	if sh = shellenv.FirstProgram(env, candidates...); sh != "" {
-		bash = shellenv.FirstProgram(env, filepath.Join(filepath.Dir(sh), "bash.exe"))
+	if sh = env.Program(candidates...); sh != "" {
+		bash = env.Program(filepath.Join(filepath.Dir(sh), "bash.exe"))
 	}
-	return sh, bash, shellenv.FirstProgram(env, "pwsh", "powershell")
+	return sh, bash, env.Program("pwsh", "powershell")
 }
 
 // batchLine returns the command line for a batch file, or "" for any other program.

@@ -14,7 +14,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/distribution/reference"
 
@@ -29,7 +28,7 @@ func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext i
 		return "", engineapi.During(err, "build", b.Tag)
 	}
 	defer answer.Close()
-	id, err := readBuild(answer, engineapi.OrDiscard(log))
+	id, err := engineapi.ReadBuild(answer, engineapi.OrDiscard(log), nil)
 	return id, engineapi.During(cmp.Or(ctx.Err(), err), "build", b.Tag)
 }
 
@@ -150,22 +149,4 @@ func networkNamespace(network string) string {
 		network = ""
 	}
 	return fmt.Sprintf(`[%s,{"Name":"network","Path":%q}]`, user, network)
-}
-
-// readBuild takes the id from the builder's last words, which no step's output can follow.
-func readBuild(answer io.Reader, log io.Writer) (id string, err error) {
-	err = engineapi.ReadMessages(answer, func(message engineapi.Message) {
-		if line := strings.TrimSpace(message.Stream); isImageID(line) {
-			id = line
-		}
-		id = cmp.Or(message.BuiltImage(), id)
-		fmt.Fprint(log, message.Stream)
-	})
-	switch {
-	case err != nil:
-		return "", err
-	case id == "":
-		return "", errors.New("the build ended without an image")
-	}
-	return engineapi.ImageID(id), nil
 }

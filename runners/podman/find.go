@@ -47,7 +47,7 @@ func find(ctx context.Context, dialer endpoint.Dialer, own service, opts Options
 }
 
 func choose(ctx context.Context, dialer endpoint.Dialer, reopen string) (choice, error) {
-	host, env := dialer.Host.Info(), dialer.Env
+	host, env := dialer.Host.Info(), dialer.Settings()
 	var target connection
 	var origin string
 	var err error
@@ -56,7 +56,7 @@ func choose(ctx context.Context, dialer endpoint.Dialer, reopen string) (choice,
 		address, err := endpoint.Parse(reopen)
 		return choice{places: []endpoint.Address{address}}, err
 	case host.Remote:
-		target, origin = connection{URI: environ.Env(host.Login).Get("CONTAINER_HOST")}, "the host's CONTAINER_HOST"
+		target, origin = connection{URI: env.Get("CONTAINER_HOST")}, "the host's CONTAINER_HOST"
 	case env.Get("CONTAINER_HOST") != "":
 		target, origin = connection{URI: env.Get("CONTAINER_HOST"), Identity: env.Get("CONTAINER_SSHKEY")}, "CONTAINER_HOST"
 	case env.Get("CONTAINER_CONNECTION") != "":
@@ -79,7 +79,7 @@ func findUnchosen(ctx context.Context, dialer endpoint.Dialer, own service, noSt
 	if link := behindDockerHost(ctx, dialer); link != nil {
 		return link, nil
 	}
-	link, err := dialer.First(ctx, usualPlaces(host, dialer.Env))
+	link, err := dialer.First(ctx, usualPlaces(host, dialer.Settings()))
 	if err == nil || ctx.Err() != nil || endpoint.Is(err, endpoint.Hung) {
 		return link, advice(host).Explain(err, "")
 	}
@@ -94,11 +94,7 @@ func findUnchosen(ctx context.Context, dialer endpoint.Dialer, own service, noSt
 
 // behindDockerHost finds the Podman of those who point Docker's tools at its socket.
 func behindDockerHost(ctx context.Context, dialer endpoint.Dialer) *endpoint.Link {
-	env := dialer.Env
-	if host := dialer.Host.Info(); host.Remote {
-		env = host.Login
-	}
-	address, err := endpoint.Parse(env.Get("DOCKER_HOST"))
+	address, err := endpoint.Parse(dialer.Settings().Get("DOCKER_HOST"))
 	if err != nil || address.Host != "" {
 		return nil
 	}
@@ -114,9 +110,6 @@ func behindDockerHost(ctx context.Context, dialer endpoint.Dialer) *endpoint.Lin
 }
 
 func usualPlaces(host runners.HostInfo, env environ.Env) []endpoint.Address {
-	if host.Remote {
-		env = host.Login
-	}
 	switch {
 	case host.OS != "linux":
 		return machinePlaces(host.OS, env, "podman-machine-default")

@@ -47,7 +47,7 @@ func (e *engine) findImage(ctx context.Context, ref string) (imageData, error) {
 }
 
 func localNames(ref string) ([]string, error) {
-	if id := strings.TrimPrefix(ref, "sha256:"); isImageID(id) {
+	if id := strings.TrimPrefix(ref, "sha256:"); engineapi.IsImageID(id) {
 		return []string{id}, nil
 	}
 	named, err := reference.ParseDockerRef(ref)
@@ -58,10 +58,6 @@ func localNames(ref string) ([]string, error) {
 		return []string{named.String()}, nil
 	}
 	return []string{named.String(), "localhost/" + reference.FamiliarString(named)}, nil
-}
-
-func isImageID(text string) bool {
-	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
 }
 
 func (e *engine) InspectImage(ctx context.Context, ref string) (runners.Image, error) {
@@ -119,4 +115,18 @@ func (e *engine) removeImage(ctx context.Context, tag string) error {
 		return errors.New(report.Errors[0])
 	}
 	return e.api.call(ctx, post("/images/%s/untag", named.String()).with(url.Values{"repo": {named.Name()}, "tag": {tagged.Tag()}}), nil)
+}
+
+func (e *engine) TagImage(ctx context.Context, ref, tag string) error {
+	image, err := e.findImage(ctx, ref)
+	if err != nil {
+		return engineapi.During(err, "tag", ref)
+	}
+	named, err := reference.ParseDockerRef(tag)
+	if tagged, ok := named.(reference.Tagged); ok {
+		err = e.api.call(ctx, post("/images/%s/tag", image.ID).with(url.Values{"repo": {named.Name()}, "tag": {tagged.Tag()}}), nil)
+	} else if err == nil {
+		err = engineapi.Fail(nil, "%s is not a tag", tag)
+	}
+	return engineapi.During(err, "tag", ref)
 }

@@ -119,3 +119,11 @@ func (c containerData) ports() []runners.Port {
 	}
 	return engineapi.SortPorts(ports)
 }
+
+func (e *engine) SetPaused(ctx context.Context, name string, paused bool) error {
+	verb := "unpause"
+	if paused {
+		verb = "pause"
+	}
+	return engineapi.During(e.api.call(ctx, post("/containers/%s/"+verb, name), nil), verb, name)
+}

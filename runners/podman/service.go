@@ -41,9 +41,12 @@ type service struct {
 func newService(dialer endpoint.Dialer, stateDir string) service {
 	host := dialer.Host.Info()
 	s := service{dialer: dialer}
-	if home := environ.Env(host.Env).Get("HOME"); host.Remote && home != "" {
-		s.dir = path.Join(home, ".local/state/cuebox/podman")
-	} else if !host.Remote && stateDir != "" {
+	switch login := environ.Env(host.Login); {
+	case host.Remote && path.IsAbs(login.Get("XDG_STATE_HOME")):
+		s.dir = path.Join(login.Get("XDG_STATE_HOME"), "cuebox/podman")
+	case host.Remote && login.Get("HOME") != "":
+		s.dir = path.Join(login.Get("HOME"), ".local/state/cuebox/podman")
+	case !host.Remote && stateDir != "":
 		s.dir, _ = filepath.Abs(filepath.Join(stateDir, "podman"))
 	}
 	if s.dir == "" {
@@ -81,7 +84,7 @@ func (s service) connect(ctx context.Context, noStart bool) (*endpoint.Link, err
 func (s service) ping(ctx context.Context) (*endpoint.Link, error) {
 	// Under /tmp, anyone could have put a socket there first.
 	if dir := path.Dir(s.socket); dir != s.dir {
-		if err := endpoint.Script(ctx, s.dialer.Host, `[ -O "$1" ] && [ ! -L "$1" ]`, dir); err != nil {
+		if err := endpoint.Script(ctx, s.dialer.Host, nil, `[ -O "$1" ] && [ ! -L "$1" ]`, dir); err != nil {
 			return nil, err
 		}
 	}
@@ -101,12 +104,7 @@ func (s service) startOnce(ctx context.Context) (*endpoint.Link, error) {
 	if link, err := s.ping(ctx); err == nil {
 		return link, nil
 	}
-	err = endpoint.Run(ctx, host, runners.Command{
-		Sandbox: "podman-service",
-		Args:    []string{cmp.Or(host.Info().Sh, "sh"), "-c", strings.ReplaceAll(serviceScript, "\r", ""), "sh", s.dir, s.socket, idleSeconds},
-		Env:     s.env(),
-	})
-	if err != nil {
+	if err := endpoint.Script(ctx, host, s.env(), strings.ReplaceAll(serviceScript, "\r", ""), s.dir, s.socket, idleSeconds); err != nil {
 		return nil, err
 	}
 	var link *endpoint.Link
@@ -119,16 +117,11 @@ func (s service) startOnce(ctx context.Context) (*endpoint.Link, error) {
 
 // env holds what configures Podman, and none of the caller's secrets: the service outlives the run.
 func (s service) env() []string {
-	host := s.dialer.Host.Info()
-	if host.Remote {
-		login := environ.Env(host.Login).Filter(func(name string) bool { return !strings.HasSuffix(name, "_HOST") })
-		return slices.Concat(host.Env, login)
-	}
-	return slices.Concat(host.Env, s.dialer.Env.Filter(func(name string) bool {
+	return s.dialer.Settings().Filter(func(name string) bool {
 		family, _, _ := strings.Cut(name, "_")
 		return strings.HasSuffix(strings.ToUpper(name), "_PROXY") || name == "REGISTRY_AUTH_FILE" ||
 			slices.Contains([]string{"PATH", "HOME", "XDG", "DBUS", "CONTAINERS", "PODMAN", "BUILDAH", "STORAGE", "SSL"}, family)
-	}))
+	})
 }
 
 // lease keeps the service from counting as idle, with a request whose body never comes.

@@ -74,7 +74,7 @@ func (e *engine) createSources(ctx context.Context, mounts []runners.Mount) erro
 		switch {
 		case m.Type != runners.MountBind || !m.CreateSource || e.info.Distant:
 		case e.host.Info().Remote:
-			err = endpoint.Script(ctx, e.host, `[ -e "$1" ] || mkdir -p -- "$1"`, m.Source)
+			err = endpoint.Script(ctx, e.host, nil, `[ -e "$1" ] || mkdir -p -- "$1"`, m.Source)
 		default:
 			if _, missing := os.Lstat(m.Source); os.IsNotExist(missing) {
 				err = os.MkdirAll(m.Source, 0o755)

@@ -81,26 +81,32 @@ func (e *engine) traitsPath(ctx context.Context, stateDir string) string {
 }
 
 func (e *engine) askTraits(ctx context.Context) (traits, error) {
-	var info struct {
-		Host struct {
-			CgroupVersion     string
-			CgroupControllers []string
-			Security          struct{ Rootless, SELinuxEnabled bool }
-		}
-	}
+	var info struct{ Host machine }
 	err := e.api.call(ctx, get("/info", ""), &info)
-	host := info.Host
-	known := traits{
+	return traits{
 		Format:   traitsFormat,
 		Version:  e.link.PodmanVersion,
 		Learnt:   time.Now(),
-		Rootless: host.Security.Rootless,
-		SELinux:  host.Security.SELinuxEnabled,
+		Rootless: info.Host.Security.Rootless,
+		SELinux:  info.Host.Security.SELinuxEnabled,
+		Enforces: info.Host.enforces(),
+	}, err
+}
+
+// machine is what /info tells of the engine's machine.
+type machine struct {
+	CgroupVersion, CgroupManager string
+	CgroupControllers            []string
+	Security                     struct{ Rootless, SELinuxEnabled bool }
+}
+
+// enforces knows that rootless Podman gets its cgroups from systemd, and only those of version 2.
+// Without a systemd session it still lists the controllers, and accepts limits that have no effect.
+func (m machine) enforces() runners.Enforcement {
+	if m.Security.Rootless && (m.CgroupVersion != "v2" || m.CgroupManager != "systemd") {
+		return runners.Enforcement{}
 	}
-	if !known.Rootless || host.CgroupVersion != "v1" {
-		known.Enforces = enforcement(host.CgroupControllers)
-	}
-	return known, err
+	return enforcement(m.CgroupControllers)
 }
 
 func enforcement(controllers []string) runners.Enforcement {

@@ -1,5 +1,5 @@
 // Package runnertest proves implementations of the interfaces in package runners against real
-// machines and engines. Each suite runs its cases in parallel and removes what it made.
+// machines and engines. Each suite removes what it made.
 package runnertest
 
 import (
@@ -23,8 +23,9 @@ const (
 	engineTimeout = 3 * time.Minute
 )
 
-// Containers checks an engine on this machine by what its containers really get.
-// image must be present, and hold busybox.
+// Containers proves a [runners.Containers] on this machine by what its containers really get.
+// image must be present, and hold busybox. The cases run once the calling test has returned,
+// so close the engine with [testing.T.Cleanup]. They pull nothing.
 func Containers(t *testing.T, engine runners.Containers, image string) {
 	for name, check := range map[string]func(*engineCase){
 		"Info":            checkEngineInfo,

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/environ"
 	"github.com/cuebox/cuebox/runners/internal/posix"
-	"github.com/cuebox/cuebox/runners/internal/shellenv"
 )
 
 // ssh puts names into the shell commands of its configuration, so they hold nothing that a shell minds.
@@ -44,7 +44,7 @@ func newClient(options Options) (*client, error) {
 			return nil, &runners.UnavailableError{Reason: fmt.Sprintf("cannot use the ssh key: %v", err), Fix: "give the path of a private key"}
 		}
 	}
-	c := &client{program: shellenv.FirstProgram(options.Environ, "ssh"), options: options}
+	c := &client{program: environ.Env(options.Environ).Program("ssh"), options: options}
 	if c.program == "" {
 		return nil, &runners.UnavailableError{Reason: "ssh is not on PATH", Fix: "install the OpenSSH client"}
 	}
@@ -73,7 +73,7 @@ func (c *client) command(flags []string, remote ...string) *exec.Cmd {
 	} {
 		flags = append(flags, "-o", option)
 	}
-	if config, _ := shellenv.Lookup(c.options.Environ, "CUEBOX_SSH_CONFIG"); config != "" {
+	if config := environ.Env(c.options.Environ).Get("CUEBOX_SSH_CONFIG"); config != "" {
 		flags = append(flags, "-F", config)
 	}
 	if c.options.User != "" {

@@ -13,6 +13,7 @@ import (
 
 	cryptossh "golang.org/x/crypto/ssh"
 
+	"github.com/cuebox/cuebox/runners/internal/detach"
 	"github.com/cuebox/cuebox/runners/internal/posix"
 )
 
@@ -122,7 +123,7 @@ func (m *master) close() error {
 func run(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 	var stderr bytes.Buffer
 	cmd.Stderr, cmd.WaitDelay = &stderr, 50*time.Millisecond
-	posix.Detach(cmd)
+	detach.Command(cmd)
 	if err := cmd.Start(); err != nil {
 		return []byte(err.Error()), err
 	}

@@ -18,7 +18,7 @@ type Options struct {
 	Host string
 	// User and Key, a file, override ssh's configuration if they are set.
 	User, Key string
-	// StateDir is the local state folder.
+	// StateDir is the local folder in which the host remembers what it has pushed.
 	StateDir string
 	// Environ is the caller's environment, which ssh gets and the far end does not.
 	// Its CUEBOX_SSH_CONFIG names a file to use in place of ~/.ssh/config.

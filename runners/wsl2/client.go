@@ -15,8 +15,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/internal/posix"
-	"github.com/cuebox/cuebox/runners/internal/shellenv"
+	"github.com/cuebox/cuebox/runners/internal/detach"
+	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
 var (
@@ -46,15 +46,15 @@ func newClient(options Options) (*client, error) {
 		return nil, unavailable(fmt.Sprintf("%q is not a user name", options.User), "set wsl2.user to a name; WSL takes no numeric id")
 	}
 	c := &client{distro: options.Distro, user: options.User}
-	system, _ := shellenv.Lookup(options.Environ, "SystemRoot")
-	if c.program = shellenv.FirstProgram(options.Environ, "wsl.exe", system+`\System32\wsl.exe`); c.program == "" {
+	env := environ.Env(options.Environ)
+	if c.program = env.Program("wsl.exe", env.Get("SystemRoot")+`\System32\wsl.exe`); c.program == "" {
 		if runtime.GOOS != "windows" {
 			return nil, unavailable("WSL2 exists only on Windows", "use the local, podman or docker runner")
 		}
 		return nil, unavailable("wsl.exe is not installed", "update to Windows 10 version 2004 or later, then "+installFix)
 	}
 	// Without WSLENV no variable crosses over, and without PATH no Windows folder joins the distro's.
-	c.env = slices.DeleteFunc(shellenv.Base(options.Environ), func(v string) bool { return strings.HasPrefix(v, "PATH=") })
+	c.env = env.Base().Filter(func(name string) bool { return name != "PATH" })
 	c.env = append(c.env, "WSL_UTF8=1", "WSL_DISABLE_WARNINGS=1")
 	return c, nil
 }
@@ -80,13 +80,15 @@ func (c *client) Command(args ...string) *exec.Cmd {
 func (c *client) list(ctx context.Context, flag string) (string, bool) {
 	cmd := exec.CommandContext(ctx, c.program, "--list", flag)
 	cmd.Env, cmd.WaitDelay = c.env, time.Second
-	posix.Detach(cmd)
+	detach.Command(cmd)
 	stdout, err := cmd.Output()
 	return decode(stdout), err == nil
 }
 
 // chooseDistro settles on one distro by its exact name, so that a change of default cannot move a sandbox.
 func (c *client) chooseDistro(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, listPatience)
+	defer cancel()
 	table, ok := c.list(ctx, "--verbose")
 	if !ok {
 		return c.explainListing(ctx, table)

@@ -17,14 +17,18 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/posix"
 )
 
-// patience is how long WSL gets to answer, which may include booting its virtual machine.
-const patience = 45 * time.Second
+// How long WSL gets to list its distros, which takes only its service, and to start one, which may boot its virtual machine.
+const (
+	listPatience  = 15 * time.Second
+	startPatience = 45 * time.Second
+)
 
 // Options says which distro to use.
 type Options struct {
 	// Distro and User are WSL's defaults if they are empty. User is a name, not a number.
 	Distro, User string
-	// StateDir is the local state folder.
+	// StateDir is the local folder in which the host remembers what it has pushed.
+	// A workspace inside it is copied to the distro, and any other is used in place.
 	StateDir string
 	// Environ is the caller's environment. Nothing of it reaches the distro.
 	Environ []string
@@ -49,7 +53,7 @@ func Open(ctx context.Context, options Options) (runners.Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	var far *posix.Host
 	if err = c.chooseDistro(ctx); err == nil {

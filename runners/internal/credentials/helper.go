@@ -11,6 +11,7 @@ import (
 
 	"github.com/moby/moby/api/types/registry"
 
+	"github.com/cuebox/cuebox/runners/internal/detach"
 	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
@@ -19,7 +20,7 @@ const helperTimeout = 20 * time.Second
 // askHelper runs a credential helper. It runs on this machine whatever the host, as the logins are the caller's.
 func askHelper(ctx context.Context, env environ.Env, helper, server string) (registry.AuthConfig, error) {
 	program := "docker-credential-" + helper
-	path := env.LookPath(program)
+	path := env.Program(program)
 	if path == "" {
 		return registry.AuthConfig{}, fmt.Errorf("%s is not on PATH", program)
 	}
@@ -30,6 +31,7 @@ func askHelper(ctx context.Context, env environ.Env, helper, server string) (reg
 	cmd.Env = env.Filter(func(name string) bool { return name != "GPG_TTY" }) // Or gpg prompts there.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(server), &stdout, &stderr
 	cmd.WaitDelay = time.Second
+	detach.Command(cmd)
 	err := cmd.Run()
 
 	var answer struct{ Username, Secret string }

@@ -32,5 +32,5 @@ func TestParse(t *testing.T) {
 
 func TestSSHArgs(t *testing.T) {
 	args := sshArgs("podman", Address{Scheme: "ssh", User: "me", Host: "build", Path: "/it's.sock", Identity: "key"})
-	assert.Equal(t, strings.Join(args, " "), `ssh -T -o BatchMode=yes -l me -i key -- build podman --url 'unix:///it'\''s.sock' system dial-stdio`)
+	assert.Equal(t, strings.Join(args, " "), `ssh -T -o BatchMode=yes -o ServerAliveInterval=5 -o ServerAliveCountMax=4 -l me -i key -- build podman --url 'unix:///it'\''s.sock' system dial-stdio`)
 }

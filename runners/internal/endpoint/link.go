@@ -31,6 +31,15 @@ type Dialer struct {
 	Program string
 }
 
+// Settings returns the variables that say where the host's engines are and how they are configured:
+// the caller's, or on a remote host those of the login there.
+func (d Dialer) Settings() environ.Env {
+	if host := d.Host.Info(); host.Remote {
+		return host.Login
+	}
+	return d.Env
+}
+
 // Link is the way to an engine that has answered.
 type Link struct {
 	Address Address

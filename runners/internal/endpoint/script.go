@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,27 +16,24 @@ import (
 // Installed reports whether the host has the engine's client.
 func (d Dialer) Installed(ctx context.Context) bool {
 	if !d.Host.Info().Remote {
-		return d.Env.LookPath(d.Program) != ""
+		return d.Env.Program(d.Program) != ""
 	}
-	return Script(ctx, d.Host, `command -v "$1"`, d.Program) == nil
+	return Script(ctx, d.Host, nil, `command -v "$1"`, d.Program) == nil
 }
 
-// Script runs a short shell script on host, and leaves nothing behind.
-func Script(ctx context.Context, host runners.Host, script string, args ...string) error {
+// Script runs a short shell script on host, with env added to the basic variables. It kills the script
+// when ctx ends, and leaves nothing behind. A failure is worded by the script's stderr.
+func Script(ctx context.Context, host runners.Host, env []string, script string, args ...string) error {
 	owner := newOwner()
 	defer release(ctx, host, owner)
-	return Run(ctx, host, runners.Command{
+	var stderr bytes.Buffer
+	process, err := host.Start(ctx, runners.Command{
 		Sandbox: owner,
 		Args:    append([]string{cmp.Or(host.Info().Sh, "sh"), "-c", script, "sh"}, args...),
-		Env:     host.Info().Env,
+		Env:     slices.Concat(host.Info().Env, env),
+		// A host feeds a process only once it has marked it as its own, so a script can wait for that.
+		Streams: runners.Streams{Stdin: strings.NewReader("\n"), Stderr: &stderr},
 	})
-}
-
-// Run runs a command to its end, or kills it when ctx ends. A failure is worded by its stderr.
-func Run(ctx context.Context, host runners.Host, command runners.Command) error {
-	var stderr bytes.Buffer
-	command.Stderr = &stderr
-	process, err := host.Start(ctx, command)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,7 +22,7 @@ func (d Dialer) dialSSH(ctx context.Context, address Address) (net.Conn, error) 
 	process, err := d.Host.Start(ctx, runners.Command{
 		Sandbox: owner,
 		Args:    sshArgs(d.Program, address),
-		Env:     d.Env,
+		Env:     append(slices.Clip(d.Settings()), "SSH_ASKPASS_REQUIRE=never"), // The ssh for a jump host does not inherit BatchMode.
 		Streams: runners.Streams{Stdin: stdin, Stdout: stdout, Stderr: &stderr},
 	})
 	if err != nil {
@@ -43,7 +44,7 @@ func (d Dialer) dialSSH(ctx context.Context, address Address) (net.Conn, error) 
 }
 
 func sshArgs(program string, address Address) []string {
-	args := []string{"ssh", "-T", "-o", "BatchMode=yes"}
+	args := []string{"ssh", "-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=5", "-o", "ServerAliveCountMax=4"}
 	for _, option := range [][]string{{"-l", address.User}, {"-p", address.Port}, {"-i", address.Identity}} {
 		if option[1] != "" {
 			args = append(args, option...)

@@ -191,14 +191,15 @@ func (x *execution) close() {
 }
 
 // outcome gives a shell's exit status to a program that could not be run. Any other failed start is an error.
+// The complaint holds the program's name, so no single word in it decides.
 func (s ExecStatus) outcome() (int, error) {
 	if s.StartFailure == "" {
 		return s.ExitCode, nil
 	}
 	switch err := errors.New(s.StartFailure); {
-	case Says(err, "stopped", "not running", "state improper"):
+	case Says(err, "stopped container", "stopped state", "has stopped", "is not running", "state improper"):
 		return 0, Fail(runners.ErrNotRunning, "%v", err)
-	case Says(err, "chdir", "unable to find user", "unable to find group"):
+	case Says(err, "chdir ", "chdir:", "unable to find user", "unable to find group"):
 	case Says(err, "not found", "no such file"):
 		return 127, nil
 	case Says(err, "permission denied", "is a directory", "exec format error"):

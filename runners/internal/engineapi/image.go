@@ -6,23 +6,23 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/distribution/reference"
 	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/cuebox/cuebox/runners"
-	"github.com/distribution/reference"
 )
 
 // Describe turns what an engine tells of an image into the neutral form.
 func Describe(id string, digests []string, platform ocispec.Platform, config dockerspec.DockerOCIImageConfig) runners.Image {
 	image := runners.Image{
-		ID:          ImageID(id),
+		ID:          imageID(id),
 		Platform:    path.Join(platform.OS, platform.Architecture, platform.Variant),
 		Labels:      config.Labels,
 		HasTriggers: len(config.OnBuild) > 0,
 	}
 	for _, digest := range digests {
-		image.Digests = append(image.Digests, Familiar(digest))
+		image.Digests = append(image.Digests, familiar(digest))
 	}
 	for _, port := range slices.Sorted(maps.Keys(config.ExposedPorts)) {
 		if !strings.Contains(port, "/") {
@@ -43,11 +43,16 @@ func Describe(id string, digests []string, platform ocispec.Platform, config doc
 	return image
 }
 
-// ImageID spells an id as Docker does.
-func ImageID(id string) string { return "sha256:" + strings.TrimPrefix(id, "sha256:") }
+// IsImageID reports whether text is a whole id without its algorithm.
+func IsImageID(text string) bool {
+	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
+}
 
-// Familiar spells a reference as Docker does, without docker.io and library.
-func Familiar(ref string) string {
+// imageID spells an id as Docker does.
+func imageID(id string) string { return "sha256:" + strings.TrimPrefix(id, "sha256:") }
+
+// familiar spells a reference as Docker does, without docker.io and library.
+func familiar(ref string) string {
 	named, err := reference.ParseNormalizedNamed(ref)
 	if err != nil {
 		return ref
@@ -58,10 +63,10 @@ func Familiar(ref string) string {
 // PerTag lists an image once for each of its tags.
 func PerTag(image runners.Resource, tags []string) []runners.Resource {
 	var listed []runners.Resource
-	image.Kind, image.ID = runners.KindImage, ImageID(image.ID)
+	image.Kind, image.ID = runners.KindImage, imageID(image.ID)
 	for _, tag := range tags {
 		if !strings.Contains(tag, "<none>") {
-			image.Name = Familiar(tag)
+			image.Name = familiar(tag)
 			listed = append(listed, image)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-// Message is one item in the answer to a pull or a build.
-type Message struct {
+// message is one item in the answer to a pull or a build.
+type message struct {
 	ID       string          `json:"id"`
 	Stream   string          `json:"stream"`
 	Status   string          `json:"status"`
@@ -26,42 +26,35 @@ type Message struct {
 	} `json:"errorDetail"`
 }
 
-// BuiltImage returns the id that the message announces, if any.
-func (m Message) BuiltImage() string {
-	var aux struct{ ID string }
-	_ = json.Unmarshal(m.Aux, &aux) // Other messages hold other things there.
-	return aux.ID
-}
-
-// ReadMessages hands over each message, up to a failure that arrives inside the successful answer.
-func ReadMessages(answer io.Reader, handle func(Message)) error {
+// readMessages hands over each message, up to a failure that arrives inside the successful answer.
+func readMessages(answer io.Reader, handle func(message)) error {
 	decoder := json.NewDecoder(answer)
 	for {
-		var message Message
-		if err := decoder.Decode(&message); errors.Is(err, io.EOF) {
+		var next message
+		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("the engine's answer broke off: %w", err)
 		}
-		if text := cmp.Or(message.Detail.Message, message.Error); text != "" {
+		if text := cmp.Or(next.Detail.Message, next.Error); text != "" {
 			return errors.New(text)
 		}
-		handle(message)
+		handle(next)
 	}
 }
 
 // ReadPull follows a pull to its end, and reports the sum over its layers.
 func ReadPull(answer io.Reader, report func(runners.Progress)) error {
 	layers := map[string]runners.Progress{}
-	return ReadMessages(answer, func(message Message) {
-		switch message.Status {
+	return readMessages(answer, func(m message) {
+		switch m.Status {
 		case "Downloading":
-			layers[message.ID] = runners.Progress{Done: message.Progress.Current, Total: message.Progress.Total}
+			layers[m.ID] = runners.Progress{Done: m.Progress.Current, Total: m.Progress.Total}
 		case "Download complete", "Pull complete":
-			total := layers[message.ID].Total
-			layers[message.ID] = runners.Progress{Done: total, Total: total}
+			total := layers[m.ID].Total
+			layers[m.ID] = runners.Progress{Done: total, Total: total}
 		}
-		sum := runners.Progress{Status: strings.TrimSpace(cmp.Or(message.Status, message.Stream))}
+		sum := runners.Progress{Status: strings.TrimSpace(cmp.Or(m.Status, m.Stream))}
 		for _, layer := range layers {
 			if layer.Total > 0 {
 				sum.Done, sum.Total = sum.Done+min(layer.Done, layer.Total), sum.Total+layer.Total
@@ -71,4 +64,28 @@ func ReadPull(answer io.Reader, report func(runners.Progress)) error {
 			report(sum)
 		}
 	})
+}
+
+// ReadBuild follows a build to its end, and returns the id of its image. That is among the builder's
+// last words, which no step's output can follow. trace, if not nil, is given BuildKit's progress.
+func ReadBuild(answer io.Reader, log io.Writer, trace func(json.RawMessage)) (id string, err error) {
+	err = readMessages(answer, func(m message) {
+		var built struct{ ID string }
+		switch line := strings.TrimSpace(m.Stream); {
+		case m.ID == "moby.buildkit.trace" && trace != nil:
+			trace(m.Aux)
+		case json.Unmarshal(m.Aux, &built) == nil && built.ID != "":
+			id = built.ID
+		case IsImageID(line):
+			id = line
+		}
+		fmt.Fprint(log, m.Stream)
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case id == "":
+		return "", errors.New("the build ended without an image")
+	}
+	return imageID(id), nil
 }

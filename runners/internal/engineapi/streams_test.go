@@ -3,6 +3,7 @@ package engineapi
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -42,4 +43,27 @@ func TestReadPullSumsLayersAndFindsTheError(t *testing.T) {
 		{"errorDetail": {"message": "disk full"}}`), func(p runners.Progress) { last = p })
 	assert.Error(t, err, "disk full")
 	assert.Equal(t, last, runners.Progress{Status: "Download complete", Done: 12, Total: 30})
+}
+
+func TestAFailedStartIsJudgedByItsCauseAndNotByTheProgramsName(t *testing.T) {
+	const runc = "OCI runtime exec failed: exec failed: unable to start container process: "
+	for complaint, want := range map[string]int{
+		runc + `exec: "./stopped.sh": stat ./stopped.sh: no such file or directory: unknown`: 127,
+		runc + `exec: "./test-chdir": permission denied: unknown`:                            126,
+		"crun: executable file `is-stopped` not found in $PATH: No such file or directory":   127,
+	} {
+		status, err := ExecStatus{StartFailure: complaint}.outcome()
+		assert.Check(t, err == nil && status == want, "%s: %d, %v", complaint, status, err)
+	}
+	for complaint, notRunning := range map[string]bool{
+		"OCI runtime exec failed: exec failed: cannot exec in a stopped container: unknown":     true,
+		"OCI runtime exec failed: exec failed: cannot exec a container that has stopped":        true,
+		"cannot exec in a stopped state: unknown":                                               true,
+		"crun: the container `c` is not running: OCI runtime error":                             true,
+		runc + `chdir to cwd ("/missing") set in config.json failed: no such file or directory`: false,
+		"crun: chdir: No such file or directory":                                                false,
+	} {
+		_, err := ExecStatus{StartFailure: complaint}.outcome()
+		assert.Check(t, err != nil && errors.Is(err, runners.ErrNotRunning) == notRunning, "%s: %v", complaint, err)
+	}
 }

@@ -2,7 +2,6 @@
 package environ
 
 import (
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -12,15 +11,31 @@ import (
 // Env holds NAME=value pairs, of which the last of a name counts.
 type Env []string
 
-// Get returns a variable's value, or nothing.
-func (e Env) Get(name string) string {
+// Lookup returns a variable's value, and whether it is set.
+func (e Env) Lookup(name string) (string, bool) {
 	for _, pair := range slices.Backward(e) {
-		key, value, _ := strings.Cut(pair, "=")
-		if key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {
-			return value
+		if key, value, _ := strings.Cut(pair, "="); sameVariable(key, name) {
+			return value, true
 		}
 	}
-	return ""
+	return "", false
+}
+
+// Get returns a variable's value, or nothing.
+func (e Env) Get(name string) string {
+	value, _ := e.Lookup(name)
+	return value
+}
+
+// Base returns what every process of this machine should get.
+func (e Env) Base() Env {
+	var base Env
+	for name := range strings.FieldsSeq(baseVariables) {
+		if value, ok := e.Lookup(name); ok {
+			base = append(base, name+"="+value)
+		}
+	}
+	return base
 }
 
 // Filter returns the variables whose names keep accepts.
@@ -49,24 +64,4 @@ func (e Env) Home(elem ...string) string {
 		return e.Under("USERPROFILE", elem...)
 	}
 	return e.Under("HOME", elem...)
-}
-
-// LookPath finds a program on this machine, or returns nothing.
-func (e Env) LookPath(program string) string {
-	suffixes := []string{""}
-	if runtime.GOOS == "windows" {
-		suffixes = []string{".exe", ".cmd", ".bat"}
-	}
-	for _, dir := range filepath.SplitList(e.Get("PATH")) {
-		if !filepath.IsAbs(dir) {
-			continue // A checkout must not be able to supply the program.
-		}
-		for _, suffix := range suffixes {
-			path := filepath.Join(dir, program+suffix)
-			if info, err := os.Stat(path); err == nil && !info.IsDir() && (suffix != "" || info.Mode()&0o111 != 0) {
-				return path
-			}
-		}
-	}
-	return ""
 }

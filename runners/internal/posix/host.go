@@ -60,6 +60,7 @@ type farEnd struct {
 	shIsBash       bool
 }
 
+// probeScript prints facts, an empty one, and the login's environment.
 const probeScript = `
 say() { printf '%s=%s\0' "$1" "$2"; }
 missing=
@@ -70,10 +71,12 @@ say uid "$(id -u)"
 say gid "$(id -g)"
 say state "${XDG_STATE_HOME:-$HOME/.local/state}"
 say bash_version "$BASH_VERSION"
-for name in PATH HOME USER LANG TERM TMPDIR TMP TEMP CONTAINER_HOST DOCKER_HOST XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS; do
+for name in PATH HOME USER LANG TERM TMPDIR TMP TEMP; do
 	eval "[ -z \"\$$name\" ] || say $name \"\$$name\""
 done
 for tool in bash pwsh script setsid; do say $tool "$(command -v $tool)"; done
+printf '\0'
+cat /proc/self/environ 2>/dev/null || :
 `
 
 // Open connects through carrier. stateDir is the local state folder.
@@ -92,7 +95,9 @@ func Open(ctx context.Context, carrier Carrier, stateDir string) (*Host, error) 
 
 func readProbe(name, answer string) (farEnd, error) {
 	far := farEnd{info: runners.HostInfo{OS: "linux", Remote: true, Sh: "/bin/sh"}}
-	for fact := range strings.SplitSeq(strings.TrimSuffix(answer, "\x00"), "\x00") {
+	facts, login, _ := strings.Cut(answer, "\x00\x00")
+	far.info.Login = strings.FieldsFunc(login, func(r rune) bool { return r == 0 })
+	for fact := range strings.SplitSeq(facts, "\x00") {
 		switch key, value, _ := strings.Cut(fact, "="); key {
 		case "system":
 			if value != "Linux" && value != "" {
@@ -115,8 +120,6 @@ func readProbe(name, answer string) (farEnd, error) {
 		case "state":
 			far.root = path.Join("/", value, "cuebox/remote/1")
 			far.info.Sandboxes = far.root + "/sandboxes"
-		case "CONTAINER_HOST", "DOCKER_HOST", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS":
-			far.info.Login = append(far.info.Login, fact)
 		case "bash_version":
 			far.shIsBash = value != ""
 		case "bash":

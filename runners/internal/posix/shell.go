@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cuebox/cuebox/runners/internal/detach"
 	"github.com/cuebox/cuebox/runners/internal/fence"
 )
 
@@ -58,7 +59,7 @@ func startShell(carrier Carrier, log *os.File, args ...string) (*shell, error) {
 	if log == nil {
 		s.client.Stdout, s.stdout = outW, bufio.NewReaderSize(outR, 32<<10)
 	}
-	Detach(s.client)
+	detach.Command(s.client)
 	err := errors.Join(inErr, outErr, errErr)
 	if err == nil {
 		err = s.client.Start()

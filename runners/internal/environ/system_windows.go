@@ -1,4 +1,4 @@
-package shellenv
+package environ
 
 import (
 	"cmp"
@@ -18,9 +18,8 @@ const (
 
 func sameVariable(a, b string) bool { return strings.EqualFold(a, b) }
 
-func executable(path string, env []string) (string, error) {
-	listed, _ := Lookup(env, "PATHEXT")
-	extensions := filepath.SplitList(strings.ToLower(cmp.Or(listed, ".com;.exe;.bat;.cmd")))
+func (e Env) executable(path string) (string, error) {
+	extensions := filepath.SplitList(strings.ToLower(cmp.Or(e.Get("PATHEXT"), ".com;.exe;.bat;.cmd")))
 	extensions = slices.DeleteFunc(extensions, func(extension string) bool { return extension == "" })
 	if filepath.Ext(path) != "" {
 		extensions = slices.Insert(extensions, 0, "")

@@ -1,6 +1,6 @@
 //go:build unix
 
-package shellenv
+package environ
 
 import (
 	"io/fs"
@@ -17,7 +17,7 @@ const (
 
 func sameVariable(a, b string) bool { return a == b }
 
-func executable(path string, _ []string) (string, error) {
+func (Env) executable(path string) (string, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return "", exec.ErrNotFound
