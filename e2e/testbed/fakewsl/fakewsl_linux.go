@@ -7,9 +7,7 @@ import (
 	"maps"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -58,16 +56,13 @@ type WSL struct {
 	clients map[net.Conn]bool
 }
 
-// Install builds wsl.exe for goos and serves it until the test ends. There is one WSL2 distro, Ubuntu.
+// Install serves a wsl.exe for goos, "linux" or "windows", until the test ends. There is one WSL2 distro, Ubuntu.
 func Install(t testing.TB, goos string) *WSL {
 	t.Helper()
 	w := &WSL{Dir: t.TempDir(), Home: t.TempDir(), secret: rand.Text(), clients: map[net.Conn]bool{}}
-	_, source, _, _ := runtime.Caller(0)
-	build := exec.Command("go", "build", "-o", filepath.Join(w.Dir, "wsl.exe"), "./wsl")
-	build.Dir = filepath.Dir(source)
-	build.Env = append(os.Environ(), "GOOS="+goos, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false")
-	output, err := build.CombinedOutput()
-	assert.NilError(t, err, "%s", output)
+	program, err := programs[goos]()
+	assert.NilError(t, err)
+	writeProgram(t, filepath.Join(w.Dir, "wsl.exe"), program)
 	w.Set(t, Machine{Distros: []Distro{{"Ubuntu", 2}}})
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -93,7 +88,7 @@ func (w *WSL) Set(t testing.TB, machine Machine) {
 		wslpath = fmt.Appendf(wslpath, "'%s:\\') echo '%s/' ;;\n", drive, strings.TrimSuffix(machine.Drives[drive], "/"))
 	}
 	wslpath = append(wslpath, "*) echo \"wslpath: $2\" >&2; exit 1 ;;\nesac\n"...)
-	assert.NilError(t, os.WriteFile(filepath.Join(w.Dir, "wslpath"), wslpath, 0o700))
+	writeProgram(t, filepath.Join(w.Dir, "wslpath"), wslpath)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.machine = machine
