@@ -109,12 +109,6 @@ func (p Prefix) Test(t testing.TB, env []string, required ...string) {
 	assert.NilError(t, err)
 	program := compile(t, dir, "older_delete_test.go", filepath.Base(dir)+"_test", "test", "-c", "-vet=off")
 	output, err := p.Run(t, env, program, "-test.v", "-test.timeout=5m")
-	// Under Wine 8, and nowhere else, a transfer larger than a pipe's buffer has been seen to stall, rarely.
-	// A hang that is the program's own comes again.
-	if err != nil && strings.Contains(output, context.DeadlineExceeded.Error()) {
-		t.Logf("running again after a stall:\n%s", output)
-		output, err = p.Run(t, env, program, "-test.v", "-test.timeout=5m")
-	}
 	assert.NilError(t, err, output)
 	for _, name := range required {
 		assert.Check(t, strings.Contains(output, "--- PASS: "+name+" "), "%s did not run:\n%s", name, output)

@@ -2,6 +2,7 @@ package posix
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -50,7 +51,7 @@ func publicDir(t testing.TB) string {
 	return dir
 }
 
-func connect(t testing.TB, carrier direct) *Host {
+func connect(t testing.TB, carrier Carrier) *Host {
 	host, err := Open(t.Context(), carrier, t.TempDir())
 	assert.NilError(t, err)
 	t.Cleanup(func() { host.Close() })
@@ -122,4 +123,45 @@ func TestDialEngineThroughItsCLI(t *testing.T) {
 		assert.NilError(t, err)
 		assert.Check(t, is.Contains(statusLine(t, conn, "/_ping"), "200"))
 	})
+}
+
+// oneAtATime is a carrier that holds a process's one stream back until the other has ended.
+// wsl.exe and ssh do the like for a while, since both streams share one relay.
+type oneAtATime struct {
+	direct
+	relay string
+}
+
+func (c oneAtATime) Command(args ...string) *exec.Cmd {
+	if args[0] == "/usr/bin/env" {
+		args = append([]string{"/bin/sh", "-c", `held=$HOME/held; ` + c.relay, "sh"}, args...)
+	}
+	return c.direct.Command(args...)
+}
+
+func TestAFullStreamDoesNotHoldUpTheOthersMarks(t *testing.T) {
+	for _, relay := range []string{`"$@" 2>"$held"; cat "$held" >&2`, `"$@" >"$held"; cat "$held"`} {
+		host := connect(t, oneAtATime{direct{publicDir(t), "/usr/bin:/bin"}, relay})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		var stdout, stderr strings.Builder
+		process, err := host.Start(ctx, runners.Command{
+			Sandbox: "box", Env: host.Info().Env, Streams: runners.Streams{Stdout: &stdout, Stderr: &stderr},
+			Args: []string{"sh", "-c", `flood() { printf %300000s; printf %300000s >&2; }
+				flood; (while kill -0 $$; do sleep 0.05; done 2>/dev/null; sleep 0.1; flood) & exit 3`},
+		})
+		assert.NilError(t, err)
+		ended := make(chan int, 1)
+		go func() {
+			status, _ := process.Wait()
+			ended <- status
+		}()
+		select {
+		case status := <-ended:
+			assert.Check(t, status == 3 && stdout.Len() >= 300000 && stderr.Len() >= 300000, "%d, %d and %d bytes", status, stdout.Len(), stderr.Len())
+		case <-ctx.Done():
+			t.Error("the end of the process went unseen")
+		}
+		assert.NilError(t, host.Clear(t.Context(), "box"))
+	}
 }

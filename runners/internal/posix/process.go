@@ -62,12 +62,8 @@ func logFile(w io.Writer) *os.File {
 func (p *process) follow(sh *shell, log *os.File) {
 	streams := p.launcher.command.Streams
 	p.status, p.err = sh.end(cmp.Or(streams.Stdout, io.Discard), cmp.Or(streams.Stderr, io.Discard))
-	// Children in the background would die of SIGPIPE if nobody read.
-	if sh.stdout != nil {
-		go func() { _, _ = io.Copy(io.Discard, sh.stdout) }()
-	}
 	go func() {
-		_, _ = io.Copy(io.Discard, sh.stderr)
+		<-sh.stderr.skipped
 		<-sh.exited
 		closeAll(sh.ourEnds...)
 	}()

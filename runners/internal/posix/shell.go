@@ -1,8 +1,7 @@
 package posix
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,12 +9,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/cuebox/cuebox/runners/internal/detach"
-	"github.com/cuebox/cuebox/runners/internal/fence"
 )
 
 const (
@@ -31,6 +28,9 @@ const (
 // Those write marks to both streams, which part its output from what a login script printed
 // before and what a background child prints after. Input that follows a script is sent only
 // once it has begun, because the shell reads ahead.
+//
+// A carrier may deliver the two streams in any order, and hold one up while the other is full.
+// So no mark is ever waited for while the other stream goes unread.
 type shell struct {
 	carrier Carrier
 	client  *exec.Cmd
@@ -38,7 +38,7 @@ type shell struct {
 	token   string
 	stdin   *os.File
 	// stdout is nil where the carrier writes straight to a log file, which gets no marks.
-	stdout, stderr *bufio.Reader
+	stdout, stderr *output
 	ourEnds        []*os.File
 }
 
@@ -55,9 +55,8 @@ func startShell(carrier Carrier, log *os.File, args ...string) (*shell, error) {
 	defer closeAll(inR, outW, errW)
 	s.stdin, s.ourEnds = inW, []*os.File{inW, outR, errR}
 	s.client.Stdin, s.client.Stdout, s.client.Stderr = inR, log, errW
-	s.stderr = bufio.NewReader(errR)
 	if log == nil {
-		s.client.Stdout, s.stdout = outW, bufio.NewReaderSize(outR, 32<<10)
+		s.client.Stdout = outW
 	}
 	detach.Command(s.client)
 	err := errors.Join(inErr, outErr, errErr)
@@ -67,6 +66,9 @@ func startShell(carrier Carrier, log *os.File, args ...string) (*shell, error) {
 	if err != nil {
 		closeAll(s.ourEnds...)
 		return nil, fmt.Errorf("connect to %s: %w", carrier, err)
+	}
+	if s.stderr = newOutput(errR, s.token); log == nil {
+		s.stdout = newOutput(outR, s.token)
 	}
 	go func() {
 		_ = s.client.Wait()
@@ -90,76 +92,69 @@ func (s *shell) marks(kind, tail string) string {
 	return commands
 }
 
-func (s *shell) beginMarks() string { return s.marks("<", "") }
+func (s *shell) beginMarks() string { return s.marks(beginMark, "") }
 
 // begin sends a script and waits until it has begun. The shell is of no use after an error.
 func (s *shell) begin(ctx context.Context, script string) error {
 	defer context.AfterFunc(ctx, s.abort)()
 	// The braces make the shell read all of it before it runs any.
 	go fmt.Fprintf(s.stdin, "{\nbegin() { %s; }\nend() { %s; }\nfail() { printf '\\n%s%%s\\n' \"$*\" >&2; exit 1; }\n%s\n}\n",
-		s.beginMarks(), s.marks(">", `$1\n`), failurePrefix, script)
-	var stdout, stderr excerpt
-	if s.copyToMarks("<", &stdout, &stderr) == nil {
+		s.beginMarks(), s.marks(endMark, `$1\n`), failurePrefix, script)
+	if s.awaitBegin() {
 		return nil
 	}
 	s.abort()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if _, reason, failed := strings.Cut(string(stderr), failurePrefix); failed {
+	if _, reason, failed := strings.Cut(string(s.stderr.before), failurePrefix); failed {
 		reason, _, _ = strings.Cut(reason, "\n")
 		return refusal(reason)
 	}
-	return s.carrier.Explain(stdout, stderr)
+	return s.carrier.Explain(cmp.Or(s.stdout, &output{}).before, s.stderr.before)
 }
 
-// end passes on the script's output and returns its status.
-func (s *shell) end(stdout, stderr io.Writer) (int, error) {
-	if s.copyToMarks(">", stdout, stderr) == nil {
-		line, err := s.stderr.ReadString('\n')
-		if status, badNumber := strconv.Atoi(strings.TrimSpace(line)); err == nil && badNumber == nil {
-			return status, nil
-		}
+// awaitBegin reports whether either stream has its mark. If not, both have ended.
+func (s *shell) awaitBegin() bool {
+	first, second := s.stderr, cmp.Or(s.stdout, s.stderr)
+	select {
+	case <-first.skipped:
+	case <-second.skipped:
+		first, second = second, first
 	}
-	s.abort()
-	return 0, fmt.Errorf("lost the connection to %s", s.carrier)
+	if s.abortSoonAfter(first.err) == nil {
+		return true
+	}
+	<-second.skipped
+	return false
 }
 
-func (s *shell) copyToMarks(kind string, stdout, stderr io.Writer) error {
-	copyOne := func(dst io.Writer, src *bufio.Reader) error {
-		if src == nil {
-			return nil
-		}
-		err := fence.Copy(dst, src, fence.Mark(s.token+kind))
-		if err != nil {
-			// A helper of the carrier may hold the other stream open for ever.
-			time.AfterFunc(lastWords, s.abort)
-		}
-		return err
+// end passes on the script's output and returns its status. What comes later is dropped.
+func (s *shell) end(stdout, stderr io.Writer) (status int, err error) {
+	copied := make(chan error, 1)
+	go func() { copied <- s.abortSoonAfter(s.stdout.copyScript(stdout, nil)) }()
+	if errors.Join(s.abortSoonAfter(s.stderr.copyScript(stderr, &status)), <-copied) != nil {
+		s.abort()
+		return 0, fmt.Errorf("lost the connection to %s", s.carrier)
 	}
-	first := make(chan error, 1)
-	go func() { first <- copyOne(stdout, s.stdout) }()
-	return errors.Join(copyOne(stderr, s.stderr), <-first)
+	return status, nil
+}
+
+// abortSoonAfter is for the error of one stream: a helper of the carrier may hold the other open for ever.
+func (s *shell) abortSoonAfter(err error) error {
+	if err != nil {
+		time.AfterFunc(lastWords, s.abort)
+	}
+	return err
 }
 
 // release tells the far shell that nothing more will come.
 func (s *shell) release() {
-	closeAll(s.ourEnds...)
 	time.AfterFunc(lastWords, s.abort)
+	closeAll(s.ourEnds...)
 }
 
 func (s *shell) abort() {
 	_ = s.client.Process.Kill()
 	closeAll(s.ourEnds...)
-}
-
-// excerpt keeps the end of what is written to it.
-type excerpt []byte
-
-func (e *excerpt) Write(p []byte) (int, error) {
-	const limit = 4 << 10
-	if *e = append(*e, p...); len(*e) > limit {
-		*e = bytes.Clone((*e)[len(*e)-limit:])
-	}
-	return len(p), nil
 }
