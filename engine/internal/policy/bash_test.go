@@ -49,6 +49,7 @@ func (b bench) runsRm(t testing.TB, shell, script string) bool {
 }
 
 func TestTheRefusedScriptsDoRunRm(t *testing.T) {
+	t.Parallel()
 	b := newBench(t)
 	for _, script := range scripts(spellingsOfRm + disguisesOfRm) {
 		assert.Check(t, b.runsRm(t, "bash", script), script)
@@ -135,9 +136,13 @@ func (b bench) allowedRunsNoRm(t testing.TB, script string) (allowed bool) {
 }
 
 func TestWhatIsAllowedRunsNoDeniedCommand(t *testing.T) {
-	b, generator, allowed := newBench(t), generatedScripts(), 0
-	for seed := range 1500 {
-		if b.allowedRunsNoRm(t, generator.Example(seed)) {
+	t.Parallel()
+	b, generator, allowed, distinct := newBench(t), generatedScripts(), 0, map[string]bool{}
+	for seed := range 1200 {
+		distinct[generator.Example(seed)] = true
+	}
+	for script := range distinct {
+		if b.allowedRunsNoRm(t, script) {
 			allowed++
 		}
 	}

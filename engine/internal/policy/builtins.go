@@ -48,7 +48,7 @@ func (w *walker) builtin(name arg, args []arg) bool {
 			w.command(rest, false)
 		}
 	case "exec":
-		if _, rest, ok := w.options(name, args, "c"); ok && len(rest) > 0 {
+		if _, rest, ok := w.options(name, args, ""); ok && len(rest) > 0 {
 			w.program(rest)
 		}
 	case "trap":
@@ -124,7 +124,7 @@ func (w *walker) arrays(names []arg) {
 func (w *walker) unset(names []arg) {
 	for _, name := range names {
 		w.assignTo(name, []string{""})
-		if w.rules.Allow != nil && w.learnt != nil && w.learnt.functions[name.text] {
+		if w.learnt != nil && w.learnt.functions[name.text] {
 			w.unseen(name.site, "without the function, its name would run a program")
 		}
 	}

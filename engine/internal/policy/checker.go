@@ -12,12 +12,16 @@ type checker struct {
 	script Script
 	files  filesystem
 
+	// blanks takes each variable that the script sets to be empty at times, as it is before that.
+	blanks bool
+
 	learnt *effects // from the previous reading; nil in the first
 	found  *effects
 
 	dirs     []string // where the script may be by now; "" for a folder that is not known
 	adrift   bool     // a loop or function changed folder, so dirs is only a guess
 	repeated bool     // inside a loop, function or trap, which may run at another time
+	scrubbed bool     // inside a wrapper that drops or replaces variables, such as sudo
 	depth    int      // of scripts within strings
 
 	refusals []Refusal
@@ -27,7 +31,7 @@ type checker struct {
 type effects struct {
 	variables map[string]variable
 	functions map[string]bool
-	written   map[string]bool // files that get new contents
+	written   map[string]bool // files that get new contents; true for a glob, or what may be a whole folder
 	moves     bool            // it changes folder
 }
 
@@ -37,11 +41,17 @@ type site struct {
 	line, column int
 }
 
-func newChecker(rules Rules, script Script, readlink Readlink, learnt *effects) *checker {
-	c := &checker{rules: rules, script: script, learnt: learnt, files: filesystem{readlink, script.Windows}}
-	c.found = &effects{variables: map[string]variable{}, functions: map[string]bool{}, written: map[string]bool{}}
-	c.dirs = []string{c.fromWorkspace(script.Dir)}
-	return c
+// read returns the refusals of the last of several readings. Loops and functions let a late command bear on
+// an early one, so each starts from what the one before learnt of the whole script. The first assumes the worst.
+func (c *checker) read() []Refusal {
+	const readings = 4
+	c.found = nil
+	for range readings {
+		c.learnt, c.found = c.found, &effects{variables: map[string]variable{}, functions: map[string]bool{}, written: map[string]bool{}}
+		c.dirs, c.adrift, c.refusals = []string{c.fromWorkspace(c.script.Dir)}, false, nil
+		c.run()
+	}
+	return c.refusals
 }
 
 func (c *checker) run() {
@@ -113,9 +123,9 @@ func (c *checker) perhaps(check func()) {
 
 // apart checks code that runs in a process of its own.
 func (c *checker) apart(check func()) {
-	dirs, adrift := c.dirs, c.adrift
+	dirs, adrift, scrubbed := c.dirs, c.adrift, c.scrubbed
 	check()
-	c.dirs, c.adrift = dirs, adrift
+	c.dirs, c.adrift, c.scrubbed = dirs, adrift, scrubbed
 }
 
 // repeatedly checks code that may run any number of times.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,17 +37,23 @@ func (c *checker) arguments(name arg, args []arg) {
 	if among(program, takesText) {
 		return
 	}
-	operands, hasTarget := c.optionPaths(program, args)
+	operands, targets := c.optionPaths(program, args)
+	if among(program, writesLast) {
+		if last := len(operands) - 1; len(targets) == 0 && last >= 0 {
+			operands, targets = operands[:last], operands[last:]
+			c.each(targets, replaces)
+		}
+		c.copied(operands, targets)
+	}
 	given := func(option *regexp.Regexp) bool {
 		return slices.ContainsFunc(args, func(a arg) bool { return option.MatchString(a.text) })
 	}
 	if among(program, takesPattern) && len(operands) > 0 && !operands[0].many && !given(patternIsGiven) {
 		operands = operands[1:]
 	}
-	for i, operand := range operands {
+	for _, operand := range operands {
 		switch {
-		case program == "tee", program == "sed" && given(inPlace),
-			among(program, writesLast) && i == len(operands)-1 && !hasTarget:
+		case program == "tee", program == "sed" && given(inPlace):
 			c.open(operand, replaces)
 		case among(program, writesFiles), program == "mv":
 			c.open(operand, writes)
@@ -58,12 +65,23 @@ func (c *checker) arguments(name arg, args []arg) {
 	}
 }
 
-// optionPaths checks the paths in options (--opt=path, -opath, key=path), and returns the operands.
-func (c *checker) optionPaths(program string, args []arg) (operands []arg, hasTarget bool) {
+// copied notes what the sources fill if a target is a folder.
+func (c *checker) copied(sources, targets []arg) {
+	for _, target := range targets {
+		for _, source := range sources {
+			for _, value := range source.values {
+				c.noteWritten(target.then(literal("/"+path.Base(value), site{})), true)
+			}
+		}
+	}
+}
+
+// optionPaths checks the paths in options (--opt=path, -opath, key=path). It returns the operands, and those paths that are written.
+func (c *checker) optionPaths(program string, args []arg) (operands, targets []arg) {
 	outputs := outputOptions[program] + " --output"
 	value := func(option string, a arg) {
 		if among(option, outputs) {
-			hasTarget = true
+			targets = append(targets, a)
 			c.open(a, replaces)
 		} else {
 			c.mention(a)
@@ -74,7 +92,7 @@ func (c *checker) optionPaths(program string, args []arg) (operands []arg, hasTa
 		key, _, keyed := strings.Cut(a.prefix(), "=")
 		switch {
 		case a.text == "--":
-			return append(operands, args[i+1:]...), hasTarget
+			return append(operands, args[i+1:]...), targets
 		case !strings.HasPrefix(a.text, "-"):
 			operands = append(operands, a)
 			if keyed && identifier.MatchString(key) && !among(program, takesPattern) {
@@ -92,7 +110,7 @@ func (c *checker) optionPaths(program string, args []arg) (operands []arg, hasTa
 			value("-"+a.text[end-1:end], a.from(end))
 		}
 	}
-	return operands, hasTarget
+	return operands, targets
 }
 
 // mention checks an argument that may or may not be a path.

@@ -35,6 +35,9 @@ func (c *checker) open(a arg, use access) {
 	if use >= writes {
 		field, verb, limited = WritePaths, "written", c.rules.limitPaths()
 	}
+	if use == replaces {
+		c.noteWritten(a, false)
+	}
 	values := a.values
 	if values == nil && use == mayRead {
 		values = []string{a.prefix()[:strings.LastIndex(a.prefix(), "/")+1]}
@@ -47,15 +50,22 @@ func (c *checker) open(a arg, use access) {
 			continue
 		}
 		for _, file := range c.locate(value) {
-			if use == replaces && file != "" {
-				c.found.written[file] = true
-			}
 			switch {
 			case !limited || c.permitted(file, use):
 			case file == "":
 				c.refuse(a.site, field, "where this path leads cannot be known beforehand")
 			default:
 				c.refuse(a.site, field, fmt.Sprintf("%q is outside the paths that may be %s", file, verb))
+			}
+		}
+	}
+}
+
+func (c *checker) noteWritten(a arg, whole bool) {
+	for _, value := range a.values {
+		for _, file := range c.locate(value) {
+			if value != "" && file != "" {
+				c.found.written[file] = c.found.written[file] || whole
 			}
 		}
 	}

@@ -139,18 +139,15 @@ func Check(rules Rules, script Script, readlink Readlink) []Refusal {
 	if !rules.Any() {
 		return nil
 	}
-	// Loops and functions let a late command bear on an early one, so each reading starts from
-	// what the one before learnt of the whole script. The first assumes the worst.
-	const readings = 3
-	var c *checker
-	var learnt *effects
-	for range readings {
-		c = newChecker(rules, script, readlink, learnt)
-		c.run()
-		learnt = c.found
+	c := &checker{rules: rules, script: script, files: filesystem{readlink, script.Windows}}
+	refusals := c.read()
+	if len(refusals) == 0 && rules.limitCommands() {
+		// Paths are spared this, or "$dir/file" would always be taken for "/file".
+		c.rules, c.blanks = Rules{Allow: rules.Allow, Deny: rules.Deny}, true
+		refusals = c.read()
 	}
-	slices.SortStableFunc(c.refusals, func(a, b Refusal) int {
+	slices.SortStableFunc(refusals, func(a, b Refusal) int {
 		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
-	return c.refusals
+	return refusals
 }

@@ -129,6 +129,13 @@ const disguisesOfRm = `
 	a='5 rm'; timeout $a ls
 	a='-exec rm ;'; find . $a
 	a=-exec; find . "$a" rm \;
+	false && a=x; find . "$a-exec" rm \;
+	false && a=x; b=$a-exec; find . "$b" rm \;
+	PORT=-exec; a=$PORT; b=$a; c=$b; d=$c; find . "$d" rm \;
+	env -u PORT sh -c '${PORT}rm x'
+	env() { :; }; unset -f env; env rm x
+	env() { :; } | cat; env rm x
+	env() { :; } && : & env rm x
 	shopt -s expand_aliases; alias a=rm⏎a x
 	hash -p "$(command -v rm)" ls; ls
 	BASH_CMDS[ls]=$(command -v rm); ls
@@ -187,6 +194,10 @@ func TestWhatCannotBeKnownIsRefused(t *testing.T) {
 		cp /bin/rm ~/.local/bin/ls; ls x
 		echo $((INPUT))
 		sudo -s
+		sudo sh -c '${PORT}rm x'
+		env -i sh -c '${PORT}rm x'
+		exec -c sh -c '${PORT}rm x'
+		cp new/ls ~/.local/bin; ls x
 		su -c ls
 		pwsh -c ls
 		echo 'unclosed
@@ -195,7 +206,7 @@ func TestWhatCannotBeKnownIsRefused(t *testing.T) {
 
 func TestOrdinaryScriptsPass(t *testing.T) {
 	rules := policy.Rules{
-		Allow: strings.Fields("ls cat grep go curl env timeout xargs find sh sed sleep ./run.sh /opt/tool"),
+		Allow: strings.Fields("ls cp cat grep go curl env timeout xargs find sh sed sleep ./run.sh /opt/tool"),
 		Deny:  []string{"rm"}, Read: []string{"/data"}, Write: []string{"/out"},
 	}
 	expect(t, rules, bash, "", "", `
@@ -221,13 +232,15 @@ func TestOrdinaryScriptsPass(t *testing.T) {
 		cd sub && ../run.sh && cat ../a
 		(cd /data; cat a); ls >a
 		sh ./run.sh
+		cp /data/a /data/*.json .; ./run.sh
+		d=sub; cat "$d/a"; find $d/b -type f
 		sleep 1 & pid=$!; trap 'echo bye' EXIT; wait "$pid"
 		printf '%s\n' "$INPUT"; printf -v a %s 1; echo $(ls) >&2
 		cat <(ls) "$PWD/a" /dev/stdin`)
 }
 
 func TestAllowList(t *testing.T) {
-	rules := policy.Rules{Allow: []string{"ls", "env", "rm", "./run.sh"}, Deny: []string{"rm"}}
+	rules := policy.Rules{Allow: []string{"ls", "cp", "env", "rm", "./run.sh"}, Deny: []string{"rm"}}
 	expect(t, rules, bash, policy.Denylist, "", "rm x")
 	expect(t, rules, bash, policy.Allowlist, "", `
 		curl x
@@ -241,7 +254,11 @@ func TestAllowList(t *testing.T) {
 		f() { ./run.sh; }; cd sub; f
 		for i in 1 2; do ./run.sh; cd sub; done
 		echo x >run.sh; ./run.sh
+		cp new/run.sh .; ./run.sh
+		cp -t . new/*.sh; ./run.sh
+		cp -r new/. .; ./run.sh
 		curl; curl() { :; }
+		curl() { :; } | ls; curl
 		cd() { :; }; cd sub; ../run.sh
 		if false; then curl() { :; }; fi; curl
 		curl() { :; } & curl

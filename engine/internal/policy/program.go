@@ -107,10 +107,20 @@ func (c *checker) notRewritten(file arg) {
 		return
 	}
 	located := c.locate(file.text)
-	for written := range c.learnt.written {
+	for written, whole := range c.learnt.written {
+		fills := func(file string) bool { return file == written || whole && matchesOrHolds(written, file) }
 		mayBeOnPath := path.Base(written) == file.text && strings.HasSuffix(path.Dir(written), "bin")
-		if mayBeOnPath || c.isPath(file.text) && slices.Contains(located, written) {
+		if mayBeOnPath || c.isPath(file.text) && slices.ContainsFunc(located, fills) {
 			c.unseen(file.site, "the script writes this file, so what it runs cannot be known beforehand")
 		}
 	}
+}
+
+func matchesOrHolds(glob, file string) bool {
+	for ; len(file) > 1; file = path.Dir(file) {
+		if matches, _ := path.Match(glob, file); matches || file == glob {
+			return true
+		}
+	}
+	return false
 }

@@ -80,12 +80,18 @@ func (w *walker) unparsed(err error) {
 func (w *walker) defineLeading(stmts []*syntax.Stmt) {
 	for _, stmt := range stmts {
 		function, ok := stmt.Cmd.(*syntax.FuncDecl)
-		if !ok || stmt.Background || function.Name == nil {
+		if !ok || function.Name == nil || !definesForGood(stmt, function) {
 			return
 		}
 		w.functions[function.Name.Value] = true
 		w.found.functions[function.Name.Value] = true
 	}
+}
+
+// definesForGood is false for a definition in a subshell. The parser takes a pipe or an & that follows one for part of its body.
+func definesForGood(stmt *syntax.Stmt, function *syntax.FuncDecl) bool {
+	_, goesOn := function.Body.Cmd.(*syntax.BinaryCmd)
+	return !stmt.Background && !function.Body.Background && !goesOn
 }
 
 func (w *walker) site(node syntax.Node) site {

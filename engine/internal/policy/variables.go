@@ -79,7 +79,7 @@ func (c *checker) plainName(name arg) bool {
 
 func (c *checker) changes(name string) bool {
 	if c.learnt == nil {
-		return false
+		return true
 	}
 	_, changed := c.learnt.variables[name]
 	return changed
@@ -93,13 +93,13 @@ func (c *checker) lookUp(name string) arg {
 		return number(true)
 	case name == "PWD" && !c.changes(name) && !slices.Contains(c.dirs, ""):
 		return arg{text: "/" + hole, values: c.dirs}
-	case filledByShell(name):
+	case c.learnt == nil || filledByShell(name) || isGiven && c.scrubbed:
 		return arg{text: hole}
 	case isGiven && !c.changes(name):
 		return literal(given, site{})
 	case !c.changes(name) || c.learnt.variables[name].unknown || !isGiven && slices.Contains(c.script.Env, name):
 		return arg{text: hole}
-	case isGiven:
+	case isGiven || c.blanks:
 		return arg{text: hole, values: union(c.learnt.variables[name].values, []string{given})}
 	}
 	return arg{text: hole, values: c.learnt.variables[name].values}

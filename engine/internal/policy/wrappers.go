@@ -12,6 +12,8 @@ type wrapping struct {
 	operands int
 	// opensShell is set if, given no command, it starts a shell that reads its input.
 	opensShell bool
+	// scrubs is set if the command does not get the script's variables as they are.
+	scrubs bool
 }
 
 var wrappings = map[string]wrapping{
@@ -22,8 +24,8 @@ var wrappings = map[string]wrapping{
 	"unbuffer":  {options: "p"},
 	"dumb-init": {options: "cv single-child verbose"},
 	"tini":      {options: "sgvw"},
-	"gosu":      {operands: 1},
-	"su-exec":   {operands: 1},
+	"gosu":      {operands: 1, scrubs: true},
+	"su-exec":   {operands: 1, scrubs: true},
 	"setsid":    {options: "cfw ctty fork wait"},
 	"nice":      {options: "n:0123456789 adjustment="},
 	"ionice":    {options: "tc:n: ignore class= classdata="},
@@ -38,8 +40,8 @@ var wrappings = map[string]wrapping{
 	"xvfb-run":  {options: "an:s: auto-servernum server-num= server-args="},
 	"setpriv":   {options: " no-new-privs nnp clear-groups init-groups reuid= regid= inh-caps="},
 	"prlimit":   {options: " as core cpu data fsize nofile nproc stack"},
-	"doas":      {options: "nu:"},
-	"sudo":      {options: "AEHknPSu:g:p: non-interactive preserve-env set-home stdin user= group= prompt="},
+	"doas":      {options: "nu:", scrubs: true},
+	"sudo":      {options: "AEHknPSu:g:p: non-interactive preserve-env set-home stdin user= group= prompt=", scrubs: true},
 	"env":       {options: "iv0u:C: ignore-environment debug null unset= chdir="},
 	"xargs": {options: "0oprtxa:d:E:I:L:n:P:s: null no-run-if-empty verbose exit replace " +
 		"arg-file= delimiter= max-args= max-procs= max-chars="},
@@ -83,6 +85,7 @@ func (c *checker) unwrap(program string, spec wrapping, name arg, args []arg) {
 		c.unknowable(operands[i].site, "it may split into a command: quote it")
 		return
 	}
+	c.scrubbed = c.scrubbed || spec.scrubs || program == "env" && given.has("i u ignore-environment unset")
 	switch program {
 	case "env", "sudo":
 		rest = c.environment(given, rest)
