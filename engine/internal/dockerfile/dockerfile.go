@@ -87,6 +87,9 @@ func (f *File) Bases() []string {
 	return refs
 }
 
+// Fetches reports whether the build may take in what [Context.Digest] cannot cover, such as a URL.
+func (f *File) Fetches() bool { return f.fetches }
+
 // Rebase replaces each base image by what replace returns for it. Lines keep their numbers.
 func (f *File) Rebase(replace func(ref string) string) {
 	lines := strings.SplitAfter(string(f.text), "\n")

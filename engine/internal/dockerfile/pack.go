@@ -58,9 +58,6 @@ func packText(archive *tar.Writer, name string, text []byte) error {
 	return err
 }
 
-// Fetches reports whether the build may take in what [Context.Digest] cannot cover, such as a URL.
-func (f *File) Fetches() bool { return f.fetches }
-
 var errLinked = errors.New("a symbolic link may lead anywhere in the context")
 
 // Digest covers the Dockerfile as it is written, and the names, modes and contents of the files that it reads.

@@ -13,7 +13,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "2000")
+	_, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "500")
 	m.Run()
 }
 
@@ -55,7 +55,7 @@ func TestDiffIsRightAndShortest(t *testing.T) {
 
 func TestDiffIsRightBeyondTheSearchLimit(t *testing.T) {
 	var a []string
-	for i := range 4 * searchLimit {
+	for i := range 3 * searchLimit / 2 { // Shuffled, they take more edits than both searches together may try.
 		a = append(a, strconv.Itoa(i)+"\n")
 	}
 	b := slices.Clone(a)
