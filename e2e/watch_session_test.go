@@ -36,12 +36,15 @@ func (f *fixture) watch(args ...string) *watchSession {
 	return &watchSession{process: f.start(append([]string{"watch", "--json"}, args...)...), f: f}
 }
 
-// save replaces a file in one move, so that however slow the machine is, that is one change.
+// save puts a file, with any new folders above it, in place by one move, so that however slow the machine is, that is one change.
 func (f *fixture) save(name, content string) {
 	f.t.Helper()
-	f.write(f.path("saving"), content)
-	assert.NilError(f.t, os.MkdirAll(filepath.Dir(f.abs(name)), 0o755))
-	assert.NilError(f.t, os.Rename(f.path("saving"), f.abs(name)))
+	moved := name
+	for dir := filepath.Dir(name); len(glob(f.abs(dir))) == 0; dir = filepath.Dir(dir) {
+		moved = dir
+	}
+	f.write(f.path("saving")+strings.TrimPrefix(name, moved), content)
+	assert.NilError(f.t, os.Rename(f.path("saving"), f.abs(moved)))
 }
 
 // revise saves a file with one piece of its text replaced.

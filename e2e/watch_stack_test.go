@@ -104,6 +104,35 @@ func TestWatchRecoversFromABrokenStack(t *testing.T) {
 	})
 }
 
+func TestWatchMountsAnewWhatWasReplaced(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, engineNamed(t, "docker"), `
+-- cuebox.yaml --
+profiles:
+  e2e:
+    extends: compose-e2e
+    workspace: {strategy: none}
+    watch: {live: [site]}
+    validate:
+      steps: {look: {service: site, run: "cat /page; ls /dist"}}
+-- compose.yaml --
+services:
+  site: {image: busybox, command: [sleep, "10000"], volumes: ["./page:/page:ro", "./dist:/dist:ro"]}
+-- page --
+p1
+-- dist/old --
+`)
+	s := f.watch()
+	assert.Equal(t, s.gives("passed").printed("look"), "p1 old")
+	f.save("page", "p2\n")
+	assert.Equal(t, s.redoes("passed", "start:site look").printed("look"), "p2 old")
+	f.save("dist/new", "")
+	assert.Equal(t, s.redoes("passed", "look").printed("look"), "p2 new old")
+	assert.NilError(t, os.Rename(f.abs("dist"), f.path("away")))
+	assert.Equal(t, s.redoes("passed", "create:site start:site look").printed("look"), "p2")
+	s.stop()
+}
+
 func TestWatchKeepsVolumesUnlessReset(t *testing.T) {
 	t.Parallel()
 	onEngines(t, "docker podman5", func(t *testing.T, engine testbed.Engine) {

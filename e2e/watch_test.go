@@ -24,17 +24,18 @@ profiles:
       steps:
         a: {run: "grep ok a/file", sources: [a/**]}
         after-a: {run: "true", sources: [nothing], needs: [a]}
-        b: {run: "grep ok b/file", sources: [b, dist/*.js]}
+        b: {run: "grep ok b/file", sources: [b, dist/*.js, linked]}
         any: {run: "ls -R"}
 -- .gitignore --
 *.log
-dist/
+dist/*
 -- a/file --
 ok
 -- b/file --
 ok
 -- dist/app.js --
 -- tracked.log --
+-- target/file --
 `
 
 func TestWatchRerunsWhatAChangeTouches(t *testing.T) {
@@ -43,7 +44,7 @@ func TestWatchRerunsWhatAChangeTouches(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, noEngine, watchedSteps)
-			f.exec("sh", "-c", "git init -q && git add -f tracked.log").exits(0)
+			f.exec("sh", "-c", "git init -q && git add -f tracked.log && ln -s target linked").exits(0)
 			s := f.watch(args...)
 			s.redoes("passed", "workspace a after-a b any")
 
@@ -71,6 +72,10 @@ func TestWatchRerunsWhatAChangeTouches(t *testing.T) {
 			s.redoes("passed", "any")
 			f.save("dist/app.js", "ignored, yet a source")
 			s.redoes("passed", "b any")
+			f.save("target/file", "a source by another name")
+			s.redoes("passed", "b any")
+			assert.NilError(t, os.Mkdir(f.abs("empty"), 0o755))
+			assert.Assert(t, cmp.Contains(s.redoes("passed", "any").printed("any"), "./empty:"))
 			assert.NilError(t, os.Rename(f.abs("a"), f.path("away")))
 			s.redoes("failed", "a after-a any")
 			s.stop()
@@ -337,8 +342,11 @@ func TestWatchKeys(t *testing.T) {
 	s.await("r reruns all")
 	press("f")
 	assert.Equal(t, len(next().Operations), 1)
+	f.write("unwatched.log", "")
 	press("r")
-	assert.Equal(t, len(next().Operations), 4)
+	all := next()
+	assert.Equal(t, len(all.Operations), 4)
+	assert.Assert(t, cmp.Contains(all.printed("any"), "unwatched.log"))
 	press("p")
 	second := next()
 	assert.Assert(t, second.SandboxID != first.SandboxID)
@@ -357,45 +365,36 @@ func TestWatchKeys(t *testing.T) {
 	f.assertClean()
 }
 
-// CUEBOX_TEST_RERUNS asks for more reruns.
-func TestWatchStaysFlat(t *testing.T) {
+// Package engine tests the same, and memory too, for what runs on the host.
+func TestWatchOfAStackStaysFlat(t *testing.T) {
 	t.Parallel()
-	reruns, err := strconv.Atoi(os.Getenv("CUEBOX_TEST_RERUNS"))
-	if err != nil {
-		reruns = 100
-	}
 	f := newFixture(t, engineNamed(t, "any"), `
 -- cuebox.yaml --
 profiles:
   e2e:
     provision:
       compose: {services: {box: {image: busybox, command: [sleep, "10000"]}}}
-      processes: {idler: {run: "echo up; exec sleep 10000", sources: [often]}}
-      ready: {idler: {log: up}}
     validate:
       steps:
-        host: {run: "cat *"}
-        inside: {service: box, run: [echo, hello], sources: [often]}
+        inside: {service: box, run: [echo, hello]}
 `)
 	// measure ends a session by a signal that makes Go list its goroutines.
 	measure := func(reruns int) (files, goroutines int) {
 		s := f.watch()
 		s.gives("passed")
 		for n := range reruns {
-			f.save([]string{"often", "a", "b", "c", "replanned.cue"}[n%5], fmt.Sprint(reruns, n))
+			f.save("source", fmt.Sprint(reruns, n))
 			s.gives("passed")
 		}
 		files = len(glob(fmt.Sprintf("/proc/%d/fd/*", s.cmd.Process.Pid)))
-		_, memory, _ := strings.Cut(f.read(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid)), "RssAnon:")
 		s.signal(syscall.SIGQUIT)
 		s.wait()
 		goroutines = strings.Count(s.stderr(), "\ngoroutine ") - strings.Count(s.stderr(), "runtime.gcBgMarkWorker(")
-		t.Logf("after %d reruns: %d open files, %d goroutines, %s kB", reruns, files, goroutines, strings.Fields(memory)[0])
 		return files, goroutines
 	}
-	const slack = 10 // for idle connections; a leak in every fifth round is twice that
-	fewFiles, fewGoroutines := measure(5)
-	files, goroutines := measure(reruns)
+	const slack = 10 // for idle connections; a leak in every round is twice that
+	fewFiles, fewGoroutines := measure(2)
+	files, goroutines := measure(22)
 	assert.Assert(t, fewFiles > 0 && fewGoroutines > 0)
 	assert.Assert(t, files <= fewFiles+slack, "open files grew from %d to %d", fewFiles, files)
 	assert.Assert(t, goroutines <= fewGoroutines+slack, "goroutines grew from %d to %d", fewGoroutines, goroutines)

@@ -32,7 +32,7 @@ type Request int
 
 // The requests.
 const (
-	// RerunAll runs every validate step again.
+	// RerunAll brings in every file, watched or not, and runs every validate step again.
 	RerunAll Request = iota
 	// RerunFailed runs again what has not passed.
 	RerunFailed
@@ -47,12 +47,15 @@ const (
 // It returns when ctx ends, once the sandbox is removed, and with an error only if
 // a sandbox could not be begun or removed.
 func (e *Engine) Watch(ctx context.Context, dir string, options WatchOptions) error {
+	if options.Apply {
+		return errors.New("watch mode cannot apply a sandbox's changes: leave Options.Apply unset")
+	}
 	p, err := options.firstPlan(ctx, dir)
 	for p != nil && err == nil {
 		s := e.newSandbox(state.NewID(), p, options.Options)
 		s.watched = true
-		w := &watch{sandbox: s, settings: options, tracker: redo.New(p), warnings: p.Warnings}
-		s.options.Events = w.tidier.overhear(s, options.Events)
+		w := &watch{sandbox: s, settings: options, tracker: redo.New(p), warnings: p.Warnings, mounts: map[string][]mount{}}
+		s.options.Events = w.overhear
 		err = w.run(ctx)
 		p = w.successor
 	}
@@ -60,6 +63,17 @@ func (e *Engine) Watch(ctx context.Context, dir string, options WatchOptions) er
 }
 
 // watch is watch mode over the life of one sandbox. Only the goroutine in run touches it.
+//
+// A change takes this way:
+//
+//	watch_scope.go      says what is watched
+//	watch_edits.go      syncs it into the workspace, and decides when to start over
+//	watch_authors.go    sets aside what steps wrote, where they write to the checkout
+//	watch_plan.go       plans again, if the plan is read from it
+//	watch_develop.go    carries out Compose's develop.watch rules
+//	watch_mounts.go     finds the services whose mounts it has cut off
+//	watch_round.go      runs what the tracker now holds to be stale
+//	watch_leftovers.go  first clears away what earlier steps left
 type watch struct {
 	*sandbox
 	settings WatchOptions
@@ -67,10 +81,13 @@ type watch struct {
 	files    *watchedFiles
 	// authors is nil unless steps write to the checkout itself.
 	authors *authors
-	tidier  tidier
+
+	// These belong to the round in flight. mounts is by start operation.
+	tidier tidier
+	mounts map[string][]mount
 
 	// running is the round in flight, if any.
-	running *flight
+	running *backgroundRound
 	// owed is set while the last round's verdict no longer stands.
 	owed bool
 
@@ -121,9 +138,9 @@ func (w *watch) live(ctx context.Context) error {
 	if err := w.createWorkspace(ctx); err != nil {
 		return err
 	}
-	defer w.land()
+	defer w.stopRound()
 	w.replan(ctx, "the spec changed") // the plan is older than the watcher
-	w.takeOff(ctx)
+	w.startRound(ctx)
 	for w.successor == nil && ctx.Err() == nil {
 		w.attend(ctx)
 	}
@@ -133,11 +150,11 @@ func (w *watch) live(ctx context.Context) error {
 // attend waits for one thing to happen, and deals with it.
 func (w *watch) attend(ctx context.Context) {
 	var (
-		landing <-chan struct{}
-		broke   <-chan *fault.Error = w.broke
+		finished <-chan struct{}
+		broke    <-chan *fault.Error = w.broke
 	)
 	if w.running != nil {
-		landing, broke = w.running.done, nil // the round listens itself
+		finished, broke = w.running.done, nil // the round listens itself
 	}
 	select {
 	case <-ctx.Done():
@@ -147,26 +164,47 @@ func (w *watch) attend(ctx context.Context) {
 		}
 	case <-w.rested:
 		w.startOver(ctx)
-	case <-landing:
-		w.land()
+	case <-finished:
+		w.stopRound()
 		w.afterRound(ctx)
 	case failure := <-broke:
 		w.report(failure)
-	case request := <-w.settings.Requests:
-		w.grant(ctx, request)
+	case request, open := <-w.settings.Requests:
+		if open {
+			w.grant(ctx, request)
+		} else {
+			w.settings.Requests = nil
+		}
+	}
+}
+
+// overhear passes events on. Some mark the moment at which a round must look at the workspace.
+func (w *watch) overhear(e event.Event) {
+	switch body := e.Body.(type) {
+	case event.OperationStarted:
+		w.noteMounts(body.ID)
+	case event.Moved:
+		if body.To == string(state.Active) {
+			w.tidier.noteProvisioned(w.workspace)
+		}
+	}
+	if w.settings.Events != nil {
+		w.settings.Events(e)
 	}
 }
 
 func (w *watch) grant(ctx context.Context, request Request) {
 	const cause = "you asked"
-	w.land()
+	w.stopRound()
+	var paths []string
 	if request == RerunAll {
 		w.tracker.Revalidate(cause)
+		paths = []string{"."} // with what is not watched, such as node_modules
 	}
 	if w.afresh = w.afresh || request == ProvisionAfresh; w.afresh || w.badPlan != nil {
 		w.replan(ctx, cause)
 	}
-	w.bringIn(ctx, nil)
+	w.bringIn(ctx, paths)
 	w.startOver(ctx)
 }
 

@@ -3,9 +3,11 @@ package engine
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/cuebox/cuebox/engine/internal/redo"
+	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
 const (
@@ -22,7 +24,8 @@ type authors struct {
 	dir    string
 	echoes *redo.Echoes
 	notef  func(string, ...any)
-	told   bool
+	// outputs holds what was taken for output since the latest round began.
+	outputs []string
 
 	// These describe the latest round. ended is zero while it runs.
 	began, ended time.Time
@@ -59,36 +62,59 @@ func (a *authors) roundEnded(at time.Time, finished bool) {
 	}
 }
 
-// sift drops the output of steps, and reports whether the rest could all be output as well.
-func (a *authors) sift(changed []string) (edits []string, doubtful bool) {
+// sift sets aside what is taken for output. Of the other edits, the urgent ones are those that may cancel a round.
+func (a *authors) sift(changed []string) (edits, urgent []string) {
 	if a == nil {
-		return changed, false
+		return changed, changed
 	}
-	doubtful = true
+	var outputs []string
 	for _, file := range changed {
 		switch {
 		case !a.duringRound(file):
 			a.echoes.Between(file)
-			edits, doubtful = append(edits, file), false
+			edits, urgent = append(edits, file), append(urgent, file)
 		case !a.echoes.IsOutput(file):
 			a.echoes.During(file)
-			edits, doubtful = append(edits, file), doubtful && (!a.ended.IsZero() || !a.echoes.Familiar(file))
-		case !a.told || a.echoes.Familiar(file):
-			a.told = true
-			a.notef("%s is taken for a step's output, and starts no round; to be sure of that, add it to watch.ignore", file)
+			if edits = append(edits, file); a.ended.IsZero() && a.echoes.Familiar(file) {
+				urgent = append(urgent, file)
+			}
+		default:
+			if _, told := slices.BinarySearch(a.outputs, file); !told {
+				outputs = append(outputs, file)
+			}
 		}
 	}
-	return edits, doubtful
+	if len(outputs) > 0 {
+		a.outputs = merge(a.outputs, outputs)
+		a.notef("%s, which is taken for a step's output and waits for the next round; if it is one, add it to watch.ignore", redo.Describe(outputs))
+	}
+	return edits, urgent
 }
 
-// duringRound goes by the file's own time, since news of a round's last writes arrives after its end.
+// takeOutputs hands over what was set aside. Some of it may have been the user's after all.
+func (a *authors) takeOutputs() (outputs []string) {
+	if a != nil {
+		outputs, a.outputs = a.outputs, nil
+	}
+	return outputs
+}
+
+// duringRound goes by when the file changed, since news of a round's last writes arrives after its end.
 func (a *authors) duringRound(file string) bool {
 	if a.ended.IsZero() {
 		return true
 	}
-	info, err := os.Lstat(filepath.Join(a.dir, file))
-	if err != nil {
-		return !a.echoes.Familiar(file)
+	changed := changeTime(filepath.Join(a.dir, file))
+	return changed.After(a.began.Add(-clockTick)) && !changed.After(a.ended)
+}
+
+// changeTime is one that no program can set, unlike the time of modification. A removed file has that of its folder.
+func changeTime(file string) time.Time {
+	dir := filepath.Dir(file)
+	if info, err := os.Lstat(file); err == nil {
+		return time.Unix(0, mirror.StampOf(dir, info).Changed)
+	} else if dir == file {
+		return time.Time{}
 	}
-	return info.ModTime().After(a.began.Add(-clockTick)) && !info.ModTime().After(a.ended)
+	return changeTime(dir)
 }

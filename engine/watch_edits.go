@@ -15,41 +15,38 @@ import (
 // notice brings a batch of changes into the workspace, and decides when to start over.
 func (w *watch) notice(ctx context.Context, batch watcher.Batch) {
 	if w.running != nil && w.running.isDone() {
-		w.land()
+		w.stopRound()
 		defer w.afterRound(ctx)
 	}
-	paths := slices.DeleteFunc(batch.Paths, w.isTranscript)
-	if batch.Rescan {
-		paths = append(paths, ".")
-	}
+	paths := slices.DeleteFunc(w.files.pathsOf(batch), w.isTranscript)
 	if len(paths) == 0 {
 		return
 	}
 	wasStuck := w.files.failure != nil
-	edits, doubtful := w.bringIn(ctx, paths)
+	edits, urgent := w.bringIn(ctx, paths)
 	// The spec may be left out of the workspace, so the paths count and not the edits.
 	replanned := (w.bearsOnPlan(paths) || w.badPlan != nil && len(edits) > 0) && w.replan(ctx, redo.Describe(paths))
 	switch {
 	case replanned || wasStuck != (w.files.failure != nil):
 		w.startOver(ctx)
-	case len(edits) == 0, doubtful && w.running != nil:
-	case doubtful:
+	case len(edits) == 0, len(urgent) == 0 && w.running != nil:
+	case len(urgent) == 0:
 		w.rested = time.After(echoPause)
-	case w.running == nil || w.pace.Rest(edits) == 0:
+	case w.running == nil || w.pace.Rest(urgent) == 0:
 		w.startOver(ctx)
 	default:
-		w.rested = time.After(w.pace.Rest(edits))
+		w.rested = time.After(w.pace.Rest(urgent))
 		if !w.running.spared {
 			w.running.spared = true
-			w.notef("%s keeps changing, so this round goes on until it rests; if it is no source, add it to watch.ignore", edits[0])
+			w.notef("%s keeps changing, so this round goes on until it rests; if it is no source, add it to watch.ignore", urgent[0])
 		}
 	}
 }
 
 // bringIn makes paths current in the workspace, with any that could not be before. It notes and
-// returns the files that really differ, and whether all of them may be the latest round's own doing.
-func (w *watch) bringIn(ctx context.Context, paths []string) (edits []string, doubtful bool) {
-	edits = slices.DeleteFunc(slices.Clone(paths), filepath.IsLocal)
+// returns the files that really differ, and those of them that may cancel a round.
+func (w *watch) bringIn(ctx context.Context, paths []string) (edits, urgent []string) {
+	edits = slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !w.files.isUncopied(file) })
 	var err error
 	if w.files.unsynced = merge(w.files.unsynced, inside(paths)); len(w.files.unsynced) > 0 {
 		var changed []string
@@ -67,10 +64,12 @@ func (w *watch) bringIn(ctx context.Context, paths []string) (edits []string, do
 		w.files.unsynced, w.files.unpushed, w.files.failure = nil, nil, nil
 	}
 	// A folder is synced with all that is in it.
-	edits = slices.DeleteFunc(edits, func(file string) bool { return redo.Matches(w.plan.Watch.Ignore, file) || w.isTranscript(file) })
-	edits, doubtful = w.authors.sift(edits)
+	edits = slices.DeleteFunc(edits, func(file string) bool {
+		return redo.Matches(w.files.options.Ignore, file) || w.isTranscript(file) || watcher.IsScratch(file) && !slices.Contains(paths, file)
+	})
+	edits, urgent = w.authors.sift(merge(edits, nil))
 	w.edits = merge(w.edits, edits)
-	return edits, doubtful
+	return edits, urgent
 }
 
 func (w *watch) isTranscript(file string) bool {
@@ -85,8 +84,9 @@ func (w *watch) afterRound(ctx context.Context) {
 	if w.running != nil || w.successor != nil {
 		return
 	}
-	w.rescope(ctx) // only a build shows what it copies
-	switch {
+	switch replanned := w.rescope(ctx); { // only a build shows what it copies
+	case replanned:
+		w.startOver(ctx)
 	case len(w.edits) == 0:
 		w.pace = redo.Pace{}
 	case w.authors != nil:
@@ -102,12 +102,12 @@ func (w *watch) startOver(ctx context.Context) {
 	w.edits, w.rested = nil, nil
 	if w.running != nil {
 		w.pace.Overtook(edits)
-		w.land()
+		w.stopRound()
 	}
 	if w.successor != nil {
 		return
 	}
-	for _, sync := range w.tracker.Changed(edits, w.isBuiltFrom) {
+	for _, sync := range w.tracker.Changed(append(edits, w.authors.takeOutputs()...), w.isBuiltFrom) {
 		service, cause := sync.Rule.Service, redo.Describe(sync.Files)
 		if err := w.sync(ctx, sync); err == nil {
 			w.notef("%s, and went into %s (%s)", cause, service, sync.Rule.Action)
@@ -116,7 +116,7 @@ func (w *watch) startOver(ctx context.Context) {
 			w.tracker.Died(service, cause)
 		}
 	}
-	w.takeOff(ctx)
+	w.startRound(ctx)
 }
 
 // isBuiltFrom looks in both places, since a context outside the repository is read where it lies.

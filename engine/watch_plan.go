@@ -16,6 +16,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	watcher "github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
+	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -44,7 +45,7 @@ func (o WatchOptions) firstPlan(ctx context.Context, dir string) (*plan.Plan, er
 	if err != nil {
 		return nil, err
 	}
-	files, err := watcher.Start(ctx, watcher.Options{Root: dir, Keep: []string{envFile}, Poll: o.Poll})
+	files, err := watcher.Start(ctx, watcher.Options{Root: dir, Git: ignore.Of(ctx, dir, ""), Keep: []string{envFile}, Poll: o.Poll})
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +64,10 @@ func (o WatchOptions) firstPlan(ctx context.Context, dir string) (*plan.Plan, er
 		}
 		select {
 		case <-files.Changes(): // closed when ctx ends
-		case <-o.Requests:
-			shown = ""
+		case _, open := <-o.Requests:
+			if shown = ""; !open {
+				o.Requests = nil
+			}
 		}
 	}
 }
@@ -111,7 +114,7 @@ func (w *watch) replan(ctx context.Context, cause string) bool {
 	if ctx.Err() != nil || stillBad || stillGood {
 		return false
 	}
-	w.land()
+	w.stopRound()
 	switch w.badPlan = err; {
 	case err != nil:
 	case w.afresh:

@@ -14,8 +14,8 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-// flight is a round that runs in the background.
-type flight struct {
+// backgroundRound is a round that runs while the watch goes on listening.
+type backgroundRound struct {
 	*round
 	tidier *tidier
 	cancel context.CancelFunc
@@ -28,8 +28,8 @@ type flight struct {
 	ended    time.Time
 }
 
-// takeOff starts a round over all that is stale, if anything is.
-func (w *watch) takeOff(ctx context.Context) {
+// startRound starts a round over all that is stale, if anything is.
+func (w *watch) startRound(ctx context.Context) {
 	if w.successor != nil || ctx.Err() != nil {
 		return
 	}
@@ -40,6 +40,7 @@ func (w *watch) takeOff(ctx context.Context) {
 	for _, name := range w.stack.Ailing() {
 		w.tracker.Died(name, name+" had died")
 	}
+	w.checkMounts()
 	if w.tracker.Idle() && !w.owed {
 		w.notef("nothing needs to be redone")
 		return
@@ -49,86 +50,86 @@ func (w *watch) takeOff(ctx context.Context) {
 		operations = append(operations, w.plan.Operations[i])
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	f := &flight{round: w.newRound(operations), tidier: &w.tidier, cancel: cancel, done: make(chan struct{}), outdated: w.outdated}
-	f.begin(w.warnings)
-	w.running, w.warnings = f, nil
+	r := &backgroundRound{round: w.newRound(operations), tidier: &w.tidier, cancel: cancel, done: make(chan struct{}), outdated: w.outdated}
+	r.begin(w.warnings)
+	w.running, w.warnings = r, nil
 	w.authors.roundBegan()
 	go func() {
-		defer close(f.done)
-		f.fly(ctx)
-		f.ended = w.authors.stamp()
-		f.finish()
+		defer close(r.done)
+		r.work(ctx)
+		r.ended = w.authors.stamp()
+		r.finish()
 	}()
 }
 
-// land ends the round in flight, if any, and waits until its processes are dead.
-func (w *watch) land() {
-	f := w.running
-	if f == nil {
+// stopRound ends the round in flight, if any, and waits until its processes are dead.
+func (w *watch) stopRound() {
+	r := w.running
+	if r == nil {
 		return
 	}
-	f.cancel()
-	<-f.done
-	verdict := f.result.Verdict
-	w.running, w.outdated, w.owed = nil, f.outdated, verdict == event.Cancelled || verdict == event.Error
-	w.tracker.Record(f.result)
-	w.authors.roundEnded(f.ended, verdict != event.Cancelled)
+	r.cancel()
+	<-r.done
+	verdict := r.result.Verdict
+	w.running, w.outdated, w.owed = nil, r.outdated, verdict == event.Cancelled || verdict == event.Error
+	w.tracker.Record(r.result)
+	w.authors.roundEnded(r.ended, verdict != event.Cancelled)
 }
 
-func (f *flight) isDone() bool {
+func (r *backgroundRound) isDone() bool {
 	select {
-	case <-f.done:
+	case <-r.done:
 		return true
 	default:
 		return false
 	}
 }
 
-func (f *flight) fly(ctx context.Context) {
-	err := f.makeWay(ctx)
-	if err == nil && len(f.unclaimed()) > 0 {
-		err = f.takeClaims(ctx)
+func (r *backgroundRound) work(ctx context.Context) {
+	err := r.makeWay(ctx)
+	if err == nil && len(r.unclaimed()) > 0 {
+		err = r.takeClaims(ctx)
 	}
 	if err != nil {
-		f.abandon(ctx, err)
+		r.abandon(ctx, err)
 	} else {
-		f.provisionAndValidate(ctx)
+		r.provisionAndValidate(ctx)
 	}
-	f.skipRest("the sandbox was not provided", plan.Provision, plan.Validate)
+	r.skipRest("the sandbox was not provided", plan.Provision, plan.Validate)
 	if ctx.Err() == nil {
-		f.performKind(ctx, plan.KindArtifacts, evidenceTimeout)
+		r.performKind(ctx, plan.KindArtifacts, evidenceTimeout)
 	}
-	if verdict := f.verdict(); ctx.Err() == nil && verdict != event.Passed {
-		f.saveServiceLogs(ctx)
+	if verdict := r.verdict(); ctx.Err() == nil && verdict != event.Passed {
+		r.saveServiceLogs(ctx)
 	}
 	if ctx.Err() != nil {
-		f.worsen(event.Cancelled) // its steps may have seen some of the new files
+		r.worsen(event.Cancelled) // its steps may have seen some of the new files
 	}
 }
 
 // makeWay removes what the round is about to make anew, and what the plan no longer has.
 // It is not cut short, so that what is left is always known.
-func (f *flight) makeWay(ctx context.Context) error {
+func (r *backgroundRound) makeWay(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
 	defer cancel()
-	going := slices.Concat(f.operations, f.outdated)
-	if err := f.children.renew(ctx, going); err != nil {
+	going := slices.Concat(r.operations, r.outdated)
+	if err := r.children.renew(ctx, going); err != nil {
 		return err
 	}
-	f.tidier.before(f.round)
-	if !f.has(plan.Provision) && len(f.outdated) == 0 {
+	r.tidier.before(r.round)
+	if !r.has(plan.Provision) && len(r.outdated) == 0 {
 		return nil
 	}
-	if f.current().State != state.Requested {
-		if err := f.stack.Clear(ctx, f.clearance(going)); err != nil {
+	if r.current().State != state.Requested {
+		if err := r.stack.Clear(ctx, r.clearance(going)); err != nil {
 			return err
 		}
 	}
-	for len(f.broke) > 0 {
-		<-f.broke // the dead are among what is made anew
+	for len(r.broke) > 0 {
+		<-r.broke // the dead are among what is made anew
 	}
-	f.outdated = nil
-	f.dropClaims()
+	r.outdated = nil
+	r.dropClaims()
 	return nil
 }
 

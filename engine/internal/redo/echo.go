@@ -18,8 +18,8 @@ type Echoes struct {
 	// suspects have changed during the latest round.
 	suspects map[string]bool
 	strikes  map[string]int
-	// finished counts the rounds that ran to their end; chain, those with suspects since the user's last edit.
-	finished, chain int
+	// chain counts the finished rounds with suspects since the user's last edit.
+	chain int
 }
 
 // NewEchoes takes the files that are there before any step has run.
@@ -49,12 +49,9 @@ func (e *Echoes) Between(file string) {
 func (e *Echoes) NextRound(latestFinished bool) {
 	if latestFinished {
 		for key := range e.suspects {
-			// What appears in the very first round is hardly ever the user's.
-			if e.strikes[key]++; e.finished == 0 && !e.familiar[key] {
-				e.strikes[key] = enoughStrikes
-			}
+			e.strikes[key]++
 		}
-		e.finished, e.chain = e.finished+1, e.chain+min(len(e.suspects), 1)
+		e.chain += min(len(e.suspects), 1)
 	}
 	clear(e.suspects)
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/plan"
-	"github.com/cuebox/cuebox/runners"
 )
 
 // firstStartScripts is where the images of databases look for scripts that they run only on empty data.
@@ -59,21 +58,21 @@ func (t *Tracker) followSources(op *plan.Operation, sources, files []string) {
 func (t *Tracker) visibleTo(op *plan.Operation, files []string) []string {
 	switch {
 	case op.Step != nil && op.Step.OneOff != nil:
-		return mounted(files, op.Step.OneOff.Container.Mounts...)
+		return mounted(files, Binds(t.plan, op.Step.OneOff.Container)...)
 	case op.Step != nil && t.inside[op.Step.Container] != nil:
 		s := t.inside[op.Step.Container]
-		return filter(files, func(file string) bool { return isMounted(file, s.mounts) || t.isSynced(s, file) })
+		return filter(files, func(file string) bool { return isMounted(file, s.binds) || t.isSynced(s, file) })
 	}
 	return files
 }
 
 func (t *Tracker) followMounts(s *service, files []string) {
-	switch files = mounted(files, s.mounts...); {
+	switch files = mounted(files, s.binds...); {
 	case len(files) == 0:
 	case s.live:
 		t.reloaded(files)
-	case slices.ContainsFunc(s.mounts, func(mount runners.Mount) bool {
-		return isUnder(mount.Target, firstStartScripts) && len(mounted(files, mount)) > 0
+	case slices.ContainsFunc(s.binds, func(bind Bind) bool {
+		return isUnder(bind.Target, firstStartScripts) && len(mounted(files, bind)) > 0
 	}):
 		t.markAll(s.creates, Describe(files), wiped)
 	default:

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/cuebox/cuebox/engine/plan"
-	"github.com/cuebox/cuebox/runners"
 )
 
 // index is a plan, up to its teardown, arranged for looking things up.
@@ -22,7 +21,7 @@ type index struct {
 type service struct {
 	name            string
 	creates, starts []*plan.Operation
-	mounts          []runners.Mount
+	binds           []Bind
 	// live is set if it reloads its mounted files itself.
 	live bool
 	// restartable is set if stopping and starting it is as good as making it anew.
@@ -53,14 +52,14 @@ func (x *index) add(op *plan.Operation) {
 	switch s := x.serviceOf(op); {
 	case op.Create != nil:
 		if name := op.Create.Service; s == nil {
-			s = &service{name: name, mounts: slices.Clone(op.Create.Container.Mounts), live: slices.Contains(x.plan.Watch.Live, name)}
+			s = &service{name: name, binds: Binds(x.plan, op.Create.Container), live: slices.Contains(x.plan.Watch.Live, name)}
 		}
 		s.creates = append(s.creates, op)
 		x.services[s.name], x.inside[op.Create.Container.Name] = s, s
 	case op.Start != nil:
 		s.starts = append(s.starts, op)
 		for _, hook := range op.Start.Before {
-			s.mounts = append(s.mounts, hook.Container.Mounts...)
+			s.binds = append(s.binds, Binds(x.plan, hook.Container)...)
 		}
 	}
 }
@@ -70,7 +69,7 @@ func (x *index) add(op *plan.Operation) {
 func (x *index) survivesRestart(s *service) bool {
 	for _, ready := range x.named(s.name, plan.KindReady) {
 		seeded := slices.ContainsFunc(x.dependants[ready.ID], func(op *plan.Operation) bool { return op.Step != nil })
-		if probe := ready.Ready.Probe; probe != nil && probe.Log != "" || seeded && !slices.ContainsFunc(s.mounts, isNamedVolume) {
+		if probe := ready.Ready.Probe; probe != nil && probe.Log != "" || seeded && !slices.ContainsFunc(s.creates[0].Create.Container.Mounts, isNamedVolume) {
 			return false
 		}
 	}
@@ -108,8 +107,4 @@ func (x *index) suppliers(s *service, kind plan.Kind) []*plan.Operation {
 		}
 	}
 	return found
-}
-
-func isNamedVolume(mount runners.Mount) bool {
-	return mount.Type == runners.MountVolume && mount.Source != ""
 }

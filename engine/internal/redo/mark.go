@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/cuebox/cuebox/engine/plan"
-	"github.com/cuebox/cuebox/runners"
 )
 
 type staleness struct {
@@ -56,7 +55,8 @@ func (t *Tracker) carry(from, to *plan.Operation, cause string, d depth) {
 	switch {
 	case s != nil && from.Step != nil:
 		// All that a service can see of an earlier step is what it wrote to the workspace.
-		if !s.live && slices.ContainsFunc(s.mounts, bindsRepository) {
+		// A live one restarts too: the step may put a new folder in the place of the one that is mounted.
+		if len(s.binds) > 0 {
 			t.restart(s, cause, rerun)
 		}
 	case s != nil && (from.Ready != nil || from.Start != nil || from.Process != nil):
@@ -93,9 +93,4 @@ func (t *Tracker) reset(s *service) {
 			t.mark(op, "watch.reset empties "+s.name, wiped)
 		}
 	}
-}
-
-func bindsRepository(mount runners.Mount) bool {
-	_, ok := Bound(mount)
-	return ok
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/cuebox/cuebox/engine/plan"
-	"github.com/cuebox/cuebox/runners"
 )
 
 // Describe words a change to some files.
@@ -35,27 +34,6 @@ func Matches(globs []string, file string) bool {
 func Covers(rule plan.WatchRule, file string) bool {
 	relative := strings.TrimPrefix(file, rule.Path+"/")
 	return isUnder(file, rule.Path) && !Matches(rule.Ignore, relative) && (len(rule.Include) == 0 || Matches(rule.Include, relative))
-}
-
-// Bound returns the path, relative to the repository, that a mount binds.
-func Bound(mount runners.Mount) (string, bool) {
-	for _, root := range []string{plan.WorkspaceDir, plan.SourceDir} {
-		if rest, ok := strings.CutPrefix(mount.Source, root); ok && mount.Type == runners.MountBind {
-			return path.Clean("./" + rest), true
-		}
-	}
-	return "", false
-}
-
-func mounted(files []string, mounts ...runners.Mount) []string {
-	return filter(files, func(file string) bool { return isMounted(file, mounts) })
-}
-
-func isMounted(file string, mounts []runners.Mount) bool {
-	return slices.ContainsFunc(mounts, func(mount runners.Mount) bool {
-		bound, ok := Bound(mount)
-		return ok && (isUnder(file, bound) || isUnder(bound, file))
-	})
 }
 
 func isUnder(file, dir string) bool {

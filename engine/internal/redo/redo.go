@@ -48,6 +48,9 @@ func (t *Tracker) Died(name, cause string) {
 	t.markAll(t.named(name, plan.KindCreate, plan.KindProcess), cause, wiped)
 }
 
+// Restart makes a service stop and start again.
+func (t *Tracker) Restart(service, cause string) { t.restart(t.services[service], cause, rerun) }
+
 // Record notes how a round went.
 func (t *Tracker) Record(result event.Result) {
 	for _, outcome := range result.Outcomes {

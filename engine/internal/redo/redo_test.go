@@ -136,10 +136,16 @@ func TestChanged(t *testing.T) {
 	}
 }
 
+func TestAVolumeThatStandsForAFolderCountsAsAMount(t *testing.T) {
+	tracker := warm(planOf(t, strings.Replace(shop, "uploads: {}", "uploads: {driver_opts: {type: none, o: bind, device: ./uploads}}", 1)))
+	change(tracker, "uploads/logo")
+	assert.Equal(t, due(tracker), "start:api all")
+}
+
 func TestAnEarlyStepWithoutSourcesFollowsEveryFile(t *testing.T) {
 	tracker := warm(planOf(t, strings.Replace(shop, ", sources: [assets], needs: []", "", 1)))
 	change(tracker, "README.md")
-	assert.Equal(t, due(tracker), "assets build:api create:api create:cache create:queue start:db start:api start:cache start:queue process:mock migrate warm all")
+	assert.Equal(t, due(tracker), "assets build:api create:api create:cache create:queue start:db start:api start:cache start:queue start:site process:mock migrate warm all")
 	assert.Equal(t, tracker.Due()[0].Cause, "README.md changed, and assets declares no sources")
 	// The containers of db stay, and still it may not start before the step is through.
 	start := tracker.Due()[slices.IndexFunc(tracker.Due(), func(op plan.Operation) bool { return op.ID == "start:db" })]
@@ -252,7 +258,7 @@ func TestEchoes(t *testing.T) {
 	}
 	always := func(name string) func(int) string { return func(int) string { return name } }
 	e := NewEchoes(map[string]bool{"history": true, "main.go": true})
-	assert.Equal(t, rounds(e, true, func(n int) string { return fmt.Sprintf("run-%d/out", n) }), 1)
+	assert.Equal(t, rounds(e, true, func(n int) string { return fmt.Sprintf("run-%d/out", n) }), 2)
 	assert.Equal(t, rounds(e, true, always("history")), 2)
 	assert.Equal(t, rounds(e, false, always("main.go")), 100, "cancelled rounds prove nothing")
 	e.Between("history")

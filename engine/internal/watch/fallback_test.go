@@ -11,6 +11,8 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"gotest.tools/v3/assert"
 	"gotest.tools/v3/assert/cmp"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
 )
 
 // refusing stands for a system that will not watch one folder. The real limits are shared with every program on the machine.
@@ -83,7 +85,7 @@ func TestOverflowRescans(t *testing.T) {
 
 func TestRootReplaced(t *testing.T) {
 	if runtime.GOOS == "windows" {
-		t.Skip("Windows sends no event for the watched folder itself")
+		testbed.Missing(t, "a system that sends events for the watched folder itself")
 	}
 	t.Parallel()
 	f := newFixture(t, "file")
@@ -109,4 +111,11 @@ func TestPollingSeesAnEditThatKeepsSizeAndTime(t *testing.T) {
 	save("two")
 	_, changed = restamp(f.path("file"), first)
 	assert.Assert(t, changed)
+}
+
+func TestRestBetweenScans(t *testing.T) {
+	const scan = 400 * time.Millisecond
+	assert.Assert(t, restAfter(scan, 50_000) > 100*scan, "a large tree takes over 1 % of a processor")
+	assert.Equal(t, restAfter(5*time.Second, 2000), longRest, "a slow mount is left alone for too long")
+	assert.Equal(t, restAfter(time.Millisecond, 100), 150*time.Millisecond)
 }

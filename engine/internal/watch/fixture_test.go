@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
 )
 
 const patience = time.Minute
@@ -53,7 +55,7 @@ func (f *fixture) startWith(options Options, open func() (*events, error)) {
 	var err error
 	f.watcher, err = start(f.t.Context(), options, open)
 	assert.NilError(f.t, err)
-	f.t.Cleanup(f.watcher.Close)
+	f.t.Cleanup(func() { f.watcher.Close() })
 }
 
 func (f *fixture) path(name string) string { return filepath.Join(f.root, name) }
@@ -75,10 +77,7 @@ func (f *fixture) remove(name string)   { assert.NilError(f.t, os.RemoveAll(f.pa
 
 // git returns what git prints, away from the user's own settings.
 func (f *fixture) git(arguments ...string) string {
-	if _, err := exec.LookPath("git"); err != nil {
-		f.t.Skip("git is not installed")
-	}
-	cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "gc.auto=0"}, arguments...)...)
+	cmd := exec.Command(testbed.Tool(f.t, "git"), append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "gc.auto=0"}, arguments...)...)
 	cmd.Dir = f.root
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(f.root), "GIT_CONFIG_NOSYSTEM=1"}
 	out, err := cmd.CombinedOutput()

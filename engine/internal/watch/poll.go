@@ -11,9 +11,11 @@ import (
 
 const (
 	pollEvery = 250 * time.Millisecond
-	// restFactor keeps scanning under 1 % of a processor, up to a tree that needs more rest than maxRest.
+	// restFactor keeps scanning under 1 % of a processor.
 	restFactor = 150
-	maxRest    = 10 * time.Second
+	// A scan of a slow mount mostly waits. So a rest is at most longRest, or restPerEntry for each entry if that is longer.
+	longRest     = 10 * time.Second
+	restPerEntry = 1500 * time.Microsecond
 	// maxFavourites is how many files that changed lately are looked at between scans.
 	maxFavourites = 32
 
@@ -31,7 +33,7 @@ type poller struct {
 // poll scans the tree if that is due, or if it is changing and must be seen to settle.
 func (p *poller) poll(t *tree, changing bool) {
 	if changing || !time.Now().Before(p.scanDue) {
-		p.time(t.scanAll)
+		p.time(t, t.scanAll)
 		return
 	}
 	for _, path := range p.favourites {
@@ -41,11 +43,15 @@ func (p *poller) poll(t *tree, changing bool) {
 }
 
 // time runs a scan and plans the next by how long it took.
-func (p *poller) time(scan func()) {
+func (p *poller) time(t *tree, scan func()) {
 	began := time.Now()
 	scan()
 	now := time.Now()
-	p.due, p.scanDue = now.Add(pollEvery), now.Add(min(now.Sub(began)*restFactor, maxRest))
+	p.due, p.scanDue = now.Add(pollEvery), now.Add(restAfter(now.Sub(began), t.size()))
+}
+
+func restAfter(scan time.Duration, entries int) time.Duration {
+	return min(scan*restFactor, max(longRest, time.Duration(entries)*restPerEntry))
 }
 
 func (p *poller) favour(path string) {

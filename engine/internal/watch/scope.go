@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 )
 
 // scope decides which paths matter, and what the caller calls them.
@@ -17,6 +20,7 @@ type scope struct {
 	root          string
 	paths, ignore []string
 	keep          []string
+	git           *ignore.Rules
 	given         string // the root as the caller wrote it, from which ".." is counted
 	kept          []keptPath
 }
@@ -41,7 +45,7 @@ func newScope(options Options) (*scope, error) {
 	if _, err := os.ReadDir(given); err != nil {
 		return nil, fmt.Errorf("cannot watch %s: %w", options.Root, err)
 	}
-	s := &scope{root: resolve(given), given: given, keep: options.Keep}
+	s := &scope{root: resolve(given), given: given, keep: options.Keep, git: cmp.Or(options.Git, &ignore.Rules{})}
 	if s.paths, err = cleanGlobs(options.Paths); err != nil {
 		return nil, err
 	}
@@ -96,8 +100,7 @@ func (s *scope) tops() []string {
 	return slices.Compact(tops)
 }
 
-// judge takes whether git ignores the file as given.
-func (s *scope) judge(file string, isFolder, gitIgnored bool) interest {
+func (s *scope) judge(file string, isFolder bool, gitIgnores ignore.Test) interest {
 	name, inside := below(s.root, file)
 	if file == s.root {
 		return passage
@@ -105,10 +108,9 @@ func (s *scope) judge(file string, isFolder, gitIgnored bool) interest {
 	if inside && matchesAny(s.ignore, name) {
 		return pruned
 	}
-	noise := isNoise(filepath.Base(file))
 	least := pruned
 	for _, k := range s.kept {
-		if rest, ok := below(k.path, file); ok && (rest == "." || !noise) && !matchesAny(s.ignore, path.Join(k.name, rest)) {
+		if rest, ok := below(k.path, file); ok && !IsScratch(rest) && !matchesAny(s.ignore, path.Join(k.name, rest)) {
 			return watched
 		}
 		if _, ok := below(file, k.path); ok && isFolder {
@@ -116,7 +118,7 @@ func (s *scope) judge(file string, isFolder, gitIgnored bool) interest {
 		}
 	}
 	switch {
-	case !inside || noise || gitIgnored:
+	case !inside || IsScratch(name) || gitIgnores(name, isFolder):
 		return least
 	case len(s.paths) == 0 || matchesAny(s.paths, name):
 		return watched
@@ -151,8 +153,17 @@ func couldHold(folder, glob string) bool {
 	return base == "." || strings.HasPrefix(base+"/", folder+"/") || strings.HasPrefix(folder, base+"/")
 }
 
-// isNoise recognises git's own folder, and the scratch files of editors and file managers.
-func isNoise(name string) bool {
+// IsScratch reports whether a slash-separated path is git's own, or a scratch file of an editor or a file manager.
+func IsScratch(file string) bool {
+	for name := range strings.SplitSeq(file, "/") {
+		if isScratchName(name) {
+			return true
+		}
+	}
+	return false
+}
+
+func isScratchName(name string) bool {
 	switch name {
 	case ".git", ".DS_Store", "4913": // Vim makes 4913 to see whether it can write.
 		return true

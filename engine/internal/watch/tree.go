@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 )
 
 // tree is a picture of the files that matter. Links are files to it.
@@ -18,19 +20,18 @@ type tree struct {
 	// changed is told of each difference found, and whether the path was in the picture before.
 	changed func(path string, existed bool)
 
+	// gitIgnores is renewed before each look, as a .gitignore may have changed.
+	gitIgnores ignore.Test
+
 	watches watches // nil when polling
-	folders map[string]*folder
+	folders map[string]folder
 	tops    []string
 	moved   bool  // whether a folder was moved since the watches were mended
 	failure error // why events cannot be relied on
 }
 
-type folder struct {
-	entries map[string]entry
-	// inherited holds the ignore rules from above, and rules adds the folder's own.
-	inherited, rules []ignoreRule
-	gitIgnored       bool
-}
+// folder holds the entries that matter, by name.
+type folder map[string]entry
 
 type entry struct {
 	interest interest
@@ -46,12 +47,13 @@ func (t *tree) rebuild(w watches) {
 		}
 	}
 	changed := t.changed
-	*t = tree{scope: t.scope, changed: func(string, bool) {}, watches: w, folders: map[string]*folder{}, tops: t.scope.tops()}
+	*t = tree{scope: t.scope, changed: func(string, bool) {}, watches: w, folders: map[string]folder{}, tops: t.scope.tops()}
 	t.scanAll()
 	t.changed = changed
 }
 
 func (t *tree) scanAll() {
+	t.gitIgnores = t.scope.git.In(t.scope.root)
 	var scanned []string
 	for _, top := range t.tops {
 		covered := slices.ContainsFunc(scanned, func(other string) bool { _, ok := below(other, top); return ok })
@@ -67,12 +69,19 @@ func (t *tree) scanAll() {
 }
 
 func (t *tree) has(path string) bool {
-	parent := t.folders[filepath.Dir(path)]
-	return parent != nil && parent.entries[filepath.Base(path)].interest != pruned
+	return t.folders[filepath.Dir(path)][filepath.Base(path)].interest != pruned
+}
+
+func (t *tree) size() (entries int) {
+	for _, f := range t.folders {
+		entries += len(f)
+	}
+	return entries
 }
 
 // follow corrects the picture where events point.
 func (t *tree) follow(hints []fsnotify.Event) {
+	t.gitIgnores = t.scope.git.In(t.scope.root)
 	for _, hint := range slices.Compact(hints) {
 		path := hint.Name
 		if t.folders[path] != nil && hint.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename) {
@@ -84,7 +93,7 @@ func (t *tree) follow(hints []fsnotify.Event) {
 			t.forget(path) // Whatever has this name now is another folder.
 		}
 		t.check(path, true)
-		if parent := filepath.Dir(path); filepath.Base(path) == gitignore && t.folders[parent] != nil {
+		if parent := filepath.Dir(path); filepath.Base(path) == ignore.File && t.folders[parent] != nil {
 			t.scan(parent)
 		} else if t.folders[path] != nil && hint.Has(fsnotify.Chmod) { // It may have become readable.
 			t.watch(path)
@@ -107,20 +116,12 @@ func (t *tree) check(path string, touched bool) {
 
 // scan compares a folder, and all under it, with the picture.
 func (t *tree) scan(path string) {
-	f := t.folders[path]
 	listing, _ := os.ReadDir(path) // What cannot be listed is as good as gone.
 	present := make(map[string]bool, len(listing))
 	for _, item := range listing {
 		present[item.Name()] = true
 	}
-	f.rules = f.inherited
-	if path == t.scope.root {
-		f.rules = readIgnoreRules(filepath.Join(path, ".git", "info", "exclude"), path)
-	}
-	if _, inside := below(t.scope.root, path); inside && present[gitignore] {
-		f.rules = slices.Concat(f.rules, readIgnoreRules(filepath.Join(path, gitignore), path))
-	}
-	for name := range f.entries {
+	for name := range t.folders[path] {
 		if !present[name] {
 			t.forget(filepath.Join(path, name))
 		}
@@ -137,39 +138,33 @@ func (t *tree) scan(path string) {
 // see puts what is at path into the picture, and reports whether it is a new folder.
 func (t *tree) see(path string, item fs.DirEntry, touched bool) (opened bool) {
 	parent, name := t.folders[filepath.Dir(path)], item.Name()
-	gitIgnored := parent.gitIgnored || gitIgnores(parent.rules, path, item.IsDir())
-	now := entry{interest: t.scope.judge(path, item.IsDir(), gitIgnored), isFolder: item.IsDir()}
+	now := entry{interest: t.scope.judge(path, item.IsDir(), t.gitIgnores), isFolder: item.IsDir()}
 	if item.Type()&(fs.ModeSocket|fs.ModeNamedPipe|fs.ModeDevice) != 0 {
 		now.interest = pruned
 	}
-	if was, ok := parent.entries[name]; ok && (was.isFolder != now.isFolder || now.interest == pruned) {
+	if was, ok := parent[name]; ok && (was.isFolder != now.isFolder || now.interest == pruned) {
 		t.forget(path)
 	}
 	if now.interest == pruned {
 		return false
 	}
-	was, existed := parent.entries[name]
+	was, existed := parent[name]
 	if !now.isFolder && t.watches == nil {
 		now.stamp, touched = restamp(path, was.stamp)
 	}
-	parent.entries[name] = now
+	parent[name] = now
 	if now.interest == watched && (!existed || touched && !now.isFolder) {
 		t.changed(path, existed)
 	}
-	if !now.isFolder {
-		return false
-	}
-	if opened = t.folders[path] == nil; opened {
+	if opened = now.isFolder && t.folders[path] == nil; opened {
 		t.open(path)
 	}
-	f := t.folders[path]
-	f.inherited, f.gitIgnored = parent.rules, gitIgnored || isNoise(name) && path != t.scope.root
 	return opened
 }
 
 // open watches a folder before it is listed, so that nothing falls between the two.
 func (t *tree) open(path string) {
-	t.folders[path] = &folder{entries: map[string]entry{}}
+	t.folders[path] = folder{}
 	t.watch(path)
 }
 
@@ -190,7 +185,7 @@ func (t *tree) forget(path string) {
 		return
 	}
 	if f := t.folders[path]; f != nil {
-		for name := range f.entries {
+		for name := range f {
 			t.forget(filepath.Join(path, name))
 		}
 		delete(t.folders, path)
@@ -198,7 +193,7 @@ func (t *tree) forget(path string) {
 			_ = t.watches.Remove(path) // It may have ended by itself.
 		}
 	}
-	entries, name := t.folders[filepath.Dir(path)].entries, filepath.Base(path)
+	entries, name := t.folders[filepath.Dir(path)], filepath.Base(path)
 	if entries[name].interest == watched {
 		t.changed(path, true)
 	}

@@ -13,6 +13,8 @@ import (
 	"path"
 	"slices"
 	"time"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 )
 
 // Options says what to watch. Paths are slash-separated and relative to Root.
@@ -22,6 +24,8 @@ type Options struct {
 	Paths []string
 	// Ignore holds globs that are never watched, nor what is under them.
 	Ignore []string
+	// Git says what git ignores, which is not watched. Without it, the .gitignore files under Root do.
+	Git *ignore.Rules
 	// Keep holds files and folders that are watched, with all under them, even if git
 	// ignores them or Paths leaves them out. They may be missing, links, or outside Root.
 	Keep []string
@@ -65,7 +69,7 @@ func start(ctx context.Context, options Options, open func() (*events, error)) (
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{changes: make(chan Batch), done: make(chan struct{}), notice: options.Notice, gitLock: gitFile(scope.root, "index.lock")}
+	w := &Watcher{changes: make(chan Batch), done: make(chan struct{}), notice: options.Notice, gitLock: gitLock(scope.root)}
 	if w.notice == nil {
 		w.notice = func(string) {}
 	}
@@ -85,10 +89,12 @@ func start(ctx context.Context, options Options, open func() (*events, error)) (
 // The channel is closed when watching ends.
 func (w *Watcher) Changes() <-chan Batch { return w.changes }
 
-// Close ends watching and waits until all is released.
-func (w *Watcher) Close() {
+// Close ends watching, waits until all is released, and returns the changes that were not yet delivered.
+func (w *Watcher) Close() Batch {
 	w.cancel()
 	<-w.done
+	w.endBatch()
+	return w.unsent
 }
 
 func (w *Watcher) loop(ctx context.Context) {
@@ -112,6 +118,9 @@ func (w *Watcher) loop(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
+			if w.events != nil { // A last scan could take long.
+				w.look()
+			}
 			return
 		case out <- w.unsent:
 			w.unsent = Batch{}
@@ -159,6 +168,10 @@ func (w *Watcher) settle() {
 	if w.tree.scope.resolveLinks() || w.tree.failure != nil {
 		w.startOver()
 	}
+	w.endBatch()
+}
+
+func (w *Watcher) endBatch() {
 	names := w.unsent.Paths
 	for path, existed := range w.debounce.paths {
 		if existed || w.tree.has(path) { // The temporary file of an atomic save is neither.
@@ -186,7 +199,7 @@ func (w *Watcher) rebuild() {
 		w.stopEvents()
 	}
 	if w.events == nil {
-		w.poller.time(func() { w.tree.rebuild(nil) })
+		w.poller.time(w.tree, func() { w.tree.rebuild(nil) })
 	}
 }
 

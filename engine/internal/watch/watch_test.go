@@ -9,7 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
 	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
+	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 )
 
 func TestWritesAtAnyDepthButNotReads(t *testing.T) {
@@ -141,12 +145,37 @@ func TestPruning(t *testing.T) {
 		f.put("web/.gitignore", "dist\n!keep.log\n")
 		f.put(".git/info/exclude", "mine\n")
 		options.Ignore, options.Keep = []string{"tmp", "**/*.md"}, []string{".env", "build/config"}
+		options.Git = ignore.Of(t.Context(), f.root, "")
 		f.start(options)
 		f.write(".git/HEAD", "node_modules/x/index.js", "tmp/old", "build/out", "a.log", "web/b.log", "web/dist/app.js", "web/a.md",
 			"mine", "__pycache__/a.pyc", ".a.swp", "a~", "4913", ".#a", "#a#", "web/keep.log", "dist", ".env", "build/config")
 		f.remove("node_modules")
 		f.expect(".env", "build/config", "dist", "web/keep.log")
 	})
+}
+
+func TestAFolderOfARepositoryTakesItsRules(t *testing.T) {
+	bothWays(t, func(t *testing.T, options Options) {
+		f := newFixture(t, "out/tracked")
+		f.put("../.gitignore", "*.log\n/repo/out\n")
+		f.git("init", "-q", "..")
+		f.git("add", "-f", "out/tracked")
+		options.Git = ignore.Of(t.Context(), f.root, "")
+		f.start(options)
+		f.write("a.log", "out/made", "out/tracked", "source")
+		f.expect("out/tracked", "source")
+	})
+}
+
+func TestCloseReturnsWhatWasNotDelivered(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	e, err := openEvents()
+	assert.NilError(t, err)
+	f.startWith(Options{}, func() (*events, error) { return e, nil })
+	f.write("late")
+	e.put(fsnotify.Event{Name: resolve(f.path("late")), Op: fsnotify.Create}) // The real one may still be on its way.
+	assert.DeepEqual(t, f.watcher.Close(), Batch{Paths: []string{"late"}})
 }
 
 func TestGitignoreIsReloaded(t *testing.T) {
@@ -186,7 +215,7 @@ func TestOnlyKeptLinksAreFollowed(t *testing.T) {
 	bothWays(t, func(t *testing.T, options Options) {
 		f := newFixture(t, "../one/env", "../two/env", "../other/file")
 		if err := os.Symlink("../one/env", f.path(".env")); err != nil {
-			t.Skip("links cannot be made here:", err)
+			testbed.Missing(t, "the right to make links")
 		}
 		for link, target := range map[string]string{"other": "../other", "loop": ".", "broken": "nowhere"} {
 			assert.NilError(t, os.Symlink(target, f.path(link)))

@@ -37,6 +37,7 @@ func gitApply(t testingT, dir, patch string) {
 }
 
 func TestDiff(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"edit": poem(), "old": poem("e", "é"), "delete": "bye\n", "tool": "x", "type": "file\n", "touch": "1"})
 	w := p.sandbox(files{
 		"edit": poem("one", "1", "ten\n", "10"), "old": gone, "new name": poem("e", "é") + "more\n", "delete": gone,
@@ -55,6 +56,7 @@ func TestDiff(t *testing.T) {
 }
 
 func TestDiffLeavesOut(t *testing.T) {
+	t.Parallel()
 	p := newRepository(t, files{".gitignore": "*.log\nbuild/\n", "sub/.gitignore": ".env\n", "sub/.env": "1", "tmp/x": "1", "code.go": "1"})
 	files{"build/forced": "1", ".git/info/exclude": "private\n"}.write(t, p.source)
 	runGit(t, p.source, "add", "--force", "build/forced")
@@ -67,6 +69,7 @@ func TestDiffLeavesOut(t *testing.T) {
 }
 
 func TestSourceBelowTheTopOfARepository(t *testing.T) {
+	t.Parallel()
 	p := newRepository(t, files{".gitignore": "/app/*.log\n/scratch\n", "app/a": "1\n", "scratch/a": "1\n"})
 	w := p.create("app", Options{Source: p.source + "/app", Track: true})
 	files{"a": "2\n", "x.log": ""}.write(t, w.Dir())
@@ -163,6 +166,7 @@ func TestApplyMerges(t *testing.T) {
 }
 
 func TestApplyStaysInTheRepository(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"link": "-> ../outside", "dir/a": "1", "../outside/a": "safe"})
 	outside := p.source + "/../outside"
 	w := p.sandbox(files{"link": gone, "link/a": "box", "dir": "-> " + outside, "later/a": "box"})
@@ -177,6 +181,7 @@ func TestApplyStaysInTheRepository(t *testing.T) {
 }
 
 func TestApplySparesWhatItCouldNotBringBack(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"vendor/.git/HEAD": "1", "secret": "1"})
 	assert.NilError(t, os.Chmod(p.source+"/secret", 0o600))
 	w := p.sandbox(files{"vendor": "file", "secret": "#!2"})
@@ -187,6 +192,7 @@ func TestApplySparesWhatItCouldNotBringBack(t *testing.T) {
 }
 
 func TestApplyTwiceAndRollBack(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"a": poem(), "other": "1"})
 	w := p.sandbox(files{"a": poem("one", "1"), "new/b": "b", "c": "c"})
 	p.apply(w, ApplyOptions{})
@@ -213,6 +219,7 @@ func TestApplyTwiceAndRollBack(t *testing.T) {
 }
 
 func TestRollbackBeforeApply(t *testing.T) {
+	t.Parallel()
 	tree := files{".gitignore": ".env", ".env": "1", "dir/a": "1", "empty/": "", "link": "-> dir"}
 	p := newProject(t, tree)
 	w := p.sandbox(nil)
@@ -231,6 +238,7 @@ func TestRollbackBeforeApply(t *testing.T) {
 }
 
 func TestIllegalMoves(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, nil)
 	released := p.sandbox(nil)
 	p.release("box")

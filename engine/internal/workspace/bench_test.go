@@ -44,7 +44,7 @@ func Benchmark50000Files(b *testing.B) {
 			}
 		})
 	}
-	w := p.create("box", Options{Track: true})
+	w := p.create("box", Options{Track: true, Watch: true})
 	b.Run("sync one file", func(b *testing.B) {
 		for i := 0; b.Loop(); i++ {
 			files{"0/0/0.js": fmt.Sprint("edit", i)}.write(b, p.source)

@@ -15,7 +15,7 @@ import (
 // applyToBranch commits all of the sandbox's changes on top of the commit that it started from.
 func (w *Workspace) applyToBranch(ctx context.Context, c *comparison, applies int, options ApplyOptions) (*Changes, error) {
 	repo, ok := git.Find(w.record.Root)
-	if !ok || repo.Dir != c.rules.top {
+	if !ok || repo.Dir != c.rules.Top {
 		return nil, fmt.Errorf("a branch needs a git repository and %s is in none; apply without --branch", w.record.Source)
 	}
 	if err := repo.CheckNewBranch(ctx, options.Branch); err != nil {

@@ -18,7 +18,7 @@ import (
 
 // Collect copies the files that match the globs to the same paths under dest; a folder brings its
 // contents. A link counts as what it leads to, unless that is outside the workspace. Each file passes
-// through filter, if there is one. A file that fails does not stop the others.
+// through filter. A file that fails does not stop the others.
 func (w *Workspace) Collect(globs []string, dest string, filter func(io.Writer) io.WriteCloser) (files int, err error) {
 	if globs, err = cleanPatterns(globs); err != nil || len(globs) == 0 {
 		return 0, err
@@ -113,14 +113,9 @@ func (c *collector) save(rel, file string, info fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	if c.filter == nil {
-		_, err = io.Copy(out, in)
-	} else {
-		filtered := c.filter(struct{ io.Writer }{out}) // The file is not the filter's to close.
-		_, err = io.Copy(filtered, in)
-		err = errors.Join(err, filtered.Close())
-	}
-	if err = errors.Join(err, out.Close()); err == nil {
+	filtered := c.filter(struct{ io.Writer }{out}) // The file is not the filter's to close.
+	_, err = io.Copy(filtered, in)
+	if err = errors.Join(err, filtered.Close(), out.Close()); err == nil {
 		c.files++
 	}
 	return err

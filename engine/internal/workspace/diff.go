@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -57,7 +58,7 @@ func (w *Workspace) allow(move string) error {
 type comparison struct {
 	base, tree *side
 	view       mirror.Source // of the checkout, less the caches
-	rules      *ignoreRules
+	rules      *ignore.Rules
 	changed    map[string]*version // what each differing path is now
 }
 
@@ -102,7 +103,7 @@ func (c *comparison) close() {
 
 // visible returns the files of a side that can be part of a change.
 func (c *comparison) visible(ctx context.Context, s *side) map[string]bool {
-	return s.files(ctx, c.rules.narrow(mirror.Source{Dir: s.root.Name(), Skip: c.view.Skip}).Skip)
+	return s.files(ctx, withoutIgnored(mirror.Source{Dir: s.root.Name(), Skip: c.view.Skip}, c.rules).Skip)
 }
 
 // untouched reports whether the stamps prove that a file is still equal in the tree and the base.
@@ -133,5 +134,5 @@ func (c *comparison) changesSince(ctx context.Context, earlier *application) (*C
 	if err != nil {
 		return nil, err
 	}
-	return newChanges(paired, c.rules.prefix)
+	return newChanges(paired, c.rules.Prefix)
 }

@@ -22,7 +22,7 @@ var (
 
 // MoveError says that an operation is illegal for a workspace as it is. It wraps one of the errors above.
 type MoveError struct {
-	Move   string // "diff", "apply", "roll back", "snapshot" or "sync"
+	Move   string // "diff", "apply", "roll back" or "snapshot"
 	Reason error
 }
 

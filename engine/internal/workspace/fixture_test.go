@@ -39,6 +39,7 @@ func TestMain(m *testing.M) {
 	}
 	err := errors.Join(
 		flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "40"), flag.Set("rapid.nofailfile", "true"),
+		flag.Set("test.parallel", "8"), // These tests mostly wait for the disk.
 		os.Setenv("GIT_CONFIG_GLOBAL", os.DevNull), os.Setenv("GIT_CONFIG_NOSYSTEM", "1"), os.Setenv("XDG_CONFIG_HOME", os.DevNull),
 	)
 	if err != nil {
@@ -244,7 +245,8 @@ func conflicts(t testingT, err error) []string {
 
 func tryGit(t testingT, dir string, args ...string) (string, error) {
 	cmd := exec.CommandContext(t.Context(), "git", slices.Concat(
-		[]string{"-C", dir, "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"}, args)...)
+		[]string{"-C", dir, "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"},
+		[]string{"-c", "maintenance.auto=false", "-c", "core.fsync=none"}, args)...)
 	out, err := cmd.CombinedOutput()
 	return strings.TrimSuffix(string(out), "\n"), err
 }

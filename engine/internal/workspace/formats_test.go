@@ -32,6 +32,7 @@ func storedProject(t *testing.T, checkout files) project {
 }
 
 func TestStoredWorkspaceOpens(t *testing.T) {
+	t.Parallel()
 	p := storedProject(t, files{"a": "new\n", "same": "same\n"})
 	assert.Assert(t, strings.HasPrefix(p.recover(), "finished"))
 	w, err := p.store.Open("box")
@@ -44,6 +45,7 @@ func TestStoredWorkspaceOpens(t *testing.T) {
 }
 
 func TestNewerFormatsAreRefused(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"live/box/workspace.json", "live/box/applied/0/apply.json", "journal/box.json"} {
 		p := storedProject(t, files{"a": "new\n"})
 		files{name: `{"format": 2, "root": 7}`}.write(t, p.store.dir)
@@ -57,6 +59,7 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 }
 
 func TestDamagedIndexCostsOnlyTime(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"a": "old"})
 	w := p.sandbox(files{"a": "new", "../" + treeIndex: "junk", "../" + baseIndex: "junk"})
 	assert.Equal(t, summary(t, w.Diff), "modified a")
@@ -65,6 +68,7 @@ func TestDamagedIndexCostsOnlyTime(t *testing.T) {
 }
 
 func TestStoredArchiveOpens(t *testing.T) {
+	t.Parallel()
 	archive, err := os.ReadFile("testdata/format1/archive.tar")
 	assert.NilError(t, err)
 	p := newProject(t, nil)
@@ -87,6 +91,7 @@ func TestStoredArchiveOpens(t *testing.T) {
 }
 
 func TestRestoredWorkspaceApplies(t *testing.T) {
+	t.Parallel()
 	p := newRepository(t, files{"a": poem(), "same": "1"})
 	w := p.create("box", Options{Strategy: GitWorktree, Track: true})
 	files{"a": poem("one", "1")}.write(t, w.Dir())

@@ -10,6 +10,7 @@ import (
 )
 
 func TestWorktreeHoldsUncommittedWork(t *testing.T) {
+	t.Parallel()
 	p := newRepository(t, files{".gitignore": ".env\n", "a": "1", "b": "1", "c": "1"})
 	runGit(t, p.source, "tag", "v1")
 	runGit(t, p.source, "branch", "cuebox/box") // As if a crash had left it.
@@ -56,6 +57,7 @@ func TestGitInTheSandboxLeavesTheRepositoryAlone(t *testing.T) {
 }
 
 func TestWorktreeOfARef(t *testing.T) {
+	t.Parallel()
 	p := newRepository(t, files{"a": poem(), "out": "-> ../sibling", "skip/link": "-> /"})
 	runGit(t, p.source, "tag", "--annotate", "--message=old", "old")
 	files{"a": poem("one", "1"), "b": "2", "out": gone}.write(t, p.source)
@@ -68,8 +70,7 @@ func TestWorktreeOfARef(t *testing.T) {
 	planned, err := OutsideLinks(t.Context(), options)
 	assert.NilError(t, err)
 	assert.DeepEqual(t, planned, []Link{{"out", sibling, true}})
-	_, err = w.Sync(t.Context(), nil)
-	assert.ErrorIs(t, err, ErrPinned)
+	assert.ErrorIs(t, Validate(t.Context(), Options{Strategy: GitWorktree, Source: p.source, Ref: "old", Watch: true}), ErrPinned)
 
 	files{"a": poem("ten", "10")}.write(t, w.Dir())
 	p.apply(w, ApplyOptions{})
@@ -81,6 +82,7 @@ func TestWorktreeOfARef(t *testing.T) {
 }
 
 func TestWorktreeOfUnusualRepositories(t *testing.T) {
+	t.Parallel()
 	tree := files{"app/a": "1"}
 	for name, prepare := range map[string]func(p project) (source string){
 		"no commits": func(p project) string {
@@ -102,10 +104,11 @@ func TestWorktreeOfUnusualRepositories(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newRepository(t, tree)
 			source := prepare(p) + "/app"
-			w := p.create("box", Options{Strategy: GitWorktree, Source: source, Track: true})
+			w := p.create("box", Options{Strategy: GitWorktree, Source: source, Track: true, Watch: true})
 			holds(t, w.Dir(), files{"a": "1"})
 			files{"b": "user"}.write(t, source)
 			assert.Equal(t, synced(t, w, "b"), "b")
+			files{"b": gone}.write(t, w.Dir())
 
 			files{"a": "2", "../above": "3"}.write(t, w.Dir())
 			commitAll(t, w.Dir())
@@ -120,6 +123,7 @@ func TestWorktreeOfUnusualRepositories(t *testing.T) {
 }
 
 func TestSubmodules(t *testing.T) {
+	t.Parallel()
 	p := newRepository(t, files{"a": "1"})
 	runGit(t, p.source, "submodule", "add", newRepository(t, files{"code": "committed"}).source, "lib")
 	commitAll(t, p.source)
@@ -139,6 +143,7 @@ func TestSubmodules(t *testing.T) {
 }
 
 func TestApplyToBranch(t *testing.T) {
+	t.Parallel()
 	p := newRepository(t, files{"a": poem(), "b": "1", "c": "1", "private": "1"})
 	files{"a": poem("one", "1"), "private": "2"}.write(t, p.source)
 	w := p.sandbox(files{"a": poem("one", "1", "ten", "10"), "b": gone, "b/tool": "#!x", "c": "-> a"})

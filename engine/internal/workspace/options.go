@@ -31,7 +31,7 @@ type Options struct {
 	Track bool `json:"track,omitempty"`
 	// Shared says that containers may write to the workspace as other users.
 	Shared bool `json:"shared,omitempty"`
-	// Watch reads every file at creation, so that Sync always knows a file that was saved unchanged.
+	// Watch allows Sync and Checkpoint. It reads every file at creation, to know one that is saved unchanged.
 	Watch bool `json:"watch,omitempty"`
 }
 
@@ -48,6 +48,9 @@ func prepare(ctx context.Context, options Options) (Options, strategy, error) {
 	}
 	if options.Ref != "" && options.Strategy != GitWorktree {
 		return options, nil, fmt.Errorf("workspace.ref needs the strategy %s, not %s", GitWorktree, options.Strategy)
+	}
+	if options.Ref != "" && options.Watch {
+		return options, nil, ErrPinned
 	}
 	options.Source = realPath(options.Source)
 	if info, err := os.Stat(options.Source); err != nil {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"gotest.tools/v3/assert"
+	"gotest.tools/v3/icmd"
 	"pgregory.net/rapid"
 )
 
@@ -66,6 +67,7 @@ func modelMerge(base, ours, theirs files) (merged files, clean bool) {
 }
 
 func TestApplyAgreesWithTheModel(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		e := editor{t: t}
 		base := e.scramble(files{}, 12)
@@ -100,12 +102,13 @@ func TestApplyAgreesWithTheModel(t *testing.T) {
 }
 
 func TestCopiesAgreeWithTheModel(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		e := editor{t: t}
 		first := e.scramble(files{}, 12)
 		second := e.scramble(first, 6)
 		p := newProject(t, first)
-		w := p.create("first", Options{Track: true, Watch: rapid.Bool().Draw(t, "watch")})
+		w := p.create("first", Options{Track: true, Watch: true})
 
 		first.become(t, p.source, second)
 		differing := map[string]bool{}
@@ -114,7 +117,7 @@ func TestCopiesAgreeWithTheModel(t *testing.T) {
 				differing[name] = true
 			}
 		}
-		assert.Equal(t, synced(t, w), strings.Join(slices.Sorted(maps.Keys(differing)), " "))
+		assert.Equal(t, synced(t, w, "."), strings.Join(slices.Sorted(maps.Keys(differing)), " "))
 		holds(t, w.Dir(), second)
 
 		left := e.scramble(second, 6)
@@ -167,7 +170,25 @@ func (e *editor) revise(tree files) files {
 	return tree
 }
 
+// importStream describes three commits for git fast-import, which spares a process for each.
+func importStream(base, ours, theirs files) string {
+	var stream strings.Builder
+	for i, tree := range []files{base, ours, theirs} {
+		fmt.Fprintf(&stream, "commit refs/heads/%s\ncommitter T <t@example.com> 0 +0000\ndata 0\n", []string{"base", "ours", "theirs"}[i])
+		if i > 0 {
+			stream.WriteString("from refs/heads/base\ndeleteall\n")
+		}
+		for name, content := range tree {
+			text, executable := strings.CutPrefix(content, "#!")
+			fmt.Fprintf(&stream, "M %s inline %s\ndata %d\n%s\n", map[bool]Mode{false: Regular, true: Executable}[executable], name, len(text), text)
+		}
+	}
+	return stream.String()
+}
+
 func TestApplyAgreesWithGit(t *testing.T) {
+	t.Parallel()
+	reference := newRepository(t, nil).source
 	rapid.Check(t, func(t *rapid.T) {
 		e := editor{t: t}
 		base := files{}
@@ -178,13 +199,10 @@ func TestApplyAgreesWithGit(t *testing.T) {
 		}
 		ours, theirs := e.revise(base), e.revise(base)
 
-		reference := newRepository(t, base).source
-		for i, tree := range []files{theirs, ours} {
-			runGit(t, reference, "switch", "--create", fmt.Sprint("side", i), "main")
-			base.become(t, reference, tree)
-			commitAll(t, reference)
-		}
-		out, gitErr := tryGit(t, reference, "merge", "side0")
+		fastImport := icmd.Command("git", "-C", reference, "-c", "core.fsync=none", "fast-import", "--force")
+		icmd.RunCmd(fastImport, icmd.WithStdin(strings.NewReader(importStream(base, ours, theirs)))).Assert(t, icmd.Success)
+		runGit(t, reference, "checkout", "--force", "--detach", "ours")
+		out, gitErr := tryGit(t, reference, "merge", "theirs")
 
 		p := newProject(t, base)
 		w := p.sandbox(nil)
@@ -192,7 +210,7 @@ func TestApplyAgreesWithGit(t *testing.T) {
 		base.become(t, p.source, ours)
 		_, err := w.Apply(t.Context(), ApplyOptions{})
 		if gitErr != nil {
-			t.Log(out)
+			assert.Assert(t, strings.Contains(out, "CONFLICT"), out)
 			assert.Assert(t, len(conflicts(t, err)) > 0)
 			holds(t, p.source, ours)
 			return

@@ -47,6 +47,7 @@ func (p project) recover() string {
 }
 
 func TestRecoveryAfterEveryStep(t *testing.T) {
+	t.Parallel()
 	before := files{"edit": "1", "delete/me": "2", "file": "3", "folder/in/x": "4", "link": "-> edit"}
 	p := newProject(t, before)
 	w := p.sandbox(files{"edit": "5", "delete": gone, "file": gone, "file/y": "6", "folder": "7", "link": "-> file", "new/z": "8"})
@@ -66,6 +67,7 @@ func TestRecoveryAfterEveryStep(t *testing.T) {
 }
 
 func TestRecoveryKeepsEditsMadeSinceTheKill(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"a": "old", "b": "old"})
 	interrupt(t, p.sandbox(files{"a": "box", "b": "box", "new/c": "box"}), -1)
 	files{"a": "user", "new/mine": "user"}.write(t, p.source)
@@ -74,6 +76,7 @@ func TestRecoveryKeepsEditsMadeSinceTheKill(t *testing.T) {
 }
 
 func TestReleaseUndoesAKilledApply(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"a": "old"})
 	interrupt(t, p.sandbox(files{"a": "box"}), -2)
 	p.release("box")
@@ -81,6 +84,7 @@ func TestReleaseUndoesAKilledApply(t *testing.T) {
 }
 
 func TestKilledApply(t *testing.T) {
+	t.Parallel()
 	before, after := files{}, files{}
 	for i := range 30 {
 		before[fmt.Sprintf("%03d", i)], after[fmt.Sprintf("%03d", i)] = "old", "new"

@@ -16,6 +16,7 @@ import (
 )
 
 func TestCopyHoldsTheCheckout(t *testing.T) {
+	t.Parallel()
 	tree := files{
 		".gitignore": ".env\n", ".env": "A=1", "bin/run": "#!true", "empty/": "", "link": "-> bin/run", "dangling": "-> nowhere",
 		"odd/new\nline": "1", "odd/-rf *": "2", "odd/é\\\"": "3", "locked/file": "4",
@@ -35,6 +36,7 @@ func TestCopyHoldsTheCheckout(t *testing.T) {
 }
 
 func TestReuseCopiesOnlyWhatDiffers(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"steady": "1", "by user": "2", "by step": "3", "dir/file": "4"})
 	age()
 	w := p.create("first", Options{})
@@ -55,6 +57,7 @@ func TestReuseCopiesOnlyWhatDiffers(t *testing.T) {
 }
 
 func TestCachesCarryOver(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"modules/a": "1", "modules/b": "1"})
 	options := Options{Cache: []string{"modules/", "build/cache", "other/cache"}, Track: true}
 	age()
@@ -69,6 +72,7 @@ func TestCachesCarryOver(t *testing.T) {
 }
 
 func TestLinks(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"data/file": "1", "../sibling/file": "2", "../alias": "-> repo"})
 	outside := filepath.Dir(p.source) + "/sibling"
 	files{
@@ -99,12 +103,14 @@ func TestLinks(t *testing.T) {
 }
 
 func TestStateFolderInsideTheSource(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"file": "1", ".state/records/x": ""})
 	p.store = NewStore(p.source + "/.state/workspaces")
 	holds(t, p.create("box", Options{Track: true}).Dir(), files{"file": "1"})
 }
 
 func TestBadOptions(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"file": ""})
 	for want, options := range map[string]Options{
 		`unknown workspace strategy "cow"`:     {Strategy: "cow"},
@@ -124,6 +130,7 @@ func TestBadOptions(t *testing.T) {
 }
 
 func TestReleaseInAnyState(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"file": "1"})
 	p.release("never")
 
@@ -145,6 +152,7 @@ func TestReleaseInAnyState(t *testing.T) {
 }
 
 func TestPoolIsBounded(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"file": "1"})
 	p.store.bounds = bounds{copies: 3, bytes: 50_000}
 	for i := range 5 {
@@ -173,6 +181,7 @@ func TestPoolIsBounded(t *testing.T) {
 }
 
 func TestEightRunsAtOnce(t *testing.T) {
+	t.Parallel()
 	p := newRepository(t, files{"dir/file": "1"})
 	for _, strategy := range []string{CopyOnWrite, GitWorktree} {
 		var group errgroup.Group

@@ -49,7 +49,7 @@ func (checkout) fill(ctx context.Context, w *Workspace) error {
 	if !w.record.Watch {
 		return nil
 	}
-	_, err := mirror.Follow(ctx, w.view(), nil, w.index, []string{"."})
+	_, err := mirror.Follow(ctx, w.view(), "", w.index, []string{"."})
 	return err
 }
 

@@ -21,10 +21,11 @@ func synced(t testingT, w *Workspace, paths ...string) string {
 }
 
 func TestSyncReportsRealChanges(t *testing.T) {
+	t.Parallel()
 	for _, strategy := range []string{CopyOnWrite, GitWorktree, None} {
 		t.Run(strategy, func(t *testing.T) {
 			p := newRepository(t, files{"a": "1", "same": "1", "mode": "1", "dir/b": "1", "dir/c": "1", "swap": "1"})
-			w := p.create("box", Options{Strategy: strategy, Watch: true, Track: true, Exclude: []string{"*.tmp"}})
+			w := p.create("box", Options{Strategy: strategy, Watch: true, Exclude: []string{"*.tmp"}})
 			inodes := func() [2]uint64 { return [2]uint64{stampOf(t, w.Dir(), "a").Inode, stampOf(t, w.Dir(), "dir").Inode} }
 			before := inodes()
 			assert.NilError(t, os.WriteFile(p.source+"/a", []byte("2"), 0o644))
@@ -33,18 +34,22 @@ func TestSyncReportsRealChanges(t *testing.T) {
 			assert.Equal(t, synced(t, w, "same", "x.tmp", "never/there"), "")
 			assert.Equal(t, synced(t, w, "dir/new/d", "a", "a"), "a dir/new/d")
 			assert.Equal(t, synced(t, w, "dir"), "dir/b")
-			assert.Equal(t, synced(t, w), "mode swap swap/e")
-			assert.Equal(t, synced(t, w), "")
+			assert.Equal(t, synced(t, w, "."), "mode swap swap/e")
+			assert.Equal(t, synced(t, w, "."), "")
+			files{"empty/folder/": ""}.write(t, p.source)
+			assert.Equal(t, synced(t, w, "empty"), "empty/folder")
+			files{"empty": gone}.write(t, p.source)
+			assert.Equal(t, synced(t, w, "empty"), "empty/folder")
 			assert.Equal(t, inodes(), before)
 			if strategy != None {
 				holds(t, w.Dir(), files{"a": "2", "same": "1", "mode": "#!1", "dir/c": "1", "dir/new/d": "2", "swap/e": "2"})
-				assert.Equal(t, summary(t, w.Diff), "")
 			}
 		})
 	}
 }
 
 func TestSyncAmongWhatStepsWrote(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"dir/a": "1", "formatted": "1", "linked/b": "1", "hard": "1", "../outside/b": "safe", "../outside/hard": "safe"})
 	outside := p.source + "/../outside"
 	w := p.create("box", Options{Watch: true})
@@ -52,7 +57,7 @@ func TestSyncAmongWhatStepsWrote(t *testing.T) {
 	assert.NilError(t, os.Link(outside+"/hard", w.Dir()+"/hard"))
 	files{"dir": gone, "formatted": "1", "linked/b": "2", "hard": "2"}.write(t, p.source)
 
-	assert.Equal(t, synced(t, w), "dir/a hard linked/b")
+	assert.Equal(t, synced(t, w, "."), "dir/a hard linked/b")
 	holds(t, w.Dir(), files{"dir/output": "step", "formatted": "step", "linked/b": "2", "hard": "2"})
 	holds(t, outside, files{"b": "safe", "hard": "safe"})
 	_, err := w.Sync(t.Context(), []string{"../outside"})
@@ -70,6 +75,7 @@ func (s *shouter) Close() error {
 }
 
 func TestCollect(t *testing.T) {
+	t.Parallel()
 	p := newProject(t, files{"../outside/secret.xml": "no"})
 	outside := p.source + "/../outside"
 	w := p.create("box", Options{})

@@ -136,14 +136,16 @@ func TestReadOnlyFoldersWithoutRoot(t *testing.T) {
 		p := newProject(t, files{"locked/a": "1"})
 		assert.NilError(t, errors.Join(os.Chmod(p.source+"/locked/a", 0o444), os.Chmod(p.source+"/locked", 0o555)))
 		for i, content := range []string{"2", "3"} {
-			w := p.sandbox(files{"closed/in/file": ""})
+			w := p.create("box", Options{Track: true, Watch: true})
+			files{"closed/in/file": ""}.write(t, w.Dir())
 			assert.NilError(t, errors.Join(os.Chmod(w.Dir()+"/closed/in", 0o500), os.Chmod(w.Dir()+"/closed", 0)))
 			file := p.source + "/locked/a"
 			assert.NilError(t, errors.Join(os.Chmod(file, 0o644), os.WriteFile(file, []byte(content), 0), os.Chmod(file, 0o444)))
-			assert.Equal(t, synced(t, w), "locked/a")
+			assert.Equal(t, synced(t, w, "."), "locked/a")
+			assert.Equal(t, read(t, w.Dir()+"/locked")["a"], content)
 			if i == 0 {
 				assert.NilError(t, w.Rollback(t.Context()))
-				holds(t, w.Dir(), files{"locked/a": content})
+				holds(t, w.Dir(), files{"locked/a": "1"})
 			}
 			p.release("box")
 		}
@@ -153,7 +155,7 @@ func TestReadOnlyFoldersWithoutRoot(t *testing.T) {
 		assert.NilError(t, os.Mkdir(p.source+"/pgdata", 0))
 		_, err = p.store.Create(t.Context(), "box", Options{Source: p.source})
 		assert.ErrorContains(t, err, `"pgdata": permission denied; make it readable, or add it to workspace.exclude`)
-		assert.Equal(t, synced(t, p.create("none", Options{Strategy: None, Watch: true})), "")
+		assert.Equal(t, synced(t, p.create("none", Options{Strategy: None, Watch: true}), "."), "")
 	})
 }
 
@@ -192,18 +194,19 @@ func TestSyncReplacesARunningProgram(t *testing.T) {
 	program, err := os.ReadFile(testbed.Tool(t, "sleep"))
 	assert.NilError(t, err)
 	p := newProject(t, files{"sleep": "#!" + string(program)})
-	w := p.create("box", Options{})
+	w := p.create("box", Options{Watch: true})
 	running := exec.CommandContext(t.Context(), w.Dir()+"/sleep", "60")
 	assert.NilError(t, running.Start())
 	t.Cleanup(func() { _ = running.Wait() })
 
 	files{"sleep": "#!rebuilt"}.write(t, p.source)
-	assert.Equal(t, synced(t, w), "sleep")
+	assert.Equal(t, synced(t, w, "."), "sleep")
 	holds(t, w.Dir(), files{"sleep": "#!rebuilt"})
 }
 
 // Other systems refuse such names.
 func TestNamesThatAreNotUTF8(t *testing.T) {
+	t.Parallel()
 	before := files{"caf\xe9/a\xff": "1", "caf\xe9/b": "2"}
 	p := newProject(t, before)
 	w := p.sandbox(files{"caf\xe9/a\xff": "3", "\xfe": "4"})

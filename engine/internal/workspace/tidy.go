@@ -47,7 +47,7 @@ func (c *Checkpoint) Tidy(spared []string) {
 }
 
 func (w *Workspace) strays(spared []string) ([]string, error) {
-	ignored, skipped := new(ignoreRules).in(w.path(treeDir)), map[string]bool{".git": true}
+	ignored, skipped := w.rules.In(w.path(treeDir)), map[string]bool{".git": true}
 	for _, rel := range spared {
 		skipped[rel] = true
 	}

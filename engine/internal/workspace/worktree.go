@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/cuebox/cuebox/engine/internal/workspace/git"
+	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -45,8 +46,8 @@ func (t worktree) fill(ctx context.Context, w *Workspace) error {
 		return err
 	}
 	if t.pinned == "" {
-		w.rules = newIgnoreRules(ctx, t.repo, t.repo.Dir, parts)
-		err = w.copyFrom(ctx, w.rules.narrow(w.view()))
+		w.rules = ignore.OfParts(ctx, t.repo, parts)
+		err = w.copyFrom(ctx, withoutIgnored(w.view(), w.rules))
 	} else {
 		w.record.Commit = t.pinned
 		err = t.copyPinned(ctx, w, parts)
@@ -92,7 +93,7 @@ func (t worktree) links(ctx context.Context, view mirror.Source) (map[string]str
 		return nil, err
 	}
 	if t.pinned == "" {
-		return findLinks(ctx, newIgnoreRules(ctx, t.repo, t.repo.Dir, parts).narrow(view))
+		return findLinks(ctx, withoutIgnored(view, ignore.OfParts(ctx, t.repo, parts)))
 	}
 	links := map[string]string{}
 	for _, part := range parts {

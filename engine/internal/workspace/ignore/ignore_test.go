@@ -36,21 +36,20 @@ func TestAgreesWithGit(t *testing.T) {
 	}
 	patterns := rapid.SliceOfN(rapid.SampledFrom([]string{
 		"*.log", "!keep.log", "/x", "x/", "a", "a/", "/a/", "!a/", "a/b", "b/", "a/**", "**/a", "**/b/x", "a/**/x", "a/*", "!a/b",
-		"*", "!*/", "x?", "x[0-9]", "x[!2]", "x[[:digit:]]", "#x", `\#x`, `\!x`, "{x,y}", `y\ `, "x  ", ".*", "", "x[", "é", "/*", "a/**/",
+		"*", "!*/", "x?", "x[0-9]", "x[!2]", "x[[:digit:]]", "#x", `\#x`, `\!x`, "{x,y}", `y\ `, "x  ", ".*", "", "x[", "[Xx]1", "é", "/*", "a/**/",
 	}), 0, 5)
 
 	rapid.Check(t, func(t *rapid.T) {
-		texts := map[string]string{}
 		for _, folder := range []string{".", "a"} {
-			texts[folder] = rapid.SampledFrom([]string{"", "\ufeff"}).Draw(t, "bom") +
+			text := rapid.SampledFrom([]string{"", "\ufeff"}).Draw(t, "bom") +
 				strings.Join(patterns.Draw(t, folder), rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "line end"))
-			assert.NilError(t, os.WriteFile(filepath.Join(dir, folder, ".gitignore"), []byte(texts[folder]), 0o644))
+			assert.NilError(t, os.WriteFile(filepath.Join(dir, folder, ".gitignore"), []byte(text), 0o644))
 		}
 		listed := icmd.RunCommand(git, "-C", dir, "ls-files", "--others", "--exclude-standard", "-z").Assert(t, icmd.Success)
 		kept := strings.Split(listed.Stdout(), "\x00")
-		matcher := ignore.New("", func(dir string) string { return texts[dir] })
+		ignored := new(ignore.Rules).In(dir)
 		for _, file := range files {
-			assert.Equal(t, matcher.Ignored(file, false), !slices.Contains(kept, file), file)
+			assert.Equal(t, ignored(file, false), !slices.Contains(kept, file), file)
 		}
 	})
 }

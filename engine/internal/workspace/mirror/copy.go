@@ -279,7 +279,7 @@ func (c *copier) carry(ctx context.Context, e entry) error {
 	}
 	f := follower{source: c.source, started: c.started}
 	parent := &Node{Children: map[string]*Node{e.want.Name(): e.node}}
-	return f.entry(ctx, place{from: e.from, to: []*os.Root{e.to}, node: parent}, e.rel, nil)
+	return f.entry(ctx, place{from: e.from, to: e.to, node: parent}, e.rel, nil)
 }
 
 // removeStray removes what the source does not have, but for the carried folders in it.

@@ -15,22 +15,17 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Follow brings over what has changed in the source, at and below the given paths, since the
-// index was made. All else in the copies stays, whoever wrote it. The index tells of the first
-// copy; with no copies Follow only watches. It returns the files and links that really differ.
-func Follow(ctx context.Context, source Source, copies []string, index *Node, paths []string) ([]string, error) {
-	from, err := os.OpenRoot(source.Dir)
+// Follow brings over what has changed in the source, at and below the given paths, since the index was
+// made. All else in the copy in dir stays, whoever wrote it; with dir "" Follow only watches. It returns
+// the files and links that really differ, and the empty folders that have come or gone.
+func Follow(ctx context.Context, source Source, dir string, index *Node, paths []string) (_ []string, err error) {
+	top := place{node: index}
+	defer top.close()
+	if top.from, err = os.OpenRoot(source.Dir); err == nil && dir != "" {
+		top.to, err = os.OpenRoot(dir)
+	}
 	if err != nil {
 		return nil, err
-	}
-	top := place{from: from, node: index}
-	defer func() { top.close() }()
-	for _, dir := range copies {
-		to, err := os.OpenRoot(dir)
-		if err != nil {
-			return nil, err
-		}
-		top.to = append(top.to, to)
 	}
 	f := follower{source: source, started: time.Now()}
 	for _, rel := range paths {
@@ -74,19 +69,17 @@ type follower struct {
 	changed []string
 }
 
-// place is one folder, open in the source and in each copy.
+// place is one folder, open in the source and in the copy. Either is nil where there is no such folder.
 type place struct {
-	from *os.Root // nil once the source has lost the folder
-	to   []*os.Root
-	node *Node
+	from, to *os.Root
+	node     *Node
 }
 
-func (p place) close() {
-	if p.from != nil {
-		p.from.Close()
-	}
-	for _, to := range p.to {
-		to.Close()
+func (p *place) close() {
+	for _, root := range []*os.Root{p.from, p.to} {
+		if root != nil {
+			root.Close()
+		}
 	}
 }
 
@@ -142,7 +135,7 @@ func (f *follower) entry(ctx context.Context, p place, rel string, route []strin
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // It was deleted meanwhile, which is a change of its own.
 	}
-	if errors.Is(err, fs.ErrPermission) && len(p.to) == 0 {
+	if errors.Is(err, fs.ErrPermission) && p.to == nil {
 		return nil // With no copy to make, what cannot be read is merely not watched.
 	}
 	return at(rel, err)
@@ -153,62 +146,58 @@ func (f *follower) drop(ctx context.Context, p place, rel string) error {
 	name := path.Base(rel)
 	inner := place{node: p.node.Children[name]}
 	delete(p.node.Children, name)
-	if !inner.node.Mode.IsDir() {
+	if len(inner.node.Children) == 0 {
 		f.changed = append(f.changed, rel)
-		for _, to := range p.to {
-			if err := Remove(to, name); err != nil {
-				return err
-			}
-		}
-		return nil
 	}
-	var holders []*os.Root
-	for _, to := range p.to {
-		if have, _ := Lstat(to, name); have != nil && have.IsDir() && !isMount(to, have) {
-			_ = to.Chmod(name, have.Mode()|0o700) // If this matters, the removal says so.
-			if dir, err := to.OpenRoot(name); err == nil {
-				inner.to, holders = append(inner.to, dir), append(holders, to)
-			}
-		}
+	switch have, err := Lstat(p.to, name); {
+	case have == nil && !inner.node.Mode.IsDir():
+		return err
+	case !inner.node.Mode.IsDir():
+		return Remove(p.to, name)
+	case have != nil && have.IsDir() && !isMount(p.to, have):
+		_ = p.to.Chmod(name, have.Mode()|0o700) // If this matters, the removal says so.
+		inner.to, _ = p.to.OpenRoot(name)
 	}
 	err := f.contents(ctx, inner, rel, nil)
-	inner.close()
-	for _, to := range holders {
-		_ = to.Remove(name)
+	if inner.close(); inner.to != nil {
+		_ = p.to.Remove(name)
 	}
 	return err
 }
 
 func (f *follower) folder(ctx context.Context, p place, rel string, want fs.FileInfo, route []string) (err error) {
 	name := want.Name()
-	if p.node.Children[name] == nil {
-		p.node.Children[name] = &Node{}
+	isNew := p.node.Children[name] == nil
+	if isNew {
+		p.node.Children[name], route = &Node{}, nil
 	}
 	inner := place{node: p.node.Children[name]}
-	defer func() { inner.close() }()
+	defer inner.close()
 	modeChanged := inner.node.Mode != want.Mode()
 	inner.node.Mode = want.Mode()
 	if inner.from, err = p.from.OpenRoot(name); err != nil {
 		return err
 	}
-	for _, to := range p.to {
-		mode, openErr := openUp(to, want)
-		if openErr != nil {
-			return openErr
+	if p.to != nil {
+		var mode fs.FileMode
+		if mode, err = openUp(p.to, want); err != nil {
+			return err
 		}
 		if modeChanged {
 			mode = want.Mode()
 		}
 		if modeChanged || mode&0o700 != 0o700 {
-			defer func() { err = errors.Join(err, to.Chmod(name, mode)) }()
+			defer func() { err = errors.Join(err, p.to.Chmod(name, mode)) }()
 		}
-		dir, openErr := to.OpenRoot(name)
-		if openErr != nil {
-			return openErr
+		if inner.to, err = p.to.OpenRoot(name); err != nil {
+			return err
 		}
-		inner.to = append(inner.to, dir)
 	}
-	return f.contents(ctx, inner, rel, route)
+	err = f.contents(ctx, inner, rel, route)
+	if isNew && len(inner.node.Children) == 0 {
+		f.changed = append(f.changed, rel)
+	}
+	return err
 }
 
 // openUp leaves a real, writable folder under want's name, and returns the mode that it should end up with.
@@ -248,13 +237,13 @@ func (f *follower) file(p place, rel string, want fs.FileInfo) (err error) {
 		old.From, old.digest = node.From, node.digest
 		return nil
 	}
-	for i, to := range p.to {
-		if err := f.put(p.from, to, rel, want, node); err != nil {
+	if p.to != nil {
+		if err := f.put(p.from, p.to, rel, want, node); err != nil {
 			return err
 		}
-		if made, _ := Lstat(to, name); i == 0 && made != nil {
-			node.To = StampOf(to.Name(), made)
-			node.digest, _ = Digest(to, name) // The source may have moved on since it was read.
+		if made, _ := Lstat(p.to, name); made != nil {
+			node.To = StampOf(p.to.Name(), made)
+			node.digest, _ = Digest(p.to, name) // The source may have moved on since it was read.
 		}
 	}
 	p.node.Children[name] = node
@@ -279,9 +268,9 @@ func (p place) unchanged(name string, old, node *Node) bool {
 		return old.Mode == node.Mode && old.Target == node.Target
 	}
 	digest := old.digest
-	if digest == nil && len(p.to) > 0 {
-		if have, _ := Lstat(p.to[0], name); have != nil && old.To.Matches(StampOf(p.to[0].Name(), have)) {
-			digest, _ = Digest(p.to[0], name)
+	if digest == nil {
+		if have, _ := Lstat(p.to, name); have != nil && old.To.Matches(StampOf(p.to.Name(), have)) {
+			digest, _ = Digest(p.to, name)
 		}
 	}
 	return digest != nil && *digest == *node.digest

@@ -16,7 +16,6 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	watcher "github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
-	"github.com/cuebox/cuebox/engine/internal/workspace/git"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -26,23 +25,35 @@ import (
 type watchedFiles struct {
 	*watcher.Watcher
 	options watcher.Options
-	// tracked holds what git tracks although its patterns ignore it.
-	tracked []string
+	git     *ignore.Rules
+	// uncopied holds the watched paths that lie outside the repository or lead through a link.
+	// The workspace cannot tell whether they really differ.
+	uncopied []string
 
 	// failure is why unsynced is not current in the workspace, or unpushed on the host.
 	unsynced, unpushed []string
 	failure            error
 }
 
+func (f *watchedFiles) isUncopied(file string) bool {
+	return slices.ContainsFunc(f.uncopied, func(kept string) bool { return strings.HasPrefix(file+"/", kept+"/") })
+}
+
+func (f *watchedFiles) pathsOf(batch watcher.Batch) []string {
+	if batch.Rescan {
+		return append(slices.Clone(f.uncopied), ".")
+	}
+	return batch.Paths
+}
+
 func (w *watch) watchFiles(ctx context.Context) error {
 	if w.plan.Workspace.Strategy == workspace.None {
 		w.authors = w.newAuthors()
 	}
-	w.files = &watchedFiles{tracked: git.IgnoredYetTracked(ctx, w.plan.Dir)}
+	w.files = &watchedFiles{git: ignore.Of(ctx, w.plan.Dir, "")}
 	return w.startWatcher(ctx, w.scope())
 }
 
-// startWatcher closes the old watcher, if any, only once the new one runs.
 func (w *watch) startWatcher(ctx context.Context, options watcher.Options) error {
 	noisy := options
 	noisy.Notice = func(text string) { w.warnf("%s", text) }
@@ -50,47 +61,45 @@ func (w *watch) startWatcher(ctx context.Context, options watcher.Options) error
 	if err != nil {
 		return err
 	}
-	if w.files.Watcher != nil {
-		w.files.Close()
-	}
 	w.files.Watcher, w.files.options = started, options
+	w.files.uncopied = slices.DeleteFunc(slices.Clone(options.Keep), w.isCopied)
 	return nil
 }
 
-// rescope makes the watcher follow what the plan and its builds now read. No round may be in flight.
-func (w *watch) rescope(ctx context.Context) {
-	options := w.scope()
+// rescope makes the watcher follow what the plan and its builds now read, and reports
+// whether that has led to a new plan. No round may be in flight.
+func (w *watch) rescope(ctx context.Context) (replanned bool) {
+	options, old := w.scope(), w.files.Watcher
 	if reflect.DeepEqual(options, w.files.options) {
-		return
+		return false
 	}
 	if err := w.startWatcher(ctx, options); err != nil {
 		w.warnf("%v", err)
-		return
+		return false
 	}
-	// What the old watcher had not yet told, or never watched, is found by looking.
-	if edits, _ := w.bringIn(ctx, []string{"."}); w.bearsOnPlan(edits) {
-		w.replan(ctx, redo.Describe(edits))
-	}
+	// The old watcher ends only now that the new one runs. What it never watched is found by looking.
+	untold := w.files.pathsOf(old.Close())
+	edits, _ := w.bringIn(ctx, append(untold, "."))
+	edits = merge(edits, untold)
+	return w.bearsOnPlan(edits) && w.replan(ctx, redo.Describe(edits))
 }
 
 func (w *watch) scope() watcher.Options {
 	settings := w.plan.Watch
-	options := watcher.Options{Root: w.plan.Dir, Paths: settings.Paths, Ignore: slices.Clone(settings.Ignore), Poll: w.settings.Poll}
+	options := watcher.Options{
+		Root: w.plan.Dir, Paths: settings.Paths, Ignore: slices.Clone(settings.Ignore), Git: w.files.git, Keep: planFiles(w.plan), Poll: w.settings.Poll,
+	}
 	if state, err := filepath.Rel(w.plan.Dir, w.config.StateDir); err == nil && filepath.IsLocal(state) {
 		options.Ignore = append(options.Ignore, filepath.ToSlash(state))
 	}
-	options.Keep = slices.Concat(planFiles(w.plan), w.files.tracked)
-	ignored := ignore.New("", func(dir string) string {
-		text, _ := os.ReadFile(filepath.Join(w.plan.Dir, dir, ".gitignore")) // most folders have none
-		return string(text)
-	})
 	// To keep a folder that is watched anyway would bring in the caches under it.
+	ignored := w.files.git.In(w.plan.Dir)
 	for _, glob := range w.namedSources() {
 		fixed := glob
 		if strings.ContainsAny(glob, "*?[{") {
 			fixed, _ = doublestar.SplitPattern(glob)
 		}
-		if fixed != "." && (!filepath.IsLocal(glob) || ignored.Ignored(glob, true)) {
+		if fixed != "." && (!w.isCopied(fixed) || ignored(glob+"/*", false)) {
 			options.Keep = append(options.Keep, fixed)
 		}
 	}
@@ -98,14 +107,23 @@ func (w *watch) scope() watcher.Options {
 	return options
 }
 
+// isCopied reports whether a path lies in the repository, with no link on the way.
+func (w *watch) isCopied(file string) bool {
+	if !filepath.IsLocal(file) {
+		return false
+	}
+	info, err := os.Lstat(filepath.Join(w.plan.Dir, file))
+	return file == "." || (err != nil || info.Mode()&fs.ModeSymlink == 0) && w.isCopied(path.Dir(file))
+}
+
 // namedSources returns the paths and globs that the plan and its Dockerfiles read by name.
 func (w *watch) namedSources() []string {
 	var names []string
 	addMounts := func(container runners.Container) {
-		for _, mount := range container.Mounts {
+		for _, bind := range redo.Binds(w.plan, container) {
 			// What a service can write to the real thing would be a change without end.
-			if bound, ok := redo.Bound(mount); ok && (mount.ReadOnly || filepath.IsLocal(bound) && w.authors == nil) {
-				names = append(names, bound)
+			if bind.ReadOnly || w.authors == nil && !w.leavesRepository(bind.Path) {
+				names = append(names, bind.Path)
 			}
 		}
 	}
@@ -132,6 +150,14 @@ func (w *watch) namedSources() []string {
 		names[i] = path.Clean(name)
 	}
 	return names
+}
+
+func (w *watch) leavesRepository(file string) bool {
+	root, _ := filepath.EvalSymlinks(w.plan.Dir)
+	if target, err := filepath.EvalSymlinks(filepath.Join(root, file)); err == nil {
+		file, _ = filepath.Rel(root, target)
+	}
+	return !filepath.IsLocal(file)
 }
 
 // fromRepository shortens the absolute path of a file in the workspace or beside the checkout.

@@ -1,4 +1,3 @@
-// Package ignore decides which paths git would ignore, without git.
 package ignore
 
 import (
@@ -23,29 +22,29 @@ type folder struct {
 	rules   []rule // all that hold here, weakest first
 }
 
-// Matcher matches slash-separated paths from the top of a repository. Goroutines may share it.
-type Matcher struct {
+// matcher matches slash-separated paths from the top of a repository. Goroutines may share it.
+type matcher struct {
 	read    func(dir string) string
 	mu      sync.Mutex
 	folders map[string]folder
 }
 
-// New returns a matcher. Outer holds the patterns that rank below every .gitignore.
-// Read returns the text of a folder's .gitignore; the top folder is ".".
-func New(outer string, read func(dir string) string) *Matcher {
+// newMatcher takes as outer the patterns that rank below every .gitignore.
+// read returns the text of a folder's .gitignore; the top folder is ".".
+func newMatcher(outer string, read func(dir string) string) *matcher {
 	top := folder{rules: append(parse("", outer), parse("", read("."))...)}
-	return &Matcher{read: read, folders: map[string]folder{".": top}}
+	return &matcher{read: read, folders: map[string]folder{".": top}}
 }
 
-// Ignored reports whether the path, or a folder above it, is ignored.
-func (m *Matcher) Ignored(rel string, isDir bool) bool {
+// ignored reports whether the path, or a folder above it, is ignored.
+func (m *matcher) ignored(rel string, isDir bool) bool {
 	m.mu.Lock()
 	parent := m.folder(path.Dir(rel))
 	m.mu.Unlock()
 	return parent.ignores(rel, isDir)
 }
 
-func (m *Matcher) folder(dir string) folder {
+func (m *matcher) folder(dir string) folder {
 	f, ok := m.folders[dir]
 	if !ok {
 		parent := m.folder(path.Dir(dir))
