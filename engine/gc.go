@@ -73,6 +73,9 @@ func (e *Engine) collect(ctx context.Context, id string, options GCOptions, garb
 		return err
 	}
 	if record.State == state.Destroyed {
+		if !options.DryRun {
+			e.store.Retire(id)
+		}
 		if time.Since(record.UpdatedAt) < options.KeepLogs {
 			return nil
 		}

@@ -46,6 +46,9 @@ func (s *sandbox) reapOrphans(ctx context.Context) {
 	ids, _ := s.store.Live() // the run itself will report a state folder that cannot be used
 	for _, id := range ids {
 		record, err := s.store.Read(id)
+		if record.State == state.Destroyed {
+			s.store.Retire(id)
+		}
 		if err != nil || id == s.id || record.Host != s.record.Host || !isOrphan(record) {
 			continue
 		}

@@ -148,10 +148,11 @@ func (s *sandbox) close() {
 	record := s.current()
 	s.keeper.release(s.owner == nil || record.Kept || record.State == state.Destroyed)
 	s.releaseLocks(func(string) bool { return true })
-	if s.owner != nil && record.State == state.Destroyed {
-		s.owner.Retire()
-	} else if s.owner != nil {
+	if s.owner != nil {
 		s.owner.Release()
+	}
+	if record.State == state.Destroyed {
+		s.store.Retire(s.id)
 	}
 }
 

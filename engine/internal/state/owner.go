@@ -29,12 +29,8 @@ func (s Store) Own(ctx context.Context, id string, patience time.Duration) (*Own
 // Release lets others take the sandbox.
 func (o *Ownership) Release() { _ = o.lock.Close() }
 
-// Retire releases a sandbox that is destroyed, and strikes it from the live ones.
-func (o *Ownership) Retire() {
-	o.Release()
-	// A file that stays behind is retired again by the next one who finds it.
-	_ = os.Remove(o.lock.Path())
-}
+// Retire strikes a destroyed sandbox from the live ones. Anybody may: its owner can be killed just before it does.
+func (s Store) Retire(id string) { _ = os.Remove(s.livePath(id)) }
 
 func (s Store) livePath(id string) string { return filepath.Join(s.Root, "live", id) }
 

@@ -60,7 +60,7 @@ func (s Store) Create(ctx context.Context, record Record, plan []byte) (*Ownersh
 		err = s.write(record, true)
 	}
 	if err != nil {
-		owner.Retire()
+		owner.Release()
 		return nil, errors.Join(err, s.Forget(record.ID))
 	}
 	return owner, nil
