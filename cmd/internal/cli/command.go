@@ -7,9 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
 )
 
@@ -42,6 +40,14 @@ type input struct {
 	operands []string
 	// command is what follows "--".
 	command []string
+}
+
+// folder returns the operand of a command that takes one [DIR].
+func (in input) folder() string {
+	if len(in.operands) == 0 {
+		return "."
+	}
+	return in.operands[0]
 }
 
 // The groups of commands.
@@ -84,11 +90,7 @@ func (a *app) dispatch(ctx context.Context, args []string) error {
 	all := commands()
 	i := slices.IndexFunc(all, func(c command) bool { return c.name == args[0] })
 	if i < 0 {
-		var names []string
-		for _, c := range listedCommands() {
-			names = append(names, c.name)
-		}
-		return usagef("unknown command %q%s\n    `cuebox --help` lists the commands.", args[0], didYouMean(args[0], names))
+		return unknownCommand(args[0])
 	}
 	return all[i].invoke(ctx, a, args[1:])
 }
@@ -109,30 +111,41 @@ func (c command) invoke(ctx context.Context, a *app, args []string) error {
 	if c.verbatim {
 		args = append([]string{"--"}, args...)
 	}
-	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
+	if word := lacksADash(args, flags); word != "" {
+		return c.misuse(fmt.Sprintf("unknown flag: %s; did you mean -%s?", word, word))
+	}
+	err := flags.Parse(args)
+	if errors.Is(err, pflag.ErrHelp) {
 		c.writeHelp(a.Stdout, flags)
 		return nil
-	} else if err != nil {
+	}
+	// This comes before a flag's error, since that flag was then meant for the program.
+	if program := c.strayProgram(flags.Args()); program != "" && !slices.Contains(args, "--") {
+		return c.misuse(fmt.Sprintf(`unexpected argument %q; to run it as a command, put "--" before it`, program))
+	}
+	if err != nil {
 		return c.misuse(err.Error() + suggestFlag(err, flags))
 	}
 	in := input{operands: flags.Args()}
 	if dash := flags.ArgsLenAtDash(); dash >= 0 && c.takesCommand {
-		if in.operands, in.command = in.operands[:dash], in.operands[dash:]; len(in.command) == 0 {
+		if in.operands, in.command = in.operands[:dash:dash], in.operands[dash:]; len(in.command) == 0 {
 			return c.misuse(`no command follows "--"`)
 		}
 	}
 	switch {
 	case len(in.operands) < c.least:
-		return c.misuse("too few arguments")
+		return c.misuse(c.missing(len(in.operands)))
 	case c.most >= 0 && len(in.operands) > c.most:
 		return c.misuse(fmt.Sprintf("unexpected argument %q", in.operands[c.most]))
 	}
-	err := act(ctx, a, in)
-	if strings.HasPrefix(c.operands, "[DIR]") {
+	err = act(ctx, a, in)
+	if c.takesFolders() {
 		a.annotate(err, in.operands)
 	}
 	return err
 }
+
+func (c command) takesFolders() bool { return strings.HasPrefix(c.operands, "[DIR]") }
 
 func (c command) misuse(what string) error {
 	return usagef("%s\n    Usage: %s\n    `%s --help` tells more.", what, c.synopsis(), c.title())
@@ -148,58 +161,4 @@ func (c command) title() string {
 
 func (c command) synopsis() string {
 	return strings.TrimSpace(c.title() + " [flags] " + c.operands)
-}
-
-func suggestFlag(err error, flags *pflag.FlagSet) string {
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok {
-		return ""
-	}
-	var names []string
-	flags.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-	return didYouMean("--"+unknown.GetSpecifiedName(), names)
-}
-
-func didYouMean(word string, known []string) string {
-	best, least := "", 3
-	for _, candidate := range known {
-		if distance := levenshtein.ComputeDistance(word, candidate); distance < least && distance < len(strings.TrimLeft(word, "-")) {
-			best, least = candidate, distance
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return "; did you mean " + best + "?"
-}
-
-func (c command) writeHelp(w io.Writer, flags *pflag.FlagSet) {
-	fmt.Fprintf(w, "%s.\n\nUsage:\n  %s\n\n", c.summary, c.synopsis())
-	if c.details != "" {
-		fmt.Fprintf(w, "%s\n\n", c.details)
-	}
-	fmt.Fprintf(w, "Flags:\n%s\nExamples:\n  %s\n", flags.FlagUsagesWrapped(100), strings.Join(c.examples, "\n  "))
-}
-
-func writeOverview(w io.Writer) {
-	fmt.Fprint(w, "cuebox runs a repository's end-to-end checks in a disposable sandbox.\n\nUsage:\n  cuebox COMMAND [flags] [arguments]\n")
-	table := tabwriter.NewWriter(w, 14, 0, 2, ' ', 0)
-	group := ""
-	for _, c := range listedCommands() {
-		if c.group != group {
-			group = c.group
-			fmt.Fprintf(table, "\n%s:\n", group)
-		}
-		fmt.Fprintf(table, "  %s\t%s\n", c.name, c.summary)
-	}
-	table.Flush()
-	fmt.Fprint(w, `
-Examples:
-  cuebox init             write a spec from the Compose file in this folder
-  cuebox run              provision, validate, tear down
-  cuebox run -- make test the same, with this command as the test
-
-Exit status: 0 passed, 1 a check failed, 2 bad usage or spec, 3 the sandbox broke, 128+n signal n.
-"cuebox COMMAND --help" tells more.
-`)
 }

@@ -34,7 +34,7 @@ func doctorCommand() command {
 	return command{
 		name: "doctor", group: groupSetup,
 		summary:  "Say which runners work here, and how to mend the others",
-		details:  "The exit status is 3 if the state folder cannot be used, or if the runner that --runner names does not work.",
+		details:  "The exit status is 3 if the state folder cannot be used,\nor if the runner that --runner names does not work.",
 		examples: []string{"cuebox doctor", "cuebox doctor --runner podman"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)

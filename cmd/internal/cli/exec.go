@@ -13,8 +13,8 @@ func execCommand() command {
 	return command{
 		name: "exec", group: groupKeep, operands: "ID -- COMMAND...", least: 1, most: 1, takesCommand: true,
 		summary: "Run a command in a sandbox",
-		details: "The command runs as a step would: on the sandbox's host in its workspace, or in a service. It gets\n" +
-			"standard input, and a terminal if cuebox has one. Its exit status becomes cuebox's.",
+		details: "The command runs as a step would: on the sandbox's host in its workspace, or with --service in a\n" +
+			"container. It gets standard input, and a terminal if cuebox has one.\nIts exit status becomes cuebox's.",
 		examples: []string{
 			"cuebox exec 3f2a -- sh",
 			"cuebox exec 3f2a --service db -- psql -U postgres",

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
 )
 
@@ -55,10 +56,10 @@ func (a *app) printGarbage(garbage engine.Garbage, dryRun bool) {
 		things = append(things, "the record and logs of "+id)
 	}
 	if garbage.CacheBytes > 0 {
-		things = append(things, fmt.Sprintf("%.1f MB of cached workspaces", float64(garbage.CacheBytes)/1e6))
+		things = append(things, report.FormatBytes(garbage.CacheBytes)+" of cached workspaces")
 	}
 	if garbage.Images > 0 {
-		things = append(things, fmt.Sprintf("%d built images", garbage.Images))
+		things = append(things, report.Count(garbage.Images, "built image"))
 	}
 	verb := "removed"
 	if dryRun {

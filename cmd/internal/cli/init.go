@@ -21,7 +21,7 @@ func initCommand() command {
 		declare: func(flags *pflag.FlagSet) action {
 			printOnly := flags.Bool("print", false, "print the spec and write nothing")
 			return func(ctx context.Context, a *app, in input) error {
-				dir := append(in.operands, ".")[0]
+				dir := in.folder()
 				content, err := spec.Init(ctx, dir, a.Environ)
 				if err != nil {
 					return err

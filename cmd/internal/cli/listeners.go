@@ -26,42 +26,34 @@ func (a *app) listen(screen *os.File, plans []*plan.Plan, options report.Termina
 	for _, p := range plans {
 		options.Dirs = append(options.Dirs, p.Dir)
 	}
-	return &listeners{terminal: report.NewTerminal(screen, options), hub: a.hub()}
+	terminal, warn := report.NewTerminal(screen, options), a.warn
+	if options.Live { // The next redraw would erase what another has written.
+		warn = func(text string) { terminal.Handle(event.Event{Body: event.Notice{Text: text, Warning: true}}) }
+	}
+	return &listeners{terminal: terminal, hub: a.hub(warn)}
 }
 
-// hub returns the State Hub that the environment asks for, or nil.
-func (a *app) hub() *report.Hub {
-	url, workstream := a.getenv("STATE_HUB_URL"), a.getenv("WORKSTREAM_ID")
-	if url == "" && workstream == "" {
-		return nil
-	}
-	return report.NewHub(url, workstream, "cuebox", a.warn)
+// hub returns the State Hub that the environment asks for, or one that does nothing.
+func (a *app) hub(warn func(string)) *report.Hub {
+	return report.NewHub(a.getenv("STATE_HUB_URL"), a.getenv("WORKSTREAM_ID"), warn)
 }
 
 func (l *listeners) handle(e event.Event) {
-	if l.terminal != nil {
-		l.terminal.Handle(e)
-	}
-	if l.hub != nil {
-		l.hub.Handle(e)
-	}
+	l.terminal.Handle(e)
+	l.hub.Handle(e)
 }
 
 func (l *listeners) close() {
-	if l.terminal != nil {
-		l.terminal.Close()
-	}
-	if l.hub != nil {
-		l.hub.Close()
-	}
+	l.terminal.Close()
+	l.hub.Close()
 }
 
 // quietly returns a sink for commands on existing sandboxes, which show only notices and what steps print.
 func (a *app) quietly() (sink event.Sink, stop func()) {
 	output := report.CleanWriter(a.safe(a.Stderr))
-	others := &listeners{hub: a.hub()}
+	hub := a.hub(a.warn)
 	return func(e event.Event) {
-			others.handle(e)
+			hub.Handle(e)
 			switch body := e.Body.(type) {
 			case event.Notice:
 				if body.Warning {
@@ -74,6 +66,6 @@ func (a *app) quietly() (sink event.Sink, stop func()) {
 			}
 		}, func() {
 			output.Close()
-			others.close()
+			hub.Close()
 		}
 }

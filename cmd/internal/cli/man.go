@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -36,27 +34,8 @@ func reference() []manual.Command {
 		flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
 		flags.SortFlags = false
 		c.declare(flags)
-		flags.VisitAll(func(flag *pflag.Flag) {
-			if !flag.Hidden {
-				entry.Flags = append(entry.Flags, describeFlag(flag))
-			}
-		})
+		entry.Flags = describeFlags(flags)
 		described = append(described, entry)
 	}
 	return described
-}
-
-func describeFlag(flag *pflag.Flag) manual.Entry {
-	placeholder, usage := pflag.UnquoteUsage(flag)
-	term := strings.TrimSpace("--" + flag.Name + " " + placeholder)
-	if flag.Shorthand != "" {
-		term = "-" + flag.Shorthand + ", " + term
-	}
-	if !slices.Contains([]string{"", "false", "0", "0s", "[]"}, flag.DefValue) {
-		usage += " (default " + flag.DefValue + ")"
-	}
-	if strings.HasSuffix(flag.Value.Type(), "Array") {
-		usage += " (may be repeated)"
-	}
-	return manual.Entry{Term: term, Meaning: usage}
 }

@@ -64,12 +64,16 @@ func (a *app) annotate(err error, dirs []string) {
 }
 
 func writeReport(path string, mode int, write func(io.Writer, []event.Result) error, results []event.Result) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
+	var file *os.File
+	err := os.MkdirAll(filepath.Dir(path), 0o755)
+	if err == nil {
+		file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o644)
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o644)
+	if err == nil {
+		err = errors.Join(write(file, results), file.Close())
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot write the report to %s: %w", path, err)
 	}
-	return errors.Join(write(file, results), file.Close())
+	return nil
 }

@@ -51,6 +51,13 @@ func declareJobs(flags *pflag.FlagSet, jobs *int) {
 	flags.IntVarP(jobs, "jobs", "j", engine.DefaultJobs, "run at most `N` sandboxes, and N steps of each, at a time")
 }
 
+func checkJobs(jobs int) error {
+	if jobs < 1 {
+		return usagef("--jobs must be at least 1")
+	}
+	return nil
+}
+
 type runFlags struct {
 	selection
 	options  engine.Options
@@ -62,8 +69,8 @@ type runFlags struct {
 }
 
 func (r *runFlags) run(ctx context.Context, a *app, in input) error {
-	if r.options.Jobs < 1 {
-		return usagef("--jobs must be at least 1")
+	if err := checkJobs(r.options.Jobs); err != nil {
+		return err
 	}
 	return a.withEngine(func(e *engine.Engine) error {
 		var plans []*plan.Plan
@@ -140,8 +147,8 @@ func (r *runFlags) refuse(ctx context.Context, a *app, why error) error {
 	if ctx.Err() != nil {
 		result = event.Result{Verdict: event.Cancelled}
 	}
-	others := &listeners{hub: a.hub()}
-	others.handle(event.Event{Time: time.Now(), Body: event.RunFinished{Result: result}})
-	others.close()
+	hub := a.hub(a.warn)
+	hub.Handle(event.Event{Time: time.Now(), Body: event.RunFinished{Result: result}})
+	hub.Close()
 	return r.outputs.write(a, []event.Result{result})
 }

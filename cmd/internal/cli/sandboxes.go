@@ -121,7 +121,7 @@ func extendCommand() command {
 	return command{
 		name: "extend", group: groupKeep, operands: "ID [DURATION]", least: 1, most: 2,
 		summary:  "Give a kept sandbox more time",
-		details:  "DURATION takes the units s, m, h and d, and is 1h unless given. No sandbox lives longer than its max_ttl.",
+		details:  "DURATION takes the units s, m, h and d, and is 1h unless given.\nNo sandbox lives longer than its max_ttl.",
 		examples: []string{"cuebox extend 3f2a 2h"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)

@@ -27,10 +27,16 @@ type selection struct {
 
 // declareSpec adds the flags of every command that reads a spec.
 func (s *selection) declareSpec(flags *pflag.FlagSet) {
-	flags.StringArrayVarP(&s.profiles, "profile", "p", nil, "take the profile `NAME`; not needed if the spec has only one")
+	flags.StringArrayVarP(&s.profiles, "profile", "p", nil, "take the profile `NAME`, if the spec has several")
 	flags.StringVarP(&s.load.File, "file", "f", "", "read the spec from `FILE`")
 	flags.StringArrayVar(&s.load.Inputs, "input", nil, "set one of the spec's inputs, as `NAME=VALUE`")
 	flags.StringArrayVar(&s.load.Sets, "set", nil, "override a field of the profile, as `PATH=VALUE`")
+}
+
+// declareOne is declareSpec for a command that takes a single profile.
+func (s *selection) declareOne(flags *pflag.FlagSet) {
+	s.declareSpec(flags)
+	flags.Lookup("profile").Annotations = map[string][]string{onlyOnce: nil}
 }
 
 // declareRunner adds the flags that say where a sandbox lives.
@@ -58,10 +64,18 @@ func commandOf(in input, shell string) (*spec.Run, error) {
 		return nil, usagef(`--shell needs a script after "--"`)
 	case shell != "":
 		return &spec.Run{Shell: shell, Script: strings.Join(in.command, " ")}, nil
+	case len(in.command) == 1 && isScript(in.command[0]):
+		return nil, usagef("%q would be taken for the name of one program\n    Leave out the quotes, or add --shell sh to run it as a script.", in.command[0])
 	case in.command != nil:
 		return &spec.Run{Args: in.command}, nil
 	}
 	return nil, nil
+}
+
+// isScript reports whether text is several words, and not a path with a space in it.
+func isScript(text string) bool {
+	first, _, several := strings.Cut(text, " ")
+	return several && !strings.ContainsAny(first, `/\`)
 }
 
 // choice is one profile of one repository.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -98,7 +99,7 @@ func (a *app) printSnapshots(e *engine.Engine, asJSON bool) error {
 	}
 	rows := []string{"ID\tSANDBOX\tPROFILE\tAGE\tSIZE\tVOLUMES\tREPOSITORY"}
 	for _, s := range snapshots {
-		size := fmt.Sprintf("%.1f MB", float64(s.Bytes)/1e6)
+		size := report.FormatBytes(s.Bytes)
 		rows = append(rows, strings.Join([]string{s.ID, s.Sandbox, s.Profile, roughly(time.Since(s.CreatedAt)), size, strings.Join(s.Volumes, ","), s.Dir}, "\t"))
 	}
 	a.printTable(rows)

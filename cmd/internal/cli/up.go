@@ -20,7 +20,7 @@ func upCommand() command {
 		examples: []string{"id=$(cuebox up)", "cuebox up -p e2e --set constraints.ttl=30m"},
 		declare: func(flags *pflag.FlagSet) action {
 			s := selection{request: plan.Request{ProvisionOnly: true}}
-			s.declareSpec(flags)
+			s.declareOne(flags)
 			s.declareRunner(flags)
 			locked := declareLocked(flags)
 			return func(ctx context.Context, a *app, in input) error {

@@ -27,7 +27,7 @@ func watchCommand() command {
 		examples: []string{"cuebox watch", "cuebox watch -- go test ./e2e/...", "cuebox watch --json | jq -r .verdict"},
 		declare: func(flags *pflag.FlagSet) action {
 			var w watchFlags
-			w.declareSpec(flags)
+			w.declareOne(flags)
 			w.declareRunner(flags)
 			declareShell(flags, &w.shell)
 			declareJobs(flags, &w.options.Jobs)
@@ -45,6 +45,9 @@ type watchFlags struct {
 }
 
 func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input) error {
+	if err := checkJobs(w.options.Jobs); err != nil {
+		return err
+	}
 	ctx, quit := context.WithCancel(ctx)
 	defer quit()
 	var fatal error
@@ -60,12 +63,16 @@ func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input
 	if w.json {
 		screen = a.Stderr
 	}
+	view := report.TerminalOptions{Causes: true}
 	if isTerminal(a.Stdin) && isForeground(a.Stdin) && a.takeTerminal(readKeysSingly) == nil {
 		defer a.restoreTerminal()
 		fmt.Fprintln(screen, "Watching:", watchKeys+".")
 		w.options.Requests = a.readKeys(quit)
+		if !w.json { // Its lines may come to the same screen, where nothing must stand below them.
+			view.Idle = watchKeys
+		}
 	}
-	listeners := a.listen(screen, nil, report.TerminalOptions{Causes: true})
+	listeners := a.listen(screen, nil, view)
 	defer listeners.close()
 	w.options.Events = func(e event.Event) {
 		listeners.handle(e)
@@ -81,7 +88,7 @@ func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input
 			w.options.Transcripts = append(w.options.Transcripts, info)
 		}
 	}
-	err := e.Watch(ctx, cmp.Or(append(in.operands, ".")...), w.options)
+	err := e.Watch(ctx, in.folder(), w.options)
 	return cmp.Or(err, fatal)
 }
 

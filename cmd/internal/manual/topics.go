@@ -24,10 +24,9 @@ func exitStatuses() topic {
 
 func environment() topic {
 	return topic{"Environment", "Steps see none of these unless the spec's `pass_env` names them.", "Variable", []Entry{
-		{"CUEBOX_POLICY", "Policies that every sandbox is held to, separated as in `PATH`. They apply beside `--policy` and the one in `~/.config/cuebox`"},
+		{"CUEBOX_POLICY", "Policy files that every sandbox is held to, separated as in `PATH`. They apply beside `--policy` and the one in `~/.config/cuebox`"},
 		{"CUEBOX_STATE_DIR", "Where records, workspaces and logs are kept. By default `cuebox` under `XDG_STATE_HOME`, `LOCALAPPDATA` on Windows, or `~/.local/state`"},
 		{"CUEBOX_CACHE_DIR", "The default of `--cache-dir`"},
-		{"CUEBOX_POLICY", "Policy files, separated as in `PATH`, that hold besides those of `--policy`"},
 		{"CONTAINER_HOST", "Podman's socket. Without it, Podman's connections and usual sockets are tried"},
 		{"DOCKER_HOST", "Docker's socket. Without it, Docker's context and usual sockets are tried"},
 		{"SANDBOXER_HOST", "The default of `--host`"},
@@ -58,7 +57,7 @@ func documents() topic {
 		{"run: failures[]", "`operation`, `message`, `evidence` (each with `title` and `text`), `fix`. The first cause comes first"},
 		{"watch", "The document of `run`, on one line, after each round"},
 		{"plan", "The plan, with its `digest` and `operations`. With `--all`, `--shard` or several profiles or folders: `plans`, and `matrix.include` with the `dir` and `profile` of each"},
-		{"show, extend", "`sandbox_id`, `state`, `profile`, `dir`, `runner`, `host`, `project`, `kept`, `created_at`, `updated_at`, `ready_at`, `expires_at`, `workspace`, `addresses`, `logs`, `patch`"},
+		{"show, extend", "`sandbox_id`, `state`, `profile`, `dir`, `runner`, `host`, `project`, `kept`, `created_at`, `updated_at`, `ready_at`, `expires_at`, `workspace`, `addresses`, `logs`, `journal`, `patch`"},
 		{"ls", "`sandboxes`, each as in `show`"},
 		{"gc", "`dry_run`, the sandboxes that were `expired` and `orphaned`, the ids whose `logs` went, `cache_bytes` and the number of `images`"},
 		{"diff, apply", "`changes`, one for each file"},

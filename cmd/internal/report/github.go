@@ -35,7 +35,7 @@ func (d defusedWriter) Write(p []byte) (int, error) {
 // annotation is the workflow command that shows a failure at its line of the spec.
 func annotation(name string, r event.Result, f event.Failure, workspace string) string {
 	op := operationOf(r, f)
-	return errorCommand(joinNonEmpty(": ", name, title(op)), checkoutPath(r.Dir, op.File, workspace), op.Line, f.Message, f.Fix)
+	return errorCommand(joinNonEmpty(": ", name, title(op)), checkoutPath(r.Dir, fileOf(op), workspace), op.Line, f.Message, f.Fix)
 }
 
 // ProblemAnnotation is the workflow command that shows a mistake in the spec of the repository at dir.

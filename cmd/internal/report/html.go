@@ -135,7 +135,7 @@ func (b pageBuilder) run(anchor, name string, r event.Result) pageRun {
 		row := b.row(fmt.Sprint(anchor, "-service", i), cleanLine(s.Name), s.Log)
 		row.About = cleanLine(strings.Join(s.Addresses, " · "))
 		if s.Restarts > 0 {
-			row.Remark = "restarted " + count(s.Restarts, "time")
+			row.Remark = "restarted " + Count(s.Restarts, "time")
 		}
 		run.Services = append(run.Services, row)
 	}

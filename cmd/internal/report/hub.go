@@ -18,6 +18,7 @@ import (
 
 const (
 	defaultHubURL = "http://127.0.0.1:8000"
+	hubAuthor     = "cuebox"
 	// hubPatience is how long a post, and Close, may take. It leaves room within 2 s for giving up.
 	hubPatience = 1800 * time.Millisecond
 	// hubTurn is how long a post keeps the next waiting. A quick hub gets them in order, a slow one gets them all.
@@ -32,7 +33,7 @@ var errHubSlow = errors.New("no answer in time")
 // Hub posts the results of runs, and the moves of sandboxes, to a State Hub.
 // Its troubles cost one warning and never reach the verdict.
 type Hub struct {
-	endpoint, workstream, author string
+	endpoint, workstream string
 
 	warn   func(string)
 	warned sync.Once
@@ -70,8 +71,8 @@ type hubDetail struct {
 
 // NewHub returns a Hub that must be closed. With a workstream and no url it uses the
 // usual local address; with neither it does nothing. warn is called at most once, from any goroutine.
-func NewHub(url, workstream, author string, warn func(string)) *Hub {
-	h := &Hub{endpoint: hubEndpoint(url), workstream: workstream, author: author, warn: warn}
+func NewHub(url, workstream string, warn func(string)) *Hub {
+	h := &Hub{endpoint: hubEndpoint(url), workstream: workstream, warn: warn}
 	if url == "" && workstream == "" {
 		return h
 	}
@@ -99,7 +100,7 @@ func (h *Hub) Handle(e event.Event) {
 	default:
 		return
 	}
-	post.Author, post.Workstream = h.author, h.workstream
+	post.Author, post.Workstream = hubAuthor, h.workstream
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.queue == nil {

@@ -25,7 +25,7 @@ func lifecycle() []event.Event {
 
 // tellHub returns the warnings that a run costs.
 func tellHub(url, workstream string, transport http.RoundTripper) (warnings []string) {
-	hub := NewHub(url, workstream, "tester", func(text string) { warnings = append(warnings, text) })
+	hub := NewHub(url, workstream, func(text string) { warnings = append(warnings, text) })
 	hub.client.Transport = transport
 	for _, e := range lifecycle() {
 		hub.Handle(e)
@@ -48,12 +48,12 @@ func TestHubPosts(t *testing.T) {
 		assert.Assert(t, cmp.Len(tellHub(server.URL+"/hub/", workstream, nil), 0))
 		server.Close()
 		for _, want := range []string{
-			`{"summary":"shop/unit passed in 250ms: 1 step passed","event_type":"e2e_result","author":"tester","detail":{"profile":"unit",` +
+			`{"summary":"shop/unit passed in 250ms: 1 step passed","event_type":"e2e_result","author":"cuebox","detail":{"profile":"unit",` +
 				`"sandbox_id":"m7p1","verdict":"passed","dir":"/src/shop","runner":"local","duration_ms":250,` +
 				`"steps":[{"stage":"validate","name":"test","status":"passed","exit_code":null,"duration_ms":250,"attempts":1}]}`,
-			`{"summary":"sandbox m7p1 (unit): expired","event_type":"milestone","author":"tester",` +
+			`{"summary":"sandbox m7p1 (unit): expired","event_type":"milestone","author":"cuebox",` +
 				`"detail":{"profile":"unit","sandbox_id":"m7p1","from":"ready","to":"expired"}`,
-			`{"summary":"sandbox m7p1 (unit): destroying","event_type":"note","author":"tester",` +
+			`{"summary":"sandbox m7p1 (unit): destroying","event_type":"note","author":"cuebox",` +
 				`"detail":{"profile":"unit","sandbox_id":"m7p1","from":"expired","to":"destroying"}`,
 		} {
 			_, posted := posts.LoadAndDelete(want + field + "}")
@@ -105,7 +105,7 @@ func TestSlowHubCostsLessThanTwoSeconds(t *testing.T) {
 
 func TestSlowHubGetsTheLastOfManyEvents(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := NewHub("http://hub.invalid", "", "tester", func(text string) { t.Error(text) })
+		hub := NewHub("http://hub.invalid", "", func(text string) { t.Error(text) })
 		hub.client.Transport = slowHub(time.Second)
 		for range 50 {
 			hub.Handle(event.Event{Body: event.Moved{}})
@@ -116,6 +116,6 @@ func TestSlowHubGetsTheLastOfManyEvents(t *testing.T) {
 
 func TestHubAddress(t *testing.T) {
 	assert.Equal(t, hubEndpoint(""), "http://127.0.0.1:8000/progress/")
-	assert.Assert(t, NewHub("", "", "tester", nil).queue == nil, "there is no hub unless one is asked for")
+	assert.Assert(t, NewHub("", "", nil).queue == nil, "there is no hub unless one is asked for")
 	assert.Assert(t, cmp.Contains(tellHub("no url", "", slowHub(0))[0], "not of the form"))
 }

@@ -95,10 +95,7 @@ func newJUnitSuite(name string, r event.Result) junitSuite {
 		suite.Properties = append(suite.Properties, junitProperty{"cached", "true"})
 	}
 	unexplained := slices.Clone(r.Failures)
-	for _, o := range r.Outcomes {
-		if o.Kind != kindStep && o.Status != event.StatusFailed {
-			continue
-		}
+	for _, o := range cases(r) {
 		var own []event.Failure
 		if o.Status == event.StatusFailed {
 			elsewhere := func(f event.Failure) bool { return f.Operation != o.ID }
@@ -118,7 +115,7 @@ func newJUnitSuite(name string, r event.Result) junitSuite {
 }
 
 func newJUnitCase(run string, o event.Outcome, failures []event.Failure) junitCase {
-	c := junitCase{Class: run + "." + o.Stage, Name: title(o.Operation), Time: seconds(o.Duration), File: cleanLine(o.File), Line: o.Line}
+	c := junitCase{Class: run + "." + o.Stage, Name: title(o.Operation), Time: seconds(o.Duration), File: fileOf(o.Operation), Line: o.Line}
 	problem, tail := newJUnitProblem(cmp.Or(remark(o), string(o.Status)), failures), int64(junitFailedTail)
 	switch {
 	case o.Status == event.StatusPassed:

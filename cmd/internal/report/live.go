@@ -14,6 +14,9 @@ const barWidth = 16
 
 // frame draws the runs in progress in at most so many rows, which they share equally.
 func (t *Terminal) frame(now time.Time, rows int) []string {
+	if len(t.runs) == 0 && t.options.Idle != "" && rows > 0 {
+		return []string{t.palette.paint(faint, t.options.Idle)}
+	}
 	var lines []string
 	for i, r := range t.runs {
 		left, waiting := rows-len(lines), len(t.runs)-i
@@ -21,7 +24,7 @@ func (t *Terminal) frame(now time.Time, rows int) []string {
 			break
 		}
 		if left == 1 && waiting > 1 {
-			return append(lines, t.palette.paint(faint, "… "+count(waiting, "more run")))
+			return append(lines, t.palette.paint(faint, "… "+Count(waiting, "more run")))
 		}
 		lines = append(lines, t.liveRun(r, now, max(left/waiting, 1))...)
 	}
@@ -133,8 +136,7 @@ func (t *Terminal) stageRow(stage []*operation, now time.Time) string {
 
 func (t *Terminal) operationRow(r *run, op *operation, now time.Time) string {
 	p := t.palette
-	width := max(r.titleWidth, len("start service"))
-	name := padRight(truncate(op.title, maxTitle), width)
+	name := padRight(truncate(op.title, maxTitle), r.titleWidth)
 	mark, duration, note := p.mark(op.Status), took(op.Outcome), p.paint(faint, remark(op.Outcome))
 	switch {
 	case op.running():

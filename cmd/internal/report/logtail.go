@@ -36,5 +36,5 @@ func (t logTail) String() string {
 	if t.Omitted == 0 {
 		return t.Text
 	}
-	return "[" + formatBytes(t.Omitted) + " left out]\n" + t.Text
+	return "[" + FormatBytes(t.Omitted) + " left out]\n" + t.Text
 }

@@ -41,10 +41,7 @@ func markdownDetails(r event.Result) string {
 		fmt.Fprintf(&page, "⚠️ %s\n\n", escapeMarkdown(caution))
 	}
 	header := "| | Stage | Step | Time | |\n|---|---|---|--:|---|\n"
-	for _, o := range r.Outcomes {
-		if o.Kind != kindStep && o.Status != event.StatusFailed {
-			continue
-		}
+	for _, o := range cases(r) {
 		fmt.Fprintf(&page, "%s| %s | %s | %s | %s | %s |\n",
 			header, statusEmoji(o.Status), o.Stage, escapeMarkdown(title(o.Operation)), took(o), escapeMarkdown(remark(o)))
 		header = ""

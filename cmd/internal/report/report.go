@@ -44,6 +44,11 @@ func steps(r event.Result) []event.Outcome {
 	return slices.DeleteFunc(slices.Clone(r.Outcomes), func(o event.Outcome) bool { return o.Kind != kindStep })
 }
 
+// cases returns what a list of results shows: every step, and what else has failed.
+func cases(r event.Result) []event.Outcome {
+	return slices.DeleteFunc(slices.Clone(r.Outcomes), func(o event.Outcome) bool { return o.Kind != kindStep && o.Status != event.StatusFailed })
+}
+
 // operationOf returns the operation that failed, or the zero one if the fault was not in any.
 func operationOf(r event.Result, f event.Failure) event.Operation {
 	for _, o := range r.Outcomes {
@@ -62,12 +67,20 @@ func title(o event.Operation) string {
 	return cleanLine(o.Kind + " " + o.Name)
 }
 
+// fileOf returns the file that asks for an operation, or nothing if an argument such as "--set" does.
+func fileOf(o event.Operation) string {
+	if o.Line == 0 && strings.HasPrefix(o.File, "--") {
+		return ""
+	}
+	return cleanLine(o.File)
+}
+
 // place is where the spec asks for an operation, if that is known.
 func place(o event.Operation) string {
 	if o.File == "" || o.Line == 0 {
-		return cleanLine(o.File)
+		return fileOf(o)
 	}
-	return fmt.Sprintf("%s:%d", cleanLine(o.File), o.Line)
+	return fmt.Sprintf("%s:%d", fileOf(o), o.Line)
 }
 
 // remark says what there is to know of an outcome besides its status and duration.
@@ -75,11 +88,11 @@ func remark(o event.Outcome) string {
 	reason := cleanLine(o.Reason)
 	switch {
 	case o.Status == event.StatusSkipped || o.Status == event.StatusCancelled:
-		if !strings.HasPrefix(reason, string(o.Status)) {
+		if !strings.HasPrefix(reason, string(o.Status)) && !strings.HasSuffix(reason, " "+string(o.Status)) {
 			return joinNonEmpty(": ", string(o.Status), reason)
 		}
 	case o.Attempts > 1:
-		return joinNonEmpty(", ", reason, count(o.Attempts, "attempt"))
+		return joinNonEmpty(", ", reason, Count(o.Attempts, "attempt"))
 	}
 	return reason
 }
@@ -120,11 +133,15 @@ func conclusion(r event.Result) string {
 		return string(r.Verdict) + " (cached)"
 	}
 	duration := formatDuration(r.Duration)
-	switch r.Verdict {
-	case event.Passed, event.Failed:
+	switch {
+	case r.Verdict == event.Passed && !r.KeptUntil.IsZero() && tally(r) == "": // It was only brought up.
+		return "is ready after " + duration
+	case r.Verdict == event.Passed || r.Verdict == event.Failed:
 		return string(r.Verdict) + " in " + duration
-	case event.Cancelled:
+	case r.Verdict == event.Cancelled:
 		return "was cancelled after " + duration
+	case r.Duration < time.Millisecond:
+		return "could not begin"
 	default:
 		return "ended in an error after " + duration
 	}
@@ -144,7 +161,7 @@ func tally(r event.Result) string {
 	var parts []string
 	for _, status := range []event.Status{event.StatusPassed, event.StatusFailed, event.StatusCancelled, event.StatusSkipped} {
 		if n := counts[status]; n > 0 && parts == nil {
-			parts = append(parts, count(n, "step")+" "+string(status))
+			parts = append(parts, Count(n, "step")+" "+string(status))
 		} else if n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", status))
 		}
@@ -157,7 +174,7 @@ func cautions(r event.Result) []string {
 	all := each(r.Warnings, Clean)
 	for _, s := range r.Services {
 		if s.Restarts > 0 {
-			all = append(all, cleanLine(s.Name)+" restarted "+count(s.Restarts, "time"))
+			all = append(all, cleanLine(s.Name)+" restarted "+Count(s.Restarts, "time"))
 		}
 	}
 	return all
@@ -184,7 +201,8 @@ func formatTime(t time.Time, layout string) string {
 	return t.UTC().Format(layout)
 }
 
-func formatBytes(n int64) string {
+// FormatBytes writes a size in the unit that suits it.
+func FormatBytes(n int64) string {
 	switch size := float64(n); {
 	case size < 1e3:
 		return fmt.Sprintf("%d B", n)
@@ -197,7 +215,8 @@ func formatBytes(n int64) string {
 	}
 }
 
-func count(n int, noun string) string {
+// Count writes a number and a noun, as in "1 step" and "2 steps".
+func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

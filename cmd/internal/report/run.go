@@ -54,12 +54,11 @@ func newOperation(o event.Outcome) *operation {
 	return &operation{Outcome: o, title: title(o.Operation)}
 }
 
+// titleWidth counts routine operations too, since any of them is shown if it turns out slow.
 func titleWidth(operations []*operation) int {
 	width := 0
 	for _, op := range operations {
-		if !op.routine() {
-			width = max(width, min(widthOf(op.title), maxTitle))
-		}
+		width = max(width, min(widthOf(op.title), maxTitle))
 	}
 	return width
 }
@@ -101,9 +100,10 @@ func (op *operation) elapsed(now time.Time) time.Duration {
 }
 
 // routine operations are the plumbing that nobody wants to read about while it works.
+// A pull is one, since most find their image there already.
 func (op *operation) routine() bool {
 	switch op.Kind {
-	case kindStep, "pull", "build", "ready":
+	case kindStep, "build", "ready":
 		return false
 	default:
 		return true
@@ -147,7 +147,7 @@ func (op *operation) lastLines(n int) []string {
 func (op *operation) activity() string {
 	amount := ""
 	if p := op.progress; p.Total > 0 {
-		amount = formatBytes(p.Done) + " of " + formatBytes(p.Total)
+		amount = FormatBytes(p.Done) + " of " + FormatBytes(p.Total)
 	}
 	return joinNonEmpty("  ", amount, cleanLine(op.progress.Text))
 }

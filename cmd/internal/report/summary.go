@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
@@ -35,6 +36,14 @@ func (t *Terminal) summary(r *run, result event.Result) []string {
 
 func (t *Terminal) outcomeRows(r *run, result event.Result) []string {
 	operations := each(result.Outcomes, newOperation)
+	for _, op := range operations {
+		// An engine's errors are long, and the failure below the rows has them whole.
+		if op.Kind != kindStep && slices.ContainsFunc(result.Failures, func(f event.Failure) bool {
+			return f.Operation == op.ID && strings.Contains(f.Message, op.Reason)
+		}) {
+			op.Reason = ""
+		}
+	}
 	var shown [][]*operation
 	var folded []int
 	stages := byStage(operations)
@@ -42,12 +51,12 @@ func (t *Terminal) outcomeRows(r *run, result event.Result) []string {
 		rows, left := t.worthRepeating(r, stage)
 		shown, folded = append(shown, rows), append(folded, left)
 	}
-	r.titleWidth = 0
-	for _, op := range slices.Concat(shown...) {
-		r.titleWidth = max(r.titleWidth, min(widthOf(op.title), maxTitle))
-	}
+	r.titleWidth = titleWidth(slices.Concat(shown...))
 	var lines []string
 	for i, stage := range stages {
+		if len(shown[i]) == 0 && !slices.ContainsFunc(stage, func(op *operation) bool { return !op.Started.IsZero() }) {
+			continue
+		}
 		lines = append(lines, t.stageRow(stage, time.Time{}))
 		for _, op := range shown[i] {
 			lines = append(lines, t.operationRow(r, op, time.Time{}))
@@ -120,7 +129,23 @@ func (t *Terminal) places(r *run, result event.Result) []string {
 	id := cleanLine(result.SandboxID)
 	add("kept", "until "+result.KeptUntil.Format("Mon 2 Jan 15:04 MST"))
 	add("addresses", addresses...)
-	add("get in", "cuebox exec "+id+" -- sh", "cuebox logs "+id)
+	ways := []string{"cuebox exec " + id + " -- sh"}
+	if names := startedServices(result); len(names) > 0 {
+		add("services", strings.Join(names, ", "))
+		ways = append(ways, "cuebox exec "+id+" --service NAME -- sh")
+	}
+	add("get in", append(ways, "cuebox logs "+id)...)
 	add("remove", "cuebox down "+id)
 	return lines
+}
+
+// startedServices names the containers that were started. Result.Services has the host's processes too.
+func startedServices(result event.Result) []string {
+	var names []string
+	for _, o := range result.Outcomes {
+		if o.Kind == "start" && o.Status == event.StatusPassed {
+			names = append(names, cleanLine(o.Name))
+		}
+	}
+	return names
 }

@@ -27,6 +27,8 @@ type TerminalOptions struct {
 	Dirs []string
 	// Causes says why operations are redone, from a sandbox's second round on.
 	Causes bool
+	// Idle is the line that the live view shows between runs.
+	Idle string
 	// GitHub adds log groups and annotations, and keeps output from forging them. It overrides Live.
 	GitHub bool
 	// GitHubWorkspace is the folder that the paths in annotations are relative to.
@@ -92,6 +94,7 @@ func (t *Terminal) Close() {
 		t.redraw.Stop()
 		t.redraw = nil
 	}
+	t.options.Idle = ""
 	t.screen.group("")
 	t.draw()
 }

@@ -76,7 +76,7 @@ func TestCausesAreShownFromTheSecondRound(t *testing.T) {
 func TestRunThatEndsWithoutStarting(t *testing.T) {
 	r := event.Result{Profile: "e2e", Verdict: event.Error, Failures: []event.Failure{{Message: "no engine answers"}}}
 	assert.Equal(t, show(TerminalOptions{}, event.Event{Body: event.RunFinished{Result: r}}),
-		"e2e\n\nerror: no engine answers\n\n✗ e2e ended in an error after 0ms\n")
+		"e2e\n\nerror: no engine answers\n\n✗ e2e could not begin\n")
 }
 
 func TestRunNames(t *testing.T) {
@@ -275,4 +275,71 @@ func BenchmarkOutput(b *testing.B) {
 			}
 		})
 	}
+}
+
+func summaryOf(r event.Result) string {
+	return show(TerminalOptions{}, event.Event{Body: event.RunFinished{Result: r}})
+}
+
+func TestSandboxThatWasOnlyBroughtUpIsReady(t *testing.T) {
+	r := passedRun()
+	r.KeptUntil = epoch().Add(time.Hour)
+	assert.Check(t, cmp.Contains(summaryOf(r), "unit passed in 250ms"))
+
+	remove := outcome("teardown", "remove:", 0, 0)
+	remove.Status, remove.Started = event.StatusSkipped, time.Time{}
+	r.Outcomes = []event.Outcome{outcome("provision", "process:web", 0, 250*ms), remove}
+	assert.Equal(t, summaryOf(r), `unit  local · m7p1
+  provision  250ms
+
+  kept       until Sat 1 Jan 01:00 UTC
+  get in     cuebox exec m7p1 -- sh
+             cuebox logs m7p1
+  remove     cuebox down m7p1
+
+✓ unit is ready after 250ms
+`)
+}
+
+func TestSummarySaysEachThingOnce(t *testing.T) {
+	r := passedRun()
+	build := outcome("provision", "build:web", 0, 40*ms)
+	build.Status, build.Reason = event.StatusFailed, "unknown instruction: COPPY"
+	r.Outcomes[0].Status, r.Outcomes[0].Reason = event.StatusCancelled, "the run was cancelled"
+	r.Outcomes, r.Verdict = append(r.Outcomes, build), event.Error
+	assert.Check(t, cmp.Contains(summaryOf(r), "40ms  unknown instruction: COPPY\n"), "no failure tells it")
+	assert.Check(t, cmp.Contains(summaryOf(r), "250ms  the run was cancelled\n"))
+	r.Failures = []event.Failure{{Operation: build.ID, Message: "build web failed: " + build.Reason}}
+	assert.Equal(t, strings.Count(summaryOf(r), "COPPY"), 1)
+}
+
+func TestAnArgumentIsNotTakenForAFile(t *testing.T) {
+	r := passedRun()
+	o := &r.Outcomes[0]
+	r.Verdict, o.Status, o.File = event.Failed, event.StatusFailed, "-- COMMAND"
+	r.Failures = []event.Failure{{Operation: o.ID, Message: "step test failed"}}
+	out := show(TerminalOptions{GitHub: true, GitHubWorkspace: "/src"}, eventsOf(r, "")...)
+	assert.Check(t, cmp.Contains(out, "::error title=unit%3A test::step test failed\n"))
+	var junit strings.Builder
+	assert.NilError(t, WriteJUnit(&junit, []event.Result{r}))
+	assert.Check(t, !strings.Contains(out+junit.String(), "COMMAND"), out+junit.String())
+}
+
+func TestASlowRoutineOperationKeepsTheColumns(t *testing.T) {
+	r := passedRun()
+	r.Duration = 2 * time.Second
+	r.Outcomes = append(r.Outcomes, outcome("provision", "start:worker-2", 0, r.Duration), outcome("provision", "pull:redis", 0, 20*ms))
+	log, _, _ := strings.Cut(show(TerminalOptions{}, eventsOf(r, "")...), "\n\n")
+	assert.Equal(t, log, "unit  local · m7p1\ntest           ▸ started\ntest           ✓ 250ms\nstart worker-2 ✓ 2.0s")
+}
+
+func TestIdleLineIsShownOnlyBetweenRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &window{t: t, columns: 80, rows: 24}
+		events := append(eventsOf(passedRun(), ""), event.Event{Time: epoch().Add(time.Second), Body: event.Notice{Text: "later"}})
+		pictures := strings.Split(w.play(TerminalOptions{Idle: "q quits"}, events, 150*ms, 500*ms), "--------\n")
+		assert.Check(t, !strings.Contains(pictures[0], "q quits"), pictures[0])
+		assert.Check(t, strings.HasSuffix(pictures[1], "1 step passed\nq quits\n"), pictures[1])
+		assert.Check(t, strings.HasSuffix(pictures[2], "1 step passed\nnote: later\n"), pictures[2])
+	})
 }
