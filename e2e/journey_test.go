@@ -2,8 +2,12 @@ package e2e
 
 import (
 	"os"
+	"os/user"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -42,4 +46,62 @@ func TestANewcomersJourney(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Podman is installed, and nothing of it runs: cuebox has to start its service.
+func TestAJourneyOnRootlessPodmanWithNoSocket(t *testing.T) {
+	t.Parallel()
+	source := engineNamed(t, "rootless")
+	if os.Getuid() != 0 {
+		testbed.Missing(t, "giving rootless Podman a machine of its own needs root")
+	}
+	owner, err := user.LookupId(strconv.Itoa(source.UID))
+	assert.NilError(t, err)
+	isolate, err := filepath.Abs("testbed/lib/isolate.sh")
+	assert.NilError(t, err)
+	f := newFixture(t, noEngine, `
+-- compose.yaml --
+services:
+  web: {image: busybox, pull_policy: never, command: httpd -f -p 80, ports: ["80"]}
+-- journey.sh --
+podman load --quiet --input "$SCRATCH/busybox.tar"
+cuebox init
+cuebox plan
+test ! -e "$CUEBOX_STATE_DIR/podman/api.sock"
+id=$(cuebox up)
+cuebox doctor --runner podman
+cuebox exec "$id" --service web -- sh -c 'echo "$((6*7)) inside"'
+cuebox down "$id"
+left=$(podman ps --all --quiet)
+echo "containers: [$left]"
+`)
+	f.write(f.path("home", ".config", "containers", "storage.conf"), "[storage]\ndriver = 'vfs'\n")
+	f.write(f.path("home", ".config", "containers", "containers.conf"), `
+[containers]
+default_ulimits = ["nofile=16384:16384", "nproc=8192:8192"]
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+[network]
+network_backend = "netavark"
+`)
+	f.exec(testbed.Tool(t, "podman"), "--url", "unix://"+source.Socket, "save", "--output", f.path("busybox.tar"), testbed.Busybox).exits(0)
+	f.exec("chown", "-Rh", owner.Username+":", f.scratch).exits(0)
+	f.env = slices.DeleteFunc(f.env, func(variable string) bool { return strings.HasPrefix(variable, "CONTAINER_HOST=") })
+
+	// What Podman leaves running ends with the pid namespace.
+	journey := f.exec(testbed.Tool(t, "unshare"), "--pid", "--mount-proc", "--kill-child", isolate, owner.Username, "sh", "-eu", "journey.sh").exits(0)
+	assert.Check(t, cmp.Regexp(`podman +ok .*`+regexp.QuoteMeta(f.path("state", "podman", "api.sock"))+`; rootless`, journey.stdout()))
+	assert.Check(t, cmp.Contains(journey.stdout(), "42 inside\ncontainers: []\n"))
+}
+
+func TestWatchingACommandWithNoFolderGiven(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, noEngine, "-- answer --\n42\n-- cuebox.cue --\nprofiles: e2e: extends: \"process-e2e\"\n")
+	watch := f.watch("--", "grep", "42", "answer")
+	watch.gives("passed")
+	f.save("answer", "41\n")
+	watch.gives("failed")
+	watch.stop()
 }
