@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -36,6 +38,8 @@ func TestMain(m *testing.M) {
 		}
 		syscall.Exit(0)
 	default:
+		// A start mostly waits for the kernel to change mounts and namespaces.
+		_ = flag.Set("test.parallel", "6")
 		m.Run()
 	}
 }
@@ -100,6 +104,12 @@ type box struct {
 	sandbox, root, state, workspace string
 }
 
+// What this machine enforces is found out once, since that takes a whole start.
+var (
+	rehearsal sync.Once
+	support   runners.ConfinementSupport
+)
+
 func newBox(t testing.TB) *box {
 	root := t.TempDir()
 	b := &box{t: t, sandbox: rand.Text(), root: root, state: filepath.Join(root, "state"), workspace: filepath.Join(root, "state", "work")}
@@ -107,17 +117,20 @@ func newBox(t testing.TB) *box {
 	machine, err := local.Open(b.state, os.Environ())
 	assert.NilError(t, err)
 	b.host = newHost(machine, []string{self(t), "confine"})
-	if support := b.Confines(t.Context()); !support.Isolation.Enforced() {
+	rehearsal.Do(func() { support = b.Confines(context.Background()) })
+	if b.support = &support; !support.Isolation.Enforced() {
 		testbed.Missing(t, support.Isolation.WhyNot)
 	}
 	t.Cleanup(func() { assert.Check(t, b.Clear(context.Background(), b.sandbox)) })
 	return b
 }
 
-// onEachKernel runs a test as on kernels with no Landlock, with an early one, and with this one's.
-func onEachKernel(t *testing.T, test func(*testing.T, *box)) {
-	for _, abi := range []int{0, 4, landlockScopes, landlockABI()} {
+// onEachKernel runs a test as on kernels with no Landlock, with an early one, with this one's,
+// and with any further versions that treat the test's subject differently.
+func onEachKernel(t *testing.T, test func(*testing.T, *box), further ...int) {
+	for _, abi := range append(further, 0, 4, landlockABI()) {
 		t.Run(fmt.Sprint("abi", abi), func(t *testing.T) {
+			t.Parallel()
 			b := newBox(t)
 			b.landlock = min(abi, b.landlock)
 			test(t, b)
@@ -174,16 +187,28 @@ func (b *box) allows(limits runners.Confinement, script string) string {
 }
 
 // stops asserts that each script fails under the limits, and succeeds without confinement.
+// They share one start, each in a subshell, which counts as a process.
 func (b *box) stops(limits runners.Confinement, scripts ...string) {
 	b.t.Helper()
+	all := "set +e\n"
 	for _, script := range scripts {
-		status, output := b.run(limits, script)
-		assert.Check(b.t, status != 0, "%s: not stopped: %s", script, output)
-
-		var out strings.Builder
-		p, err := b.Start(b.t.Context(), b.command(script, runners.Streams{Stdout: &out, Stderr: &out}))
-		assert.NilError(b.t, err)
-		assert.Check(b.t, b.wait(p) == 0, "%s: fails even unconfined: %s", script, &out)
+		all += "(set -e; " + script + ") >&2; echo $?\n"
+	}
+	for _, confined := range []bool{true, false} {
+		var statuses, output strings.Builder
+		streams := runners.Streams{Stdout: &statuses, Stderr: &output}
+		if confined {
+			b.wait(b.begin(limits, all, streams))
+		} else {
+			p, err := b.Start(b.t.Context(), b.command(all, streams))
+			assert.NilError(b.t, err)
+			b.wait(p)
+		}
+		each := strings.Fields(statuses.String())
+		assert.Assert(b.t, len(each) == len(scripts), "%s: exits %q: %s", all, each, &output)
+		for i, status := range each {
+			assert.Check(b.t, (status != "0") == confined, "%s: exit %s, confined %t: %s", scripts[i], status, confined, &output)
+		}
 	}
 }
 

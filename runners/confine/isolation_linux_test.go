@@ -17,6 +17,7 @@ import (
 )
 
 func TestListedPaths(t *testing.T) {
+	t.Parallel()
 	onEachKernel(t, func(t *testing.T, b *box) {
 		for _, name := range []string{"secret", "data/a", "data2/a", "out/a"} {
 			b.file(name)
@@ -39,6 +40,7 @@ func TestListedPaths(t *testing.T) {
 }
 
 func TestReadOnlyRoot(t *testing.T) {
+	t.Parallel()
 	onEachKernel(t, func(t *testing.T, b *box) {
 		b.file("outside")
 		limits := runners.Confinement{ReadOnlyRoot: true}
@@ -52,6 +54,7 @@ func TestReadOnlyRoot(t *testing.T) {
 }
 
 func TestTheCallerIsOutOfReach(t *testing.T) {
+	t.Parallel()
 	onEachKernel(t, func(_ *testing.T, b *box) {
 		b.file("state/record")
 		b.stops(runners.Confinement{},
@@ -63,10 +66,11 @@ func TestTheCallerIsOutOfReach(t *testing.T) {
 			fmt.Sprintf(`kill -0 %d`, os.Getpid()),
 			`grep -q 'NoNewPrivs:.0' /proc/self/status`)
 		b.allows(runners.Confinement{}, `test ! -w /proc/sys/kernel/core_pattern; test -z "$(find /dev -type b)"; test ! -e /proc/$$/fd/3 -a ! -e /proc/$$/fd/5`)
-	})
+	}, landlockScopes)
 }
 
 func TestUnixSockets(t *testing.T) {
+	t.Parallel()
 	onEachKernel(t, func(t *testing.T, b *box) {
 		outside := serve(t, "unix", b.root+"/s", "")
 		hidden := serve(t, "unix", b.workspace+"/s", "")
@@ -78,10 +82,11 @@ func TestUnixSockets(t *testing.T) {
 		b.stops(runners.Confinement{Network: runners.NetworkNone, ListedOnly: true}, `$SELF act dial unix `+outside)
 		b.allows(runners.Confinement{Network: runners.NetworkNone}, `$SELF act dial unix `+hidden)
 		b.allows(runners.Confinement{}, `$SELF act dial tcp `+serve(t, "tcp", "127.0.0.1:0", ""))
-	})
+	}, landlockScopes)
 }
 
 func TestAnAllowedPathCannotBeRedirected(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	out := filepath.Join(b.workspace, "out")
 	assert.NilError(t, os.Symlink(b.root, out))
@@ -90,6 +95,7 @@ func TestAnAllowedPathCannotBeRedirected(t *testing.T) {
 }
 
 func TestPrivateLocalhost(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	web, other := serve(t, "tcp", "127.0.0.1:0", "web"), serve(t, "tcp", "127.0.0.1:0", "other")
 	limits := runners.Confinement{Network: runners.NetworkPrivate, Forwards: []runners.Forward{
@@ -105,6 +111,7 @@ func TestPrivateLocalhost(t *testing.T) {
 }
 
 func TestTwoProcessesHaveTheSamePort(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	servers := map[string]runners.ConfinedProcess{}
 	for _, name := range []string{"one", "two"} {

@@ -16,6 +16,7 @@ import (
 var locked = runners.Confinement{ListedOnly: true, Network: runners.NetworkNone}
 
 func TestExitStatuses(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	assert.NilError(t, os.WriteFile(b.workspace+"/plain", []byte("exit 7"), 0o755))
 	for want, args := range map[int][]string{
@@ -35,6 +36,7 @@ func TestExitStatuses(t *testing.T) {
 }
 
 func TestStreamsAndEnvironment(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	var stdout strings.Builder
 	stderr, err := os.Create(b.root + "/log")
@@ -49,6 +51,7 @@ func TestStreamsAndEnvironment(t *testing.T) {
 }
 
 func TestTerminal(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	keys, keyboard := io.Pipe()
 	defer keyboard.Close()
@@ -66,8 +69,10 @@ func TestTerminal(t *testing.T) {
 }
 
 func TestKillAndClearLeaveNothing(t *testing.T) {
+	t.Parallel()
 	for _, how := range []string{"kill", "clear", "clear after exit"} {
 		t.Run(how, func(t *testing.T) {
+			t.Parallel()
 			b := newBox(t)
 			script := `setsid sh -c 'sleep 0.1; echo alive; exec sleep 120' & `
 			if how != "clear after exit" {
@@ -103,6 +108,7 @@ func TestKillAndClearLeaveNothing(t *testing.T) {
 }
 
 func TestAFailureToSetUpIsAnError(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	twice := []runners.Forward{{Port: 80}, {Port: 80}}
 	for want, limits := range map[string]runners.Confinement{

@@ -25,26 +25,30 @@ func (b *box) enforces(limits runners.Confinement) bool {
 }
 
 func TestPids(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	const forks = `for i in $(seq %d); do sleep 30 & done`
-	b.stops(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 8))
-	b.allows(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 7))
+	b.stops(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 7)) // with two shells
+	b.allows(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 7)) // with one
 	b.allows(runners.Confinement{Pids: 1}, "true")
 }
 
 func TestFileSize(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	b.allows(runners.Confinement{MaxFileSize: 4096}, `head -c 4096 /dev/zero >file`)
 	b.stops(runners.Confinement{MaxFileSize: 4096}, `ulimit -f unlimited || true; head -c 4097 /dev/zero >file`)
 }
 
 func TestPowerShellStartsUnderAFileSizeLimit(t *testing.T) {
+	t.Parallel()
 	b := newBox(t)
 	script := "HOME=$PWD " + testbed.Tool(t, "pwsh") + " -NoProfile -Command 1+1"
 	assert.Equal(t, b.allows(runners.Confinement{MaxFileSize: 1 << 20, ReadOnlyRoot: true}, script), "2\n")
 }
 
 func TestMemory(t *testing.T) {
+	t.Parallel()
 	b, limits := newBox(t), runners.Confinement{Memory: 48 << 20}
 	if !b.enforces(limits) {
 		return
@@ -58,6 +62,7 @@ func TestMemory(t *testing.T) {
 }
 
 func TestCPUs(t *testing.T) {
+	t.Parallel()
 	b, limits := newBox(t), runners.Confinement{CPUs: 0.05}
 	if !b.enforces(limits) {
 		return

@@ -59,17 +59,16 @@ func Host(t *testing.T, open func(*testing.T) runners.Host) {
 		"push paths":      (*hostCase).pushesPaths,
 		"dial":            (*hostCase).dials,
 	}
-	probe := open(t)
-	if probe.Info().OS != "windows" {
+	host := connect(t, open)
+	if host.Info().OS != "windows" {
 		maps.Copy(cases, shellCases)
 	}
-	assert.NilError(t, probe.Close())
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
-		t.Run(name, func(t *testing.T) { cases[name](newHostCase(t, open)) })
+		t.Run(name, func(t *testing.T) { cases[name](newHostCase(t, open, host)) })
 	}
 }
 
-// hostCase is one test, with a connection and a sandbox of its own.
+// hostCase is one test, with a sandbox of its own.
 type hostCase struct {
 	*testing.T
 	ctx     context.Context
@@ -78,19 +77,25 @@ type hostCase struct {
 	sandbox string
 }
 
-func newHostCase(t *testing.T, open func(*testing.T) runners.Host) *hostCase {
+// connect opens a connection that lasts as long as the test.
+func connect(t *testing.T, open func(*testing.T) runners.Host) runners.Host {
+	host := open(t)
+	t.Cleanup(func() { assert.Check(t, host.Close()) })
+	return host
+}
+
+func newHostCase(t *testing.T, open func(*testing.T) runners.Host, host runners.Host) *hostCase {
 	ctx, cancel := context.WithTimeout(context.Background(), hostPatience)
-	c := &hostCase{T: t, ctx: ctx, open: open, host: open(t), sandbox: "test/" + rand.Text()}
+	c := &hostCase{T: t, ctx: ctx, open: open, host: host, sandbox: "test/" + rand.Text()}
 	t.Cleanup(func() {
 		cancel()
 		assert.Check(t, c.host.Clear(context.Background(), c.sandbox))
-		assert.Check(t, c.host.Close())
 	})
 	return c
 }
 
 // other returns a second connection, with another sandbox.
-func (c *hostCase) other() *hostCase { return newHostCase(c.T, c.open) }
+func (c *hostCase) other() *hostCase { return newHostCase(c.T, c.open, connect(c.T, c.open)) }
 
 func (c *hostCase) command(args ...string) runners.Command {
 	return runners.Command{Sandbox: c.sandbox, Args: args, Dir: "/", Env: slices.Clone(c.host.Info().Env)}
