@@ -2,6 +2,7 @@ package ssh
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,7 @@ func (m *master) connect(ctx context.Context) (*cryptossh.Client, error) {
 	conn, channels, requests, err := cryptossh.NewControlClientConn(socket)
 	if err != nil {
 		socket.Close()
-		return nil, fmt.Errorf("reach the connection to %s: %w", m.client, err)
+		return nil, fmt.Errorf("reach the connection to %s: %w", m.client, cmp.Or(ctx.Err(), err))
 	}
 	m.tunnels = cryptossh.NewClient(conn, channels, requests)
 	go func() {

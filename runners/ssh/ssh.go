@@ -6,11 +6,16 @@ package ssh
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"time"
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/posix"
 )
+
+// patience bounds a login. ssh's own timeouts do not cover a far shell that is alive and never answers.
+const patience = time.Minute
 
 // Options says where to log in.
 type Options struct {
@@ -37,6 +42,19 @@ func Open(ctx context.Context, options Options) (runners.Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	h, err := open(ctx, c)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, &runners.UnavailableError{
+			Reason: fmt.Sprintf("the login to %s does not get as far as a shell", c),
+			Fix:    fmt.Sprintf("check that `echo true | ssh %s /bin/sh` returns; a start-up file there must not read input or exec another shell", c),
+		}
+	}
+	return h, err
+}
+
+func open(ctx context.Context, c *client) (_ runners.Host, err error) {
 	h := &host{}
 	if c.socket != "" {
 		h.master = &master{client: c}
@@ -44,7 +62,7 @@ func Open(ctx context.Context, options Options) (runners.Host, error) {
 			return nil, err
 		}
 	}
-	if h.Host, err = posix.Open(ctx, c, options.StateDir); err != nil {
+	if h.Host, err = posix.Open(ctx, c, c.options.StateDir); err != nil {
 		return nil, errors.Join(err, h.closeMaster())
 	}
 	return h, nil

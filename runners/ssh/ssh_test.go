@@ -1,6 +1,7 @@
 package ssh_test
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"gotest.tools/v3/assert"
 	is "gotest.tools/v3/assert/cmp"
@@ -71,6 +73,16 @@ func TestUnavailable(t *testing.T) {
 		assert.Check(t, is.Contains(unavailable.Fix, test.fix))
 	}
 	assert.Check(t, fileIsEmpty(unknown.Path()), "an unknown key must not be accepted")
+}
+
+func TestALoginThatSwallowsItsInputIsNoHang(t *testing.T) {
+	server := sshd.Start(t, sshd.Options{Config: []string{"ForceCommand while read -r line; do :; done"}})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err := ssh.Open(ctx, optionsFor(t, server))
+	unavailable, ok := errors.AsType[*runners.UnavailableError](err)
+	assert.Assert(t, ok, err)
+	assert.Check(t, is.Contains(unavailable.Fix, "must not read input"))
 }
 
 func fileIsEmpty(path string) bool {
