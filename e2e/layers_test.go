@@ -19,7 +19,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		{`^runners/internal/\w+test$`, `^(runners|e2e/testbed)`},
 		{`^runners`, `^runners`},
 		{`^engine/event$`, `^$`},
-		{`^engine/plan`, `^(spec$|runners$|engine/plan|engine/internal/policy)`},
+		{`^engine/plan`, `^(spec$|runners$|engine/plan|engine/internal/(hostpath|script)$)`},
 		{`^engine`, `^(spec$|runners$|engine/)`},
 		{`^cmd`, `^(schema|spec|runners|engine|cmd)`},
 		{`^e2e`, ``},

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/script"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -33,12 +34,12 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 	if exec.Terminal == nil && len(s.unmasked) > 0 {
 		return 0, s.unmasked
 	}
-	step := plan.Step{Command: plan.Command{Args: plan.Argv(exec.Run, new(s.stack.Host.Info()))}}
+	step := plan.Step{Command: plan.Command{Args: script.Argv(exec.Run, new(s.stack.Host.Info()))}}
 	if exec.Service != "" {
 		if step.Container, err = s.containerOf(exec.Service); err != nil {
 			return 0, err
 		}
-		step.Args = plan.Argv(exec.Run, nil)
+		step.Args = script.Argv(exec.Run, nil)
 	}
 	if exec.Terminal == nil && len(s.secrets) > 0 {
 		for _, stream := range []*io.Writer{&exec.Stdout, &exec.Stderr} {
@@ -116,7 +117,7 @@ func (s *sandbox) executeAsked(ctx context.Context, step plan.Step, exec Exec) (
 	// Only a container that runs already can be given input and a terminal.
 	shell := *s.plan.Shell
 	shell.Container.Name += "_" + strings.ToLower(rand.Text()[:8])
-	step.Args, step.OneOff, step.Warm = plan.Argv(exec.Run, nil), &shell, shell.Container.Name+"_warm"
+	step.Args, step.OneOff, step.Warm = script.Argv(exec.Run, nil), &shell, shell.Container.Name+"_warm"
 	if len(step.Args) > 0 {
 		shell.Container.Entrypoint, shell.Container.Command = step.Args, []string{}
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/internal/policy"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
@@ -78,14 +79,14 @@ func (at scene) readlink(rules policy.Rules) policy.Readlink {
 	files := filepath.ToSlash(at.files)
 	return func(file string) (string, error) {
 		switch rest, _ := strings.CutPrefix(file, at.workspace); {
-		case at.workspace != at.files && spec.Within(file, at.workspace):
+		case at.workspace != at.files && hostpath.Within(file, at.workspace):
 			file = files + rest
-		case !at.outside && !spec.Within(path.Dir(file), slices.Concat(rules.Read, rules.Write)...):
+		case !at.outside && !hostpath.Within(path.Dir(file), slices.Concat(rules.Read, rules.Write)...):
 			return "", fs.ErrNotExist
 		}
 		target, err := os.Readlink(filepath.FromSlash(file))
 		// A copy's links to the checkout lead into the copy.
-		if target = filepath.ToSlash(target); at.workspace == unmadeWorkspace && spec.Within(target, files) {
+		if target = filepath.ToSlash(target); at.workspace == unmadeWorkspace && hostpath.Within(target, files) {
 			target = at.workspace + target[len(files):]
 		}
 		return target, err

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -66,14 +67,14 @@ func (s *sandbox) checkPath(workspace, planned string, writable bool) error {
 		allowed, field = append(allowed, limits.AllowedReadPaths...), "allowed_read_paths"
 	}
 	written := path.Clean(filepath.ToSlash(symbols{plan.WorkspaceDir: workspace, plan.SourceDir: s.plan.Dir}.expand(planned)))
-	file := spec.RealPath(written)
+	file := hostpath.Real(written)
 	// A listed path within a writable one is no root of its own: it may be the very link.
 	for _, root := range allowed[:1+len(limits.AllowedWritePaths)] {
-		if root = filepath.ToSlash(root); written != root && spec.Within(written, root) {
-			allowed = slices.DeleteFunc(slices.Clone(allowed), func(other string) bool { return other != root && spec.Within(other, root) })
+		if root = filepath.ToSlash(root); written != root && hostpath.Within(written, root) {
+			allowed = slices.DeleteFunc(slices.Clone(allowed), func(other string) bool { return other != root && hostpath.Within(other, root) })
 		}
 	}
-	if slices.ContainsFunc(allowed, func(folder string) bool { return spec.Within(file, spec.RealPath(folder)) }) {
+	if slices.ContainsFunc(allowed, func(folder string) bool { return hostpath.Within(file, hostpath.Real(folder)) }) {
 		return nil
 	}
 	return spec.Problems{{Field: "constraints." + field, Message: fmt.Sprintf("%s leads to %s, which is outside the allowed paths", written, file)}}
@@ -100,10 +101,10 @@ func (s *sandbox) checkBuild(ctx context.Context, build plan.Build) error {
 // covers returns the mounts that hide cuebox's own paths, where an allowed folder holds them.
 func (s *sandbox) covers(mounts []runners.Mount) (covers []runners.Mount) {
 	for _, own := range s.ownPaths() {
-		own = spec.RealPath(own)
+		own = hostpath.Real(own)
 		info, err := os.Stat(own)
 		for _, mount := range mounts {
-			if source := spec.RealPath(mount.Source); err == nil && mount.Type == runners.MountBind && spec.Within(own, source) {
+			if source := hostpath.Real(mount.Source); err == nil && mount.Type == runners.MountBind && hostpath.Within(own, source) {
 				cover := runners.Mount{Type: runners.MountBind, Source: "/dev/null", Target: path.Join(mount.Target, own[len(source):]), ReadOnly: true}
 				if info.IsDir() {
 					// Podman would fill the cover with a copy of what it covers.

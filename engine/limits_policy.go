@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 
+	"github.com/cuebox/cuebox/engine/internal/ceiling"
 	"github.com/cuebox/cuebox/spec"
 )
 
 // policies reads the operator's policies anew, so that a change binds a program that runs on.
-func (e *Engine) policies(ctx context.Context) ([]*spec.Policy, error) {
-	var policies []*spec.Policy
+func (e *Engine) policies(ctx context.Context) ([]*ceiling.Policy, error) {
+	var policies []*ceiling.Policy
 	for _, file := range e.config.Policies {
-		policy, err := spec.LoadPolicy(ctx, file, e.config.Environ)
+		policy, err := ceiling.Load(ctx, file, e.config.Environ)
 		if err != nil {
 			return nil, err
 		}

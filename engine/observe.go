@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -42,7 +43,7 @@ func (e *Engine) Check(ctx context.Context, profile *spec.Profile, request plan.
 }
 
 func (e *Engine) planWith(ctx context.Context, profile *spec.Profile, request plan.Request, facts plan.Facts) (*plan.Plan, error) {
-	facts.RealPath = spec.RealPath
+	facts.RealPath = hostpath.Real
 	p, err := plan.New(profile, request, facts)
 	if err == nil {
 		err = e.vetPlan(ctx, p)
@@ -76,42 +77,37 @@ func (e *Engine) plan(ctx context.Context, profile *spec.Profile, request plan.R
 }
 
 func (e *Engine) observe(ctx context.Context, profile *spec.Profile, request plan.Request, passive bool) (plan.Facts, error) {
-	candidates, err := plan.Candidates(profile, request)
+	answers, err := plan.Survey(profile, request, func(runner string, needsEngine bool) plan.RunnerFacts {
+		target := Target{Runner: runner, Host: cmp.Or(request.Host, profile.Host), Passive: passive}
+		if runner == "wsl2" {
+			target.Distro, target.User = profile.WSL2.Distro, profile.WSL2.User
+		}
+		return e.observeRunner(ctx, target, needsEngine, profile.Constraints.Isolates())
+	})
 	if err != nil {
 		return plan.Facts{}, err
 	}
-	facts := plan.Facts{Reflinks: workspace.Reflinks(profile.Root, e.config.StateDir)}
+	facts := plan.Facts{Runners: answers, Reflinks: workspace.Reflinks(profile.Root, e.config.StateDir)}
 	for _, variable := range e.config.Environ {
 		name, _, _ := strings.Cut(variable, "=")
 		facts.CallerVariables = append(facts.CallerVariables, name)
 	}
-	for _, name := range candidates {
-		target := Target{Runner: name, Host: cmp.Or(request.Host, profile.Host), Passive: passive}
-		if name == "wsl2" {
-			target.Distro, target.User = profile.WSL2.Distro, profile.WSL2.User
-		}
-		runner := e.observeRunner(ctx, target, profile)
-		facts.Runners = append(facts.Runners, runner)
-		if plan.Unfit(profile, runner) == nil || runner.Unavailable != nil && runner.Unavailable.Dormant {
-			break
-		}
-	}
 	return facts, context.Cause(ctx)
 }
 
-func (e *Engine) observeRunner(ctx context.Context, target Target, profile *spec.Profile) plan.RunnerFacts {
+func (e *Engine) observeRunner(ctx context.Context, target Target, needsEngine, confines bool) plan.RunnerFacts {
 	facts := plan.RunnerFacts{Name: target.Runner}
 	host, err := e.host(ctx, target)
 	if err == nil {
 		facts.Host = host.Info()
 	}
-	if err == nil && (isEngine(target.Runner) || target.Runner != "local" && plan.NeedsContainers(profile, target.Runner)) {
+	if err == nil && (isEngine(target.Runner) || needsEngine) {
 		var containers runners.Containers
 		if containers, err = e.containers(ctx, host, target); err == nil {
 			facts.Engine = new(containers.Info())
 		}
 	}
-	if err == nil && profile.Constraints.Isolates() {
+	if err == nil && confines {
 		facts.Confinement = confinementOf(ctx, host)
 	}
 	if unavailable, ok := errors.AsType[*runners.UnavailableError](err); ok {
@@ -126,5 +122,5 @@ func isEngine(runner string) bool { return runner == "podman" || runner == "dock
 
 // Examine tells whether a runner works here, and what it offers.
 func (e *Engine) Examine(ctx context.Context, target Target) plan.RunnerFacts {
-	return e.observeRunner(ctx, target, &spec.Profile{})
+	return e.observeRunner(ctx, target, false, false)
 }

@@ -1,8 +1,5 @@
-// Package schema holds the definition of a cuebox spec and the built-in profiles.
-//
-// The CUE files are the only source. [Spec] reads the definition into plain
-// types, which lets a spec be checked in linear time with one clear message for
-// each mistake, and [JSON] restates it for editors.
+// Package schema holds, as CUE, the definition of a cuebox spec and the built-in profiles.
+// Specs are checked against these very files.
 package schema
 
 import _ "embed" // for the CUE files

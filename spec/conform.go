@@ -11,7 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/cuebox/cuebox/schema"
+	"github.com/cuebox/cuebox/spec/internal/shape"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
@@ -22,7 +22,7 @@ type conformer struct {
 }
 
 // conform returns the value with nulls removed, defaults added and mistakes marked invalid.
-func (c *conformer) conform(n *tree.Node, t *schema.Type, field string) *tree.Node {
+func (c *conformer) conform(n *tree.Node, t *shape.Type, field string) *tree.Node {
 	if n.Kind == tree.Invalid {
 		for _, problem := range n.Problems {
 			problem.Field = field
@@ -36,7 +36,7 @@ func (c *conformer) conform(n *tree.Node, t *schema.Type, field string) *tree.No
 	}
 	out := *n
 	switch {
-	case match.Kind == schema.Struct:
+	case match.Kind == shape.Struct:
 		out.Children = c.structFields(n, match, field)
 	case n.Kind == tree.Map:
 		out.Children = c.mapFields(n, match, field)
@@ -60,7 +60,7 @@ func (c *conformer) reject(n *tree.Node, field, message, fix string) *tree.Node 
 
 func invalid(n *tree.Node) *tree.Node { return &tree.Node{Kind: tree.Invalid, Key: n.Key, Pos: n.Pos} }
 
-func (c *conformer) structFields(n *tree.Node, t *schema.Type, field string) []*tree.Node {
+func (c *conformer) structFields(n *tree.Node, t *shape.Type, field string) []*tree.Node {
 	out := &tree.Node{Kind: tree.Map}
 	for _, child := range n.Children {
 		switch childType := t.Field(child.Key); {
@@ -79,7 +79,7 @@ func (c *conformer) structFields(n *tree.Node, t *schema.Type, field string) []*
 		case !f.Required && !f.Implied, out.Get(f.Name) != nil:
 		case f.Required:
 			c.reject(n, field, fmt.Sprintf("the field %q is missing", f.Name), "")
-		case f.Type.Kind == schema.Struct:
+		case f.Type.Kind == shape.Struct:
 			out.Children = append(out.Children, c.conform(&tree.Node{Kind: tree.Map, Key: f.Name, Pos: n.Pos}, f.Type, tree.Join(field, f.Name)))
 		default:
 			out.Children = append(out.Children, &tree.Node{Kind: tree.String, Key: f.Name, Pos: n.Pos, Text: f.Type.Default, Implied: true})
@@ -88,7 +88,7 @@ func (c *conformer) structFields(n *tree.Node, t *schema.Type, field string) []*
 	return out.Children
 }
 
-func unknownFieldFix(key string, t *schema.Type) string {
+func unknownFieldFix(key string, t *shape.Type) string {
 	if source.Nearest(key, t.FieldNames()) == "" {
 		var homes []string
 		for _, f := range t.Fields {
@@ -103,10 +103,10 @@ func unknownFieldFix(key string, t *schema.Type) string {
 	return source.Suggest(key, t.FieldNames())
 }
 
-func (c *conformer) mapFields(n *tree.Node, t *schema.Type, field string) []*tree.Node {
+func (c *conformer) mapFields(n *tree.Node, t *shape.Type, field string) []*tree.Node {
 	elem := cmp.Or(t.Elem, t)
 	// Within Compose's own syntax a null means something, so it stays.
-	keepNull := elem.Kind == schema.Any || elem.Kind == schema.Map && elem.Elem.Kind == schema.Any
+	keepNull := elem.Kind == shape.Any || elem.Kind == shape.Map && elem.Elem.Kind == shape.Any
 	fields := make([]*tree.Node, 0, len(n.Children))
 	for _, child := range n.Children {
 		if t.Key != nil {
@@ -121,37 +121,37 @@ func (c *conformer) mapFields(n *tree.Node, t *schema.Type, field string) []*tre
 	return fields
 }
 
-func (c *conformer) checkKey(n *tree.Node, t *schema.Type, field string) {
+func (c *conformer) checkKey(n *tree.Node, t *shape.Type, field string) {
 	if t.Pattern != nil && !t.Pattern.MatchString(n.Key) {
 		c.reject(n, field, fmt.Sprintf("expected %s, found the key %q", t.Want, n.Key), "")
 	}
 }
 
 // typeFor returns the type, or the option of a union, that is of the value's kind.
-func typeFor(n *tree.Node, t *schema.Type) *schema.Type {
+func typeFor(n *tree.Node, t *shape.Type) *shape.Type {
 	var fits bool
 	switch t.Kind {
-	case schema.Any:
+	case shape.Any:
 		fits = true
-	case schema.Union:
+	case shape.Union:
 		for _, option := range t.Options {
 			if typeFor(n, option) != nil {
 				return option
 			}
 		}
-	case schema.String:
+	case shape.String:
 		// A bare number is let through to where the missing unit is explained.
 		fits = n.Kind == tree.String || n.Kind == tree.Number && slices.Contains([]string{"duration", "limit", "size"}, t.Format)
-	case schema.Int:
+	case shape.Int:
 		_, err := strconv.ParseInt(n.Text, 0, 64)
 		fits = n.Kind == tree.Number && err == nil
-	case schema.Number:
+	case shape.Number:
 		fits = n.Kind == tree.Number
-	case schema.Bool:
+	case shape.Bool:
 		fits = n.Kind == tree.Bool
-	case schema.List:
+	case shape.List:
 		fits = n.Kind == tree.List
-	case schema.Map, schema.Struct:
+	case shape.Map, shape.Struct:
 		fits = n.Kind == tree.Map
 	}
 	if !fits {
@@ -160,13 +160,13 @@ func typeFor(n *tree.Node, t *schema.Type) *schema.Type {
 	return t
 }
 
-func describe(t *schema.Type) string {
+func describe(t *shape.Type) string {
 	switch {
 	case len(t.Enum) > 0:
 		return strings.Join(t.Enum, " or ")
 	case t.Format != "":
 		return t.Want
-	case t.Kind == schema.Union:
+	case t.Kind == shape.Union:
 		options := make([]string, len(t.Options))
 		for i, option := range t.Options {
 			options[i] = describe(option)
@@ -174,39 +174,39 @@ func describe(t *schema.Type) string {
 		return strings.Join(options, " or ")
 	}
 	return [...]string{
-		schema.String: "a string", schema.Int: "a whole number", schema.Number: "a number", schema.Bool: "a boolean",
-		schema.List: "a list", schema.Map: "a map", schema.Struct: "a map",
+		shape.String: "a string", shape.Int: "a whole number", shape.Number: "a number", shape.Bool: "a boolean",
+		shape.List: "a list", shape.Map: "a map", shape.Struct: "a map",
 	}[t.Kind]
 }
 
 // conversionFix says how to rewrite a value that is nearly of the right kind.
-func conversionFix(n *tree.Node, t *schema.Type) string {
+func conversionFix(n *tree.Node, t *shape.Type) string {
 	unquoted, isJSON := tree.ParseFlag("", n.Text)
 	switch {
-	case n.Kind == tree.String && t.Kind == schema.List:
+	case n.Kind == tree.String && t.Kind == shape.List:
 		return fmt.Sprintf("write [%q]", n.Text)
 	case n.Kind == tree.String && isJSON && typeFor(unquoted, t) != nil:
 		return "write " + n.Text + " without quotes"
-	case t.Kind == schema.Bool:
+	case t.Kind == shape.Bool:
 		return "write true or false"
 	case n.Kind == tree.String && t.Field("run") != nil:
 		return fmt.Sprintf("write {run: %q}", n.Text)
-	case (n.Kind == tree.Number || n.Kind == tree.Bool) && t.Takes(schema.String) && len(t.Enum) == 0:
+	case (n.Kind == tree.Number || n.Kind == tree.Bool) && t.Takes(shape.String) && len(t.Enum) == 0:
 		return fmt.Sprintf("write %q, in quotes", n.Text)
-	case n.Kind == tree.List && t.Kind == schema.Map:
+	case n.Kind == tree.List && t.Kind == shape.Map:
 		return "write each entry as NAME: VALUE"
 	}
 	return ""
 }
 
-func scalarFault(n *tree.Node, t *schema.Type) (message, fix string) {
+func scalarFault(n *tree.Node, t *shape.Type) (message, fix string) {
 	if err := checkFormat(n.Text, t.Format); err != nil {
 		return err.Error(), ""
 	}
 	switch {
 	case strings.ContainsRune(n.Text, 0):
 		return "a string cannot hold a NUL character", ""
-	case len(t.Enum) > 0 && !slices.Contains(t.Enum, n.Text) && t.Kind == schema.String:
+	case len(t.Enum) > 0 && !slices.Contains(t.Enum, n.Text) && t.Kind == shape.String:
 		return fmt.Sprintf("unknown value %q", n.Text), source.Suggest(n.Text, t.Enum)
 	case len(t.Enum) > 0 && !slices.Contains(t.Enum, n.Text):
 		return fmt.Sprintf("expected %s, found %s", describe(t), n.Describe()), ""

@@ -54,6 +54,7 @@ func decode(n *tree.Node, into reflect.Value) {
 func decodeStruct(n *tree.Node, into reflect.Value) {
 	for _, child := range n.Children {
 		switch child.Key {
+		case "version": // checked, and of no further use
 		case "extends", "services", "shell": // read by resolve, loadCompose and decodeRun
 		case "exit":
 			into.FieldByName("Job").SetBool(true)

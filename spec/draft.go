@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/cuebox/cuebox/schema"
+	"github.com/cuebox/cuebox/spec/internal/shape"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
@@ -40,7 +40,7 @@ func (s *Spec) draft(name string, from lineage) *draft {
 	}
 	d := &draft{spec: s, lineage: from, field: tree.Join("profiles", name)}
 	c := conformer{problems: slices.Clone(from.problems)}
-	d.tree = c.conform(written, schema.Profile(), d.field)
+	d.tree = c.conform(written, shape.Profile(), d.field)
 	d.problems = c.problems
 	d.profile = &Profile{
 		Name: name, Root: string(s.root), Pos: from.tree.Pos,

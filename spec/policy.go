@@ -7,30 +7,30 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/cuebox/cuebox/schema"
+	"github.com/cuebox/cuebox/spec/internal/shape"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
-// Policy is an operator's ceiling: constraints that no spec can widen.
+// Policy is an operator's ceiling as it is written. The engine holds every profile to it.
 type Policy struct {
-	Version int
-	// File is the absolute path that the policy was read from.
-	File        string
+	// Constraints bounds the fields that its Written names.
 	Constraints Constraints
 	// PassEnv, unless nil, holds the names or patterns of the caller's variables that a spec may read.
 	PassEnv []string
+	// PassEnvPos is where PassEnv is written.
+	PassEnvPos Position
 	// Secrets, unless nil, says where secrets may come from.
 	Secrets *SecretSources
-
-	passEnvAt, secretsAt Position
-	environ              []string
 }
 
-// SecretSources holds names or patterns of the caller's variables, and files or folders outside the repository.
+// SecretSources says where a policy lets secrets come from.
 type SecretSources struct {
-	Env   []string
+	// Env holds names or patterns of the caller's variables.
+	Env []string
+	// Files holds the absolute paths of files or folders outside the repository.
 	Files []string
+	Pos   Position
 }
 
 // LoadPolicy reads a policy in CUE, YAML or JSON. Mistakes are [Problems].
@@ -45,13 +45,14 @@ func LoadPolicy(ctx context.Context, file string, environ []string) (*Policy, er
 		source.Add(&c.problems, Position{File: filepath.ToSlash(file)}, "", err)
 		return nil, c.problems
 	}
-	written = c.conform(written, schema.Policy(), "")
+	written = c.conform(written, shape.Policy(), "")
 	if len(c.problems) > 0 {
 		return nil, c.problems.Err()
 	}
-	p := &Policy{File: file, environ: environ, passEnvAt: written.Get("pass_env").Position(), secretsAt: written.Get("secrets").Position()}
+	p := &Policy{PassEnvPos: written.Get("pass_env").Position()}
 	decode(written, reflect.ValueOf(p).Elem())
 	if p.Secrets != nil {
+		p.Secrets.Pos = written.Get("secrets").Pos
 		p.Secrets.Files = outsidePaths(p.Secrets.Files, filepath.Dir(file), environ)
 	}
 	problems := p.Constraints.settle(written.Get("constraints"), "constraints", written.Pos, filepath.Dir(file), environ)

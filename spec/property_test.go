@@ -14,36 +14,36 @@ import (
 	"gotest.tools/v3/assert"
 	"pgregory.net/rapid"
 
-	"github.com/cuebox/cuebox/schema"
 	"github.com/cuebox/cuebox/spec"
+	"github.com/cuebox/cuebox/spec/internal/shape"
 )
 
 // roughly draws values that mostly have the schema's shape, and now and then any other.
-func roughly(t *rapid.T, shape *schema.Type) any {
+func roughly(t *rapid.T, of *shape.Type) any {
 	words := rapid.SampledFrom([]string{"a", "b", "compose-e2e", "5s", "http://a:80/", "a:1", "é\n\"", ""})
-	kind := shape.Kind
+	kind := of.Kind
 	if rapid.IntRange(0, 40).Draw(t, "odd") == 20 {
-		kind = schema.Any
+		kind = shape.Any
 	}
 	switch kind {
-	case schema.Union:
-		return roughly(t, rapid.SampledFrom(shape.Options).Draw(t, "option"))
-	case schema.String:
-		if len(shape.Enum) > 0 {
-			words = rapid.SampledFrom(shape.Enum)
+	case shape.Union:
+		return roughly(t, rapid.SampledFrom(of.Options).Draw(t, "option"))
+	case shape.String:
+		if len(of.Enum) > 0 {
+			words = rapid.SampledFrom(of.Enum)
 		}
 		return words.Draw(t, "word")
-	case schema.Int, schema.Number:
+	case shape.Int, shape.Number:
 		return rapid.IntRange(0, 2).Draw(t, "number")
-	case schema.Bool:
+	case shape.Bool:
 		return rapid.Bool().Draw(t, "bool")
-	case schema.List:
-		return []any{roughly(t, shape.Elem)}
-	case schema.Map:
-		return map[string]any{rapid.SampledFrom([]string{"a", "b", "image"}).Draw(t, "key"): roughly(t, shape.Elem)}
-	case schema.Struct:
+	case shape.List:
+		return []any{roughly(t, of.Elem)}
+	case shape.Map:
+		return map[string]any{rapid.SampledFrom([]string{"a", "b", "image"}).Draw(t, "key"): roughly(t, of.Elem)}
+	case shape.Struct:
 		fields := map[string]any{}
-		for _, field := range rapid.SliceOfN(rapid.SampledFrom(shape.Fields), 0, 4).Draw(t, "fields") {
+		for _, field := range rapid.SliceOfN(rapid.SampledFrom(of.Fields), 0, 4).Draw(t, "fields") {
 			fields[field.Name] = roughly(t, field.Type)
 		}
 		return fields
@@ -69,7 +69,7 @@ func TestFormatsAgree(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(fields))
 	}
-	profiles := rapid.Custom(func(t *rapid.T) any { return roughly(t, schema.Profile()) })
+	profiles := rapid.Custom(func(t *rapid.T) any { return roughly(t, shape.Profile()) })
 	for seed := range 150 {
 		profile, err := json.Marshal(profiles.Example(seed))
 		assert.NilError(t, err)

@@ -10,11 +10,11 @@ import (
 
 	"gotest.tools/v3/assert"
 
-	"github.com/cuebox/cuebox/schema"
+	"github.com/cuebox/cuebox/spec/internal/shape"
 )
 
 // element returns the type of the things in a map or list, or else the type itself.
-func element(t *schema.Type) *schema.Type {
+func element(t *shape.Type) *shape.Type {
 	for t.Elem != nil {
 		t = t.Elem
 	}
@@ -22,8 +22,8 @@ func element(t *schema.Type) *schema.Type {
 }
 
 func TestEveryFieldIsDecoded(t *testing.T) {
-	var walk func(from *schema.Type, into reflect.Type)
-	walk = func(from *schema.Type, into reflect.Type) {
+	var walk func(from *shape.Type, into reflect.Type)
+	walk = func(from *shape.Type, into reflect.Type) {
 		for into.Kind() == reflect.Slice || into.Kind() == reflect.Pointer {
 			into = into.Elem()
 		}
@@ -36,7 +36,7 @@ func TestEveryFieldIsDecoded(t *testing.T) {
 			walk(field.Type, into.FieldByIndex(index).Type)
 		}
 	}
-	walk(schema.Profile(), reflect.TypeFor[Profile]())
+	walk(shape.Profile(), reflect.TypeFor[Profile]())
 }
 
 // TestReferenceMatchesSchema compares the rows "| `FIELD` | TYPE | DEFAULT |" of the manual with the schema.
@@ -50,17 +50,17 @@ func TestReferenceMatchesSchema(t *testing.T) {
 		documented[row[1]] = row[3] + " of" + row[2]
 	}
 
-	var walk func(prefix string, from *schema.Type)
+	var walk func(prefix string, from *shape.Type)
 	seen := map[string]bool{}
-	walk = func(prefix string, from *schema.Type) {
+	walk = func(prefix string, from *shape.Type) {
 		for _, field := range from.Fields {
 			path := prefix + field.Name
 			switch inner := element(field.Type); {
 			case field.Name == "steps":
 				walk("STAGE.steps.NAME.", inner)
-			case inner.Kind == schema.Struct && field.Type.Kind == schema.Map:
+			case inner.Kind == shape.Struct && field.Type.Kind == shape.Map:
 				walk(path+".NAME.", inner)
-			case inner.Kind == schema.Struct:
+			case inner.Kind == shape.Struct:
 				walk(path+".", inner)
 			default:
 				seen[path] = true
@@ -71,7 +71,7 @@ func TestReferenceMatchesSchema(t *testing.T) {
 			}
 		}
 	}
-	walk("", schema.Profile())
+	walk("", shape.Profile())
 	for path := range documented {
 		assert.Check(t, seen[path], "%s is documented, but not in the schema", path)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/schema"
+	"github.com/cuebox/cuebox/spec/internal/shape"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
@@ -71,27 +71,27 @@ func longestKey(parts []string, exists func(string) bool) int {
 // apply lays the setting over a profile, as a last child.
 func (set setting) apply(profile *tree.Node) *tree.Node {
 	var keys []string
-	t, at := schema.Profile(), profile
+	t, at := shape.Profile(), profile
 	for rest := set.path; len(rest) > 0; {
 		length := keyLength(rest, t, at)
 		key := strings.Join(rest[:length], ".")
 		keys, rest, at = append(keys, key), rest[length:], at.Get(key)
-		if t.Kind == schema.Map {
+		if t.Kind == shape.Map {
 			t = t.Elem
 		} else {
-			t = cmp.Or(t.Field(key), &schema.Type{Kind: schema.Any})
+			t = cmp.Or(t.Field(key), &shape.Type{Kind: shape.Any})
 		}
 	}
 	value, isJSON := tree.ParseFlag(setFlag, set.value)
-	if !isJSON || t.Takes(schema.String) {
+	if !isJSON || t.Takes(shape.String) {
 		value = &tree.Node{Kind: tree.String, Pos: Position{File: setFlag}, Text: set.value}
 	}
 	return tree.Merge(profile, tree.Nest(value, keys...))
 }
 
 // keyLength says how many parts of a path the next key takes, since names may hold dots.
-func keyLength(parts []string, t *schema.Type, at *tree.Node) int {
-	if t.Kind == schema.Map && t.Elem.Takes(schema.String) {
+func keyLength(parts []string, t *shape.Type, at *tree.Node) int {
+	if t.Kind == shape.Map && t.Elem.Takes(shape.String) {
 		return len(parts)
 	}
 	return max(1, longestKey(parts, func(key string) bool { return at.Get(key) != nil }))

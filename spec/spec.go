@@ -12,8 +12,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cuebox/cuebox/schema"
 	"github.com/cuebox/cuebox/spec/internal/compose"
+	"github.com/cuebox/cuebox/spec/internal/shape"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
@@ -109,9 +109,9 @@ func (s *Spec) readTopLevel() Problems {
 	}
 	slices.Sort(s.names)
 	var c conformer
-	c.conform(&top, schema.Spec(), "")
+	c.conform(&top, shape.Spec(), "")
 	for i, problem := range c.problems {
-		if schema.Profile().Field(problem.Field) != nil {
+		if shape.Profile().Field(problem.Field) != nil {
 			c.problems[i].Fix = "it belongs in a profile, under profiles.NAME"
 		}
 	}
@@ -155,3 +155,7 @@ func (s *Spec) Profile(ctx context.Context, name string) (*Profile, error) {
 	}
 	return nil, Problems{problem}
 }
+
+// JSONSchema returns the schema as a JSON Schema, for editors. It describes a spec as it
+// is written: a field may be null, and none is required, since a parent may supply it.
+func JSONSchema() ([]byte, error) { return shape.JSON() }

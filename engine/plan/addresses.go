@@ -6,15 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"mvdan.cc/sh/v3/syntax"
+	"github.com/cuebox/cuebox/engine/internal/script"
 )
 
 const addressPrefix = "CUEBOX_ADDR_"
 
 var (
-	addressSymbol      = regexp.MustCompile(`\$\{(` + addressPrefix + `\w+)\}`)
-	powerShellVariable = regexp.MustCompile(`(?mi)^\s*#.*|\$\{?env:(\w+)`)
-	notInVariable      = regexp.MustCompile(`[^A-Z0-9]`)
+	addressSymbol = regexp.MustCompile(`\$\{(` + addressPrefix + `\w+)\}`)
+	notInVariable = regexp.MustCompile(`[^A-Z0-9]`)
 )
 
 func addressVariable(name string) string {
@@ -152,7 +151,7 @@ func (p *planner) addressesInCommand(command *Command) []string {
 		return nil
 	}
 	variables := addressesIn(command.Dir + "\n" + strings.Join(command.Env, "\n"))
-	for _, name := range scriptVariables(command) {
+	for _, name := range script.Variables(command.Shell, command.Text) {
 		switch {
 		case slices.ContainsFunc(command.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }):
 		case strings.HasPrefix(name, addressPrefix):
@@ -162,26 +161,6 @@ func (p *planner) addressesInCommand(command *Command) []string {
 		}
 	}
 	return variables
-}
-
-// scriptVariables returns the variables that a script reads and has no fallback for.
-func scriptVariables(command *Command) []string {
-	var names []string
-	switch command.Shell {
-	case "":
-	case "powershell":
-		for _, match := range powerShellVariable.FindAllStringSubmatch(command.Text, -1) {
-			names = append(names, match[1])
-		}
-	default:
-		fallbacks := []syntax.ParExpOperator{syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.AlternateUnset, syntax.AlternateUnsetOrNull, syntax.AssignUnset, syntax.AssignUnsetOrNull}
-		for node := range shellNodes(command.Text) {
-			if e, ok := node.(*syntax.ParamExp); ok && e.Param != nil && e.Names == 0 && (e.Exp == nil || !slices.Contains(fallbacks, e.Exp.Op)) {
-				names = append(names, e.Param.Value)
-			}
-		}
-	}
-	return names
 }
 
 func addressesIn(text string) []string {

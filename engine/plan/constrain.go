@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -104,11 +105,11 @@ func (p *planner) mountAllowedPaths(n *node, container *runners.Container) {
 			target = path.Join("/", strings.ToLower(drive), rest)
 		}
 		switch {
-		case target == "/" || spec.Within(target, ContainerWorkspace, "/proc", "/sys", "/dev"):
+		case target == "/" || hostpath.Within(target, ContainerWorkspace, "/proc", "/sys", "/dev"):
 			p.refuse(n.at, fmt.Sprintf("the allowed path %s cannot be mounted into a container, which has its own", source), "list only what the step needs")
 		case !slices.ContainsFunc(container.Mounts, func(m runners.Mount) bool { return m.Target == target }):
 			container.Mounts = append(container.Mounts, runners.Mount{
-				Type: runners.MountBind, Source: source, Target: target, ReadOnly: !spec.Within(source, limits.AllowedWritePaths...),
+				Type: runners.MountBind, Source: source, Target: target, ReadOnly: !hostpath.Within(source, limits.AllowedWritePaths...),
 			})
 		}
 	}

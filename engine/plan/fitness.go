@@ -8,11 +8,12 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"github.com/cuebox/cuebox/engine/internal/script"
 	"github.com/cuebox/cuebox/spec"
 )
 
-// Unfit says why a runner cannot take profile, or returns nil if it can.
-func Unfit(profile *spec.Profile, runner RunnerFacts) *PassedRunner {
+// unfit says why a runner cannot take profile, or returns nil if it can.
+func unfit(profile *spec.Profile, runner RunnerFacts) *PassedRunner {
 	passed := func(reason, fix string) *PassedRunner {
 		return &PassedRunner{Name: runner.Name, Reason: reason, Fix: fix}
 	}
@@ -27,10 +28,10 @@ func Unfit(profile *spec.Profile, runner RunnerFacts) *PassedRunner {
 			return passed("its engine cannot see this machine's files, and "+user+" mounts some", "use an engine on this machine")
 		}
 	}
-	for _, script := range hostCommands(profile) {
-		if script.run.Script != "" && !movesSteps(profile, runner.Name) && hostShell(script.run.Shell, runner.Host) == "" {
-			shell := cmp.Or(script.run.Shell, "sh")
-			return passed(fmt.Sprintf("it has no %s, which %s is written for", shell, script.owner),
+	for _, command := range hostCommands(profile) {
+		if command.run.Script != "" && !movesSteps(profile, runner.Name) && script.HostShell(command.run.Shell, runner.Host) == "" {
+			shell := cmp.Or(command.run.Shell, "sh")
+			return passed(fmt.Sprintf("it has no %s, which %s is written for", shell, command.owner),
 				"install "+shell+", name another shell, or write run as a list, which needs none")
 		}
 	}

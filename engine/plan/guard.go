@@ -9,6 +9,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -197,8 +198,8 @@ func (p *planner) allowsPath(lowered string, writable bool) bool {
 		allowed = slices.Concat(allowed, p.plan.Limits.AllowedReadPaths)
 	}
 	// The checkout itself is not the workspace: only a path within the latter is a copy.
-	copied := spec.Within(path.Clean(lowered), WorkspaceDir) && spec.Within(file, p.realPath(WorkspaceDir))
-	return copied || slices.ContainsFunc(allowed, func(folder string) bool { return spec.Within(file, p.realPath(folder)) })
+	copied := hostpath.Within(path.Clean(lowered), WorkspaceDir) && hostpath.Within(file, p.realPath(WorkspaceDir))
+	return copied || slices.ContainsFunc(allowed, func(folder string) bool { return hostpath.Within(file, p.realPath(folder)) })
 }
 
 // realPath returns what a lowered path leads to in the checkout.

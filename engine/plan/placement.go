@@ -37,11 +37,6 @@ func checkPlacement(profile *spec.Profile) (problems spec.Problems) {
 	return problems
 }
 
-// NeedsContainers reports whether profile needs a container engine on this runner.
-func NeedsContainers(profile *spec.Profile, runner string) bool {
-	return containerNeed(profile, runner) != ""
-}
-
 // containerNeed says why profile needs containers on this runner; it is empty if it does not.
 func containerNeed(profile *spec.Profile, runner string) string {
 	if movesSteps(profile, runner) {

@@ -15,8 +15,23 @@ const (
 	wslRunner   = "wsl2"
 )
 
-// Candidates returns the runners to try for profile, in order.
-func Candidates(profile *spec.Profile, request Request) ([]string, error) {
+// Survey gathers [Facts.Runners]. It asks about the runners that could take profile, in
+// order, and about none after the one that a plan will choose. needsEngine tells
+// whether the profile needs containers on that runner. Its error is a [spec.Problems].
+func Survey(profile *spec.Profile, request Request, ask func(runner string, needsEngine bool) RunnerFacts) ([]RunnerFacts, error) {
+	names, err := candidates(profile, request)
+	var answers []RunnerFacts
+	for _, name := range names {
+		answer := ask(name, containerNeed(profile, name) != "")
+		if answers = append(answers, answer); unfit(profile, answer) == nil || valueOf(answer.Unavailable).Dormant {
+			break
+		}
+	}
+	return answers, err
+}
+
+// candidates returns the runners to try for profile, in order.
+func candidates(profile *spec.Profile, request Request) ([]string, error) {
 	if problems := checkPlacement(profile); len(problems) > 0 {
 		return nil, problems
 	}
@@ -70,7 +85,7 @@ func (p *planner) chooseRunner(request Request) {
 // selectRunner takes the first candidate that fits or, provisionally, the first that did not answer.
 // If there is none, or the only ones that answered cannot hold the constraints, its error is a [spec.Problems].
 func selectRunner(profile *spec.Profile, request Request, facts Facts) (Runner, error) {
-	candidates, err := Candidates(profile, request)
+	names, err := candidates(profile, request)
 	if err != nil {
 		return Runner{}, err
 	}
@@ -79,9 +94,9 @@ func selectRunner(profile *spec.Profile, request Request, facts Facts) (Runner, 
 		silent []string
 		unheld bool
 	)
-	for _, name := range candidates {
+	for _, name := range names {
 		runner := facts.runner(name)
-		passed := Unfit(profile, runner)
+		passed := unfit(profile, runner)
 		switch {
 		case passed == nil:
 			return chosen.take(profile, name, runnerReason(profile, request, name), false), nil

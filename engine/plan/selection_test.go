@@ -36,7 +36,11 @@ func TestCandidates(t *testing.T) {
 		{oneStep(inImage, "local"), "", "profiles.e2e.runners: the local runner has no containers, and step test runs in an image"},
 		{oneStep(onHost), "dokcer", `--runner: there is no runner "dokcer"`},
 	} {
-		names, err := plan.Candidates(test.profile, plan.Request{Runner: test.asked})
+		var names []string
+		_, err := plan.Survey(test.profile, plan.Request{Runner: test.asked}, func(name string, _ bool) plan.RunnerFacts {
+			names = append(names, name)
+			return noPodman
+		})
 		got := strings.Join(names, " ")
 		if err != nil {
 			got, _, _ = strings.Cut(err.Error(), "\n")
@@ -45,7 +49,19 @@ func TestCandidates(t *testing.T) {
 	}
 }
 
-func TestUnfit(t *testing.T) {
+func TestASurveyEndsAtTheRunnerThatWillBeChosen(t *testing.T) {
+	dormant := plan.RunnerFacts{Unavailable: &runners.UnavailableError{Dormant: true}}
+	for _, last := range []plan.RunnerFacts{docker, dormant} {
+		answers, err := plan.Survey(oneStep(inImage), plan.Request{}, func(name string, needsEngine bool) plan.RunnerFacts {
+			assert.Check(t, needsEngine)
+			return map[string]plan.RunnerFacts{"podman": noPodman, "docker": last}[name]
+		})
+		assert.NilError(t, err)
+		assert.Equal(t, len(answers), 2)
+	}
+}
+
+func TestWhyARunnerIsPassedOver(t *testing.T) {
 	distant := plan.RunnerFacts{Host: linux, Engine: &runners.EngineInfo{Distant: true}}
 	windows := plan.RunnerFacts{Host: runners.HostInfo{OS: "windows"}, Engine: docker.Engine}
 	for _, test := range []struct {
@@ -63,9 +79,12 @@ func TestUnfit(t *testing.T) {
 		{load(t, stackOf(`services: {a: {image: a, volumes: [".:/a"]}}`, "")), distant, "its engine cannot see this machine's files, and service a mounts some"},
 		{load(t, stackOf(`services: {a: {build: ., volumes: ["/run/x:/a"]}}`, "")), distant, ""},
 	} {
+		test.profile.Runners, test.runner.Name = []string{"docker", "podman"}, "docker"
+		planned, err := plan.New(test.profile, plan.Request{}, plan.Facts{Runners: []plan.RunnerFacts{test.runner}})
+		assert.NilError(t, err)
 		got := ""
-		if passed := plan.Unfit(test.profile, test.runner); passed != nil {
-			got = passed.Reason
+		if passed := planned.Runner.Passed; passed != nil {
+			got = passed[0].Reason
 		}
 		assert.Equal(t, got, test.want)
 	}

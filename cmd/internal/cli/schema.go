@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/cuebox/cuebox/schema"
+	"github.com/cuebox/cuebox/spec"
 )
 
 func schemaCommand() command {
@@ -20,7 +21,7 @@ func schemaCommand() command {
 					a.printf("%s", schema.CUE())
 					return nil
 				}
-				text, err := schema.JSON()
+				text, err := spec.JSONSchema()
 				a.printf("%s", text)
 				return err
 			}

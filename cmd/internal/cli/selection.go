@@ -135,7 +135,7 @@ func (s *selection) plans(ctx context.Context, choices []choice, planWith planne
 	}
 	plans, errs := make([]*plan.Plan, len(choices)), make([]error, len(choices))
 	var planning errgroup.Group
-	planning.SetLimit(2 * runtime.GOMAXPROCS(0)) // some wait, as Compose projects load one at a time
+	planning.SetLimit(2 * runtime.GOMAXPROCS(0)) // some wait for a Compose project that they share
 	for i, c := range choices {
 		planning.Go(func() error {
 			profile, err := c.spec.Profile(ctx, c.name)

@@ -1,10 +1,11 @@
-package plan
+// Package script knows how shells are started, and what a script reads.
+package script
 
 import (
 	"cmp"
 	"encoding/base64"
-	"fmt"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,8 +35,8 @@ func Argv(run spec.Run, host *runners.HostInfo) []string {
 	return []string{sh, "-c", shPrelude(run.Script), sh, run.Script}
 }
 
-// hostShell returns the program that runs scripts for shell, or nothing if the host has none.
-func hostShell(shell string, host runners.HostInfo) string {
+// HostShell returns the program that runs scripts for shell, or nothing if the host has none.
+func HostShell(shell string, host runners.HostInfo) string {
 	switch shell {
 	case "powershell":
 		return host.PowerShell
@@ -49,7 +50,7 @@ func hostShell(shell string, host runners.HostInfo) string {
 func shPrelude(script string) string {
 	prelude := `(set -o pipefail) 2>/dev/null && exec "$0" -e -o pipefail -c "$1"; ` +
 		`command -v bash >/dev/null && exec bash --norc -e -o pipefail -c "$1"; `
-	if hasPipeline(script) {
+	if HasPipeline(script) {
 		prelude += `echo "cuebox: warning: this sh has no pipefail, so only the last command of a pipeline can fail it" >&2; `
 	}
 	return prelude + `exec "$0" -e -c "$1"`
@@ -86,7 +87,8 @@ func shellNodes(script string) iter.Seq[syntax.Node] {
 	return syntax.Preorder(file)
 }
 
-func hasPipeline(script string) bool {
+// HasPipeline reports whether a script for sh or bash holds a pipeline.
+func HasPipeline(script string) bool {
 	for node := range shellNodes(script) {
 		if binary, ok := node.(*syntax.BinaryCmd); ok && (binary.Op == syntax.Pipe || binary.Op == syntax.PipeAll) {
 			return true
@@ -95,51 +97,24 @@ func hasPipeline(script string) bool {
 	return false
 }
 
-// command lowers what a step, a process or a probe runs.
-func (p *planner) command(at place, run spec.Run, onHost bool) Command {
-	var host *runners.HostInfo
-	if onHost {
-		host = &p.host
-		p.warnOfHostShell(at, run)
-	}
-	if run.Script != "" {
-		return Command{Args: Argv(run, host), Text: run.Script, Shell: cmp.Or(run.Shell, "sh")}
-	}
-	if i := slices.IndexFunc(run.Args, mentionsSymbol); i >= 0 && !slices.ContainsFunc(run.Args[:i], introducesScript) {
-		p.warn(at, fmt.Sprintf("%q is passed as it stands: a list runs without a shell", run.Args[i]), "write run as a string to have variables expanded")
-	}
-	return Command{Args: run.Args, Text: quoteWords(run.Args)}
-}
+var powerShellVariable = regexp.MustCompile(`(?mi)^\s*#.*|\$\{?env:(\w+)`)
 
-func (p *planner) warnOfHostShell(at place, run spec.Run) {
-	switch {
-	case run.Script == "":
-	case run.Shell == "powershell":
-		if strings.HasSuffix(strings.ToLower(p.host.PowerShell), "powershell.exe") {
-			p.warn(at, "Windows PowerShell goes on after a program fails, so only the last program can fail this script", "install PowerShell 7.4 or later")
+// Variables returns the variables that a script reads and has no fallback for.
+func Variables(shell, script string) []string {
+	var names []string
+	switch shell {
+	case "":
+	case "powershell":
+		for _, match := range powerShellVariable.FindAllStringSubmatch(script, -1) {
+			names = append(names, match[1])
 		}
-	case p.host.Bash == "" && hasPipeline(run.Script):
-		p.warn(at, "the host has no bash, and its sh may miss a failure inside a pipeline", "install bash")
-	}
-}
-
-func mentionsSymbol(arg string) bool {
-	return strings.Contains(arg, "$CUEBOX_") || strings.Contains(arg, "${CUEBOX_")
-}
-
-// introducesScript recognises the -c of a shell, alone or as in -ec.
-func introducesScript(arg string) bool {
-	return strings.HasPrefix(arg, "-") && strings.HasSuffix(arg, "c")
-}
-
-// quoteWords writes a list as a shell would read it.
-func quoteWords(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		var err error
-		if quoted[i], err = syntax.Quote(word, syntax.LangBash); err != nil {
-			quoted[i] = fmt.Sprintf("%q", word)
+	default:
+		fallbacks := []syntax.ParExpOperator{syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.AlternateUnset, syntax.AlternateUnsetOrNull, syntax.AssignUnset, syntax.AssignUnsetOrNull}
+		for node := range shellNodes(script) {
+			if e, ok := node.(*syntax.ParamExp); ok && e.Param != nil && e.Names == 0 && (e.Exp == nil || !slices.Contains(fallbacks, e.Exp.Op)) {
+				names = append(names, e.Param.Value)
+			}
 		}
 	}
-	return strings.Join(quoted, " ")
+	return names
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package plan_test
+package script_test
 
 import (
 	"os/exec"
@@ -11,7 +11,7 @@ import (
 	"gotest.tools/v3/assert/cmp"
 
 	"github.com/cuebox/cuebox/e2e/testbed"
-	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/engine/internal/script"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -25,7 +25,7 @@ type scriptTest struct {
 
 func (test scriptTest) check(t *testing.T, shell string, host *runners.HostInfo) {
 	t.Helper()
-	args := plan.Argv(spec.Run{Script: test.script, Shell: shell}, host)
+	args := script.Argv(spec.Run{Script: test.script, Shell: shell}, host)
 	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	output, _ := command.CombinedOutput()
 	assert.Check(t, cmp.Equal(command.ProcessState.ExitCode(), test.exit), test.script)
@@ -50,8 +50,8 @@ func TestAScriptStopsAtItsFirstFailure(t *testing.T) {
 
 func TestAShellWithoutPipefailWarnsOnlyOfPipelines(t *testing.T) {
 	// Newer versions of dash have pipefail, so this one is made to lack it.
-	old := func(script string) string {
-		args := plan.Argv(spec.Run{Script: script}, nil)
+	old := func(text string) string {
+		args := script.Argv(spec.Run{Script: text}, nil)
 		command := exec.CommandContext(t.Context(), args[0], args[1], strings.ReplaceAll(args[2], "-o pipefail", "-o lacking"), args[3], args[4])
 		command.Env = []string{"PATH=" + t.TempDir()}
 		output, _ := command.CombinedOutput()

@@ -1,30 +1,50 @@
-package spec
+// Package ceiling holds profiles, and sandboxes that exist already, to an operator's policy.
+package ceiling
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/cuebox/cuebox/engine/internal/hostpath"
+	"github.com/cuebox/cuebox/spec"
 )
+
+// Policy is an operator's ceiling: constraints that no spec can widen.
+type Policy struct {
+	*spec.Policy
+	environ []string
+}
+
+// Load reads a policy, for a caller with that environment. Mistakes are [spec.Problems].
+func Load(ctx context.Context, file string, environ []string) (*Policy, error) {
+	policy, err := spec.LoadPolicy(ctx, file, environ)
+	if err != nil {
+		return nil, err
+	}
+	return &Policy{policy, environ}, nil
+}
 
 // ceiling holds constraints to a policy.
 type ceiling struct {
 	*Policy
-	asked *Constraints
+	asked *spec.Constraints
 	// profile is the path of the profile, and pos its place.
 	profile  string
-	pos      Position
-	problems Problems
+	pos      spec.Position
+	problems spec.Problems
 }
 
 // Bound returns a copy of profile that has the policy's constraints wherever it sets none of its
-// own. For all that it asks beyond them there is one of the [Problems], which names both places.
-func (p *Policy) Bound(profile *Profile) (*Profile, error) {
+// own. For all that it asks beyond them there is one of the [spec.Problems], which names both places.
+func (p *Policy) Bound(profile *spec.Profile) (*spec.Profile, error) {
 	bounded := *profile
-	bounded.Constraints.Written = map[string]Position{}
+	bounded.Constraints.Written = map[string]spec.Position{}
 	maps.Copy(bounded.Constraints.Written, profile.Constraints.Written)
 	c := ceiling{Policy: p, asked: &bounded.Constraints, profile: "profiles." + profile.Name + ".", pos: profile.Pos}
 	c.boundConstraints()
@@ -40,14 +60,14 @@ func (p *Policy) Bound(profile *Profile) (*Profile, error) {
 
 // Admit is [Policy.Bound] for a sandbox that exists already. The lists of commands and max_output
 // can still be tightened; a sandbox that was made with any other limit wider is refused.
-func (p *Policy) Admit(sandbox string, made Limits) (Limits, error) {
-	asked := Constraints{Limits: made, Written: map[string]Position{}}
+func (p *Policy) Admit(sandbox string, made spec.Limits) (spec.Limits, error) {
+	asked := spec.Constraints{Limits: made, Written: map[string]spec.Position{}}
 	c := ceiling{Policy: p, asked: &asked}
 	c.boundConstraints()
-	var problems Problems
+	var problems spec.Problems
 	refuse := func(field string, wider bool) {
 		if wider {
-			problems = append(problems, Problem{
+			problems = append(problems, spec.Problem{
 				Pos: p.Constraints.Written[field], Field: "constraints." + field,
 				Message: "sandbox " + sandbox + " was made with more than this policy allows", Fix: "make a new sandbox under the policy",
 			})
@@ -68,9 +88,9 @@ func (p *Policy) Admit(sandbox string, made Limits) (Limits, error) {
 
 // AdmitVariables refuses a sandbox that exists already if its commands would get variables or
 // secrets that the policy does not allow. root is its repository.
-func (p *Policy) AdmitVariables(sandbox string, passEnv []string, secrets []Secret, root string) error {
-	c := ceiling{Policy: p, pos: Position{File: "sandbox " + sandbox}}
-	profile := &Profile{Root: root, PassEnv: passEnv, Secrets: secrets}
+func (p *Policy) AdmitVariables(sandbox string, passEnv []string, secrets []spec.Secret, root string) error {
+	c := ceiling{Policy: p, pos: spec.Position{File: "sandbox " + sandbox}}
+	profile := &spec.Profile{Root: root, PassEnv: passEnv, Secrets: secrets}
 	c.boundVariables(profile)
 	c.boundSecrets(profile)
 	return c.problems.Err()
@@ -157,8 +177,8 @@ func (c *ceiling) impose(field, asked, most string) {
 	}
 }
 
-func (c *ceiling) exceed(pos Position, field, asked string, policy Position, most string) {
-	c.problems = append(c.problems, Problem{
+func (c *ceiling) exceed(pos spec.Position, field, asked string, policy spec.Position, most string) {
+	c.problems = append(c.problems, spec.Problem{
 		Pos: pos, Field: c.profile + field,
 		Message: fmt.Sprintf("%s is more than the policy allows: %s allows %s", asked, policy, most),
 		Fix:     "ask for less, or have the policy's owner widen it",
@@ -166,20 +186,20 @@ func (c *ceiling) exceed(pos Position, field, asked string, policy Position, mos
 }
 
 // boundVariables covers what Compose reads as well, or a service would be a way around pass_env.
-func (c *ceiling) boundVariables(profile *Profile) {
+func (c *ceiling) boundVariables(profile *spec.Profile) {
 	if c.PassEnv == nil {
 		return
 	}
 	for _, pattern := range profile.PassEnv {
 		if !covered(pattern, c.PassEnv) {
-			c.exceed(c.pos, "pass_env", pattern, c.passEnvAt, only(c.PassEnv))
+			c.exceed(c.pos, "pass_env", pattern, c.PassEnvPos, only(c.PassEnv))
 		}
 	}
 	if compose := profile.Provision.Compose; compose != nil {
 		allowed := slices.Concat(c.PassEnv, []string{"HOME", "USER", "PWD", "LANG", "TERM", "PATH", "COMPOSE_*"})
 		for _, variable := range compose.Variables {
 			if variable.Source == "caller" && !covered(variable.Name, allowed) {
-				c.exceed(c.pos, "provision.compose", "reading the caller's "+variable.Name, c.passEnvAt, only(c.PassEnv))
+				c.exceed(c.pos, "provision.compose", "reading the caller's "+variable.Name, c.PassEnvPos, only(c.PassEnv))
 			}
 		}
 	}
@@ -199,11 +219,11 @@ func covered(asked string, patterns []string) bool {
 
 // boundSecrets falls back on the other bounds where the policy says nothing of secrets,
 // since a secret reads a variable or a file like any step.
-func (c *ceiling) boundSecrets(profile *Profile) {
-	variables, variablesAt := c.PassEnv, c.passEnvAt
+func (c *ceiling) boundSecrets(profile *spec.Profile) {
+	variables, variablesAt := c.PassEnv, c.PassEnvPos
 	files, filesAt := slices.Concat(c.Constraints.AllowedReadPaths, c.Constraints.AllowedWritePaths), c.Constraints.Written["allowed_read_paths"]
 	if c.Secrets != nil {
-		variables, variablesAt, files, filesAt = c.Secrets.Env, c.secretsAt, c.Secrets.Files, c.secretsAt
+		variables, variablesAt, files, filesAt = c.Secrets.Env, c.Secrets.Pos, c.Secrets.Files, c.Secrets.Pos
 	}
 	for _, secret := range slices.Concat(profile.Secrets, c.composeSecrets(profile)) {
 		file := filepath.FromSlash(secret.File)
@@ -220,16 +240,20 @@ func (c *ceiling) boundSecrets(profile *Profile) {
 }
 
 // composeSecrets returns the caller's variables that Compose secrets and configs are made from.
-func (c *ceiling) composeSecrets(profile *Profile) (secrets []Secret) {
+func (c *ceiling) composeSecrets(profile *spec.Profile) (secrets []spec.Secret) {
 	compose := profile.Provision.Compose
 	if compose == nil {
 		return nil
 	}
 	add := func(section, name, variable string) {
 		_, spelt := profile.Env[variable]
-		declared := slices.ContainsFunc(profile.Secrets, func(secret Secret) bool { return secret.Name == variable })
-		if variable != "" && !spelt && !declared && lookUp(c.environ, variable) != "" {
-			secrets = append(secrets, Secret{Name: name, Env: variable, Pos: cmp.Or(compose.Positions[section+"."+name], c.pos)})
+		declared := slices.ContainsFunc(profile.Secrets, func(secret spec.Secret) bool { return secret.Name == variable })
+		callers := slices.ContainsFunc(c.environ, func(pair string) bool {
+			value, named := strings.CutPrefix(pair, variable+"=")
+			return named && value != ""
+		})
+		if variable != "" && !spelt && !declared && callers {
+			secrets = append(secrets, spec.Secret{Name: name, Env: variable, Pos: cmp.Or(compose.Positions[section+"."+name], c.pos)})
 		}
 	}
 	for name, secret := range compose.Project.Secrets {
@@ -239,4 +263,8 @@ func (c *ceiling) composeSecrets(profile *Profile) (secrets []Secret) {
 		add("configs", name, config.Environment)
 	}
 	return secrets
+}
+
+func reallyWithin(file string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return hostpath.Within(hostpath.Real(file), hostpath.Real(folder)) })
 }

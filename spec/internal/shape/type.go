@@ -1,4 +1,6 @@
-package schema
+// Package shape reads the schema into plain types. That lets a spec be checked
+// in linear time, with one clear message for each mistake.
+package shape
 
 import (
 	"regexp"

@@ -1,4 +1,4 @@
-package schema
+package shape
 
 import (
 	"fmt"
@@ -11,6 +11,8 @@ import (
 	"cuelang.org/go/cue/literal"
 	"cuelang.org/go/cue/parser"
 	"cuelang.org/go/cue/token"
+
+	"github.com/cuebox/cuebox/schema"
 )
 
 // Spec returns the type of a whole spec.
@@ -26,7 +28,7 @@ func Profile() *Type { return Spec().Field("profiles").Elem }
 // that the reader does not know is a bug that any test finds, and panics.
 var readSchema = sync.OnceValue(func() reader {
 	r := reader{declared: map[string]*ast.Field{}, read: map[string]*Type{}}
-	for _, decl := range must(parser.ParseFile("schema.cue", definitions, parser.ParseComments)).Decls {
+	for _, decl := range must(parser.ParseFile("schema.cue", schema.CUE(), parser.ParseComments)).Decls {
 		if field, ok := decl.(*ast.Field); ok {
 			r.declared[labelOf(field)] = field
 		}

@@ -1,4 +1,4 @@
-package spec_test
+package ceiling_test
 
 import (
 	"os"
@@ -7,30 +7,9 @@ import (
 
 	"gotest.tools/v3/assert"
 
+	"github.com/cuebox/cuebox/engine/internal/ceiling"
 	"github.com/cuebox/cuebox/spec"
 )
-
-func TestSizes(t *testing.T) {
-	for written, want := range map[string]string{
-		`"512MiB"`: "512MiB", `"512m"`: "512MiB", `"1.5 GiB"`: "1536MiB", `"2MB"`: "2MB", `"100B"`: "100B",
-		`512`: "has no unit", `"0B"`: "less than one byte", `"lots"`: "is not a size", `"1iB"`: "is not a size", `"9999999TiB"`: "too large",
-	} {
-		root := repository(t, map[string]string{"cuebox.cue": "profiles: e2e: constraints: max_output: " + written})
-		if profile, err := load(t, root, "", spec.Options{ProvisionOnly: true}); err != nil {
-			assert.ErrorContains(t, err, want)
-		} else {
-			assert.Equal(t, profile.Constraints.MaxOutput.String(), want)
-		}
-	}
-}
-
-func TestAMistakeInAPolicyNamesItsFileInFull(t *testing.T) {
-	for name, text := range map[string]string{"a.cue": "constraints: {", "b.cue": "constraints: cpus: int", "c.yaml": "a: [", "d.json": `{"cpus": 1}`} {
-		file := filepath.Join(repository(t, map[string]string{name: text}), name)
-		_, err := spec.LoadPolicy(t.Context(), file, nil)
-		assert.ErrorContains(t, err, filepath.ToSlash(file)+":")
-	}
-}
 
 func TestPolicyIsACeiling(t *testing.T) {
 	for _, test := range []struct {
@@ -66,11 +45,14 @@ func TestPolicyIsACeiling(t *testing.T) {
 		t.Run(test.policy+" "+test.profile, func(t *testing.T) {
 			file := filepath.Join(t.TempDir(), "policy.cue")
 			assert.NilError(t, os.WriteFile(file, []byte(test.policy), 0o644))
-			root := repository(t, map[string]string{"cuebox.cue": "profiles: e2e: {" + test.profile + "}"})
+			root := t.TempDir()
+			assert.NilError(t, os.WriteFile(filepath.Join(root, "cuebox.cue"), []byte("profiles: e2e: {"+test.profile+"}"), 0o644))
 			assert.NilError(t, os.Symlink(file, filepath.Join(root, "link")))
-			policy, err := spec.LoadPolicy(t.Context(), file, nil)
+			policy, err := ceiling.Load(t.Context(), file, nil)
 			assert.NilError(t, err)
-			profile, err := load(t, root, "", spec.Options{ProvisionOnly: true})
+			loaded, err := spec.Load(t.Context(), root, spec.Options{ProvisionOnly: true})
+			assert.NilError(t, err)
+			profile, err := loaded.Profile(t.Context(), "")
 			assert.NilError(t, err)
 
 			bounded, err := policy.Bound(profile)

@@ -1,4 +1,4 @@
-package schema_test
+package shape_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"gotest.tools/v3/assert"
 
 	"github.com/cuebox/cuebox/schema"
+	"github.com/cuebox/cuebox/spec/internal/shape"
 )
 
 // TestCUEAndJSONSchemaAgree gives the same profiles to CUE itself and to a JSON Schema validator.
@@ -49,7 +50,7 @@ func TestJSONSchemaAllowsWhatAChildWrites(t *testing.T) {
 
 func compileJSON(t *testing.T) *jsonschema.Schema {
 	t.Helper()
-	text, err := schema.JSON()
+	text, err := shape.JSON()
 	assert.NilError(t, err)
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 	assert.NilError(t, err)

@@ -1,12 +1,11 @@
-package schema
+package shape
 
 import (
 	"encoding/json"
 	"strconv"
 )
 
-// JSON returns the schema as a JSON Schema, for editors. It describes a spec as
-// it is written: a field may be null, and none is required, since a parent may supply it.
+// JSON restates the schema as a JSON Schema.
 func JSON() ([]byte, error) {
 	root := toJSON(Spec(), false)
 	root.Schema = "http://json-schema.org/draft-07/schema#"
