@@ -82,7 +82,11 @@ func envKey(variable string) string {
 	return name
 }
 
-func (e *Engine) callerVariable(name string) string {
-	value, _ := e.secret(plan.Secret{Env: name}, "")
-	return value
+func (e *Engine) callerVariable(name string) (value string, set bool) {
+	for _, variable := range slices.Backward(e.config.Environ) {
+		if _, value, _ := strings.Cut(variable, "="); envKey(variable) == envKey(name) {
+			return value, true
+		}
+	}
+	return "", false
 }

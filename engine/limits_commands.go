@@ -108,7 +108,7 @@ func (e *Engine) sceneOf(p *plan.Plan, step plan.Step, workspace, files string) 
 		at.files = ""
 	default:
 		at.outside, at.windows = true, runtime.GOOS == "windows"
-		at.home = e.callerVariable("HOME")
+		at.home, _ = e.callerVariable("HOME")
 	}
 	return at
 }

@@ -2,10 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/mask"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -51,22 +47,14 @@ func (e *Engine) secretsOf(p *plan.Plan) (map[string]string, spec.Problems) {
 func (e *Engine) secret(secret plan.Secret, root string) (string, error) {
 	if secret.Value != nil {
 		return *secret.Value, nil
+	} else if secret.File != "" {
+		return spec.ReadSecretFile(root, secret.File)
 	}
-	if secret.File == "" {
-		for _, variable := range slices.Backward(e.config.Environ) {
-			if _, value, _ := strings.Cut(variable, "="); envKey(variable) == envKey(secret.Env) {
-				return value, nil
-			}
-		}
+	value, set := e.callerVariable(secret.Env)
+	if !set {
 		return "", fmt.Errorf("the variable %s is not set; export it before the run", secret.Env)
 	}
-	file := filepath.FromSlash(secret.File)
-	if !filepath.IsAbs(file) {
-		file = filepath.Join(root, file)
-	}
-	content, err := os.ReadFile(file)
-	// An editor or `echo` ends the file with a newline that is no part of the secret.
-	return strings.TrimRight(string(content), "\r\n"), err
+	return value, nil
 }
 
 func stepSecrets(p *plan.Plan) (secrets []spec.Secret) {

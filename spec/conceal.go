@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,12 +44,8 @@ func (s *Spec) secretValue(secret Secret) string {
 	if secret.File == "" {
 		return lookUp(s.options.Environ, secret.Env)
 	}
-	path := s.root.Abs(secret.File)
-	if s.root.Check(path) != nil { // a pipe, above all, can be read only once
-		return ""
-	}
-	content, _ := os.ReadFile(path)
-	return strings.TrimRight(string(content), "\r\n")
+	value, _ := ReadSecretFile(string(s.root), secret.File)
+	return value
 }
 
 // concealer changes the free text of a project. Names, paths and numbers stay, since planning reads them.

@@ -60,15 +60,6 @@ type Workspace struct {
 	Cache    []string
 }
 
-// Secret says where a secret comes from: one of Env and File. A profile never
-// holds the value; where Compose interpolates one it holds [SecretSymbol].
-type Secret struct {
-	Name string
-	Env  string
-	File string
-	Pos  Position
-}
-
 // Provision is what is started before the checks run.
 type Provision struct {
 	// Compose is nil in a profile without services.
@@ -195,6 +186,3 @@ type Watch struct {
 // ProjectSymbol is the name under which every Compose project is loaded. It
 // stands for the sandbox's own project name wherever it shows in the project.
 const ProjectSymbol = "cuebox-project-name"
-
-// SecretSymbol returns the text that stands for a secret's value until a sandbox runs.
-func SecretSymbol(name string) string { return "${CUEBOX_SECRET_" + name + "}" }
