@@ -60,7 +60,7 @@ type Confinement struct {
 type NetworkAccess string
 
 const (
-	// NetworkOpen, the zero value, is the host's network.
+	// NetworkOpen is the host's network, and the zero value.
 	NetworkOpen NetworkAccess = ""
 	// NetworkNone is a loopback interface of the process's own, and nothing else.
 	NetworkNone NetworkAccess = "none"

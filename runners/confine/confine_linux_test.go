@@ -190,10 +190,8 @@ func (b *box) allows(limits runners.Confinement, script string) string {
 // They share one start, each in a subshell, which counts as a process.
 func (b *box) stops(limits runners.Confinement, scripts ...string) {
 	b.t.Helper()
-	all := "set +e\n"
-	for _, script := range scripts {
-		all += "(set -e; " + script + ") >&2; echo $?\n"
-	}
+	const before, after = "(set -e; ", ") >&2; echo $?\n"
+	all := "set +e\n" + before + strings.Join(scripts, after+before) + after
 	for _, confined := range []bool{true, false} {
 		var statuses, output strings.Builder
 		streams := runners.Streams{Stdout: &statuses, Stderr: &output}

@@ -28,7 +28,7 @@ func TestPids(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
 	const forks = `for i in $(seq %d); do sleep 30 & done`
-	b.stops(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 7)) // with two shells
+	b.stops(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 7))  // with two shells
 	b.allows(runners.Confinement{Pids: 8}, fmt.Sprintf(forks, 7)) // with one
 	b.allows(runners.Confinement{Pids: 1}, "true")
 }
