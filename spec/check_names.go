@@ -59,6 +59,7 @@ func (d *draft) checkNames() {
 		}
 	}
 	n.checkCycles(waiters)
+	n.warnOfUnheardSuites()
 }
 
 func (d *draft) namespace() *namespace {

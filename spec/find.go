@@ -45,15 +45,37 @@ func findSpec(root source.Root, file string) (string, error) {
 		}
 		return path, nil
 	}
-	path := root.Find(
+	if path, found := specIn(root); found {
+		return path, nil
+	}
+	fix := "write one with `cuebox init`, or name one with -f"
+	if above := specAbove(string(root)); above != "" {
+		fix = above + " has one: run cuebox there, or give it as the folder"
+	}
+	return "", Problems{{
+		Message: fmt.Sprintf("%s has no spec: no cuebox.cue, cuebox.yaml, cuebox.json or Compose file there or in e2e/, and no %s", root, e2eyml.Path),
+		Fix:     fix,
+	}}
+}
+
+func specIn(root source.Root) (path string, found bool) {
+	path = root.Find(
 		"cuebox.cue", "cuebox.yaml", "cuebox.yml", "cuebox.json",
 		"e2e/cuebox.cue", "e2e/cuebox.yaml", "e2e/cuebox.yml", "e2e/cuebox.json",
 		e2eyml.Path)
-	if path == "" && compose.Discover(root) == nil {
-		return "", Problems{{
-			Message: fmt.Sprintf("%s has no spec: no cuebox.cue, cuebox.yaml, cuebox.json or Compose file there or in e2e/, and no %s", root, e2eyml.Path),
-			Fix:     "write one with `cuebox init`, or name one with -f",
-		}}
+	return path, path != "" || compose.Discover(root) != nil
+}
+
+// specAbove returns the nearest folder above dir, within its Git checkout, that has a spec; or "".
+func specAbove(dir string) string {
+	for filepath.Dir(dir) != dir {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			break
+		}
+		dir = filepath.Dir(dir)
+		if _, found := specIn(source.Root(dir)); found {
+			return dir
+		}
 	}
-	return path, nil
+	return ""
 }

@@ -56,8 +56,8 @@ func initFromE2E(ctx context.Context, root source.Root, opts Options) (string, e
 }
 
 func initWithoutCompose(root source.Root) string {
-	step := "// This checks nothing yet. Put your own test command here.\n" +
-		`validate: steps: test: {run: "echo 'add a test command to cuebox.cue'"` + hostShell() + "}"
+	step := "// This fails until you put your own test command here.\n" +
+		`validate: steps: test: {run: "echo 'add a test command to cuebox.cue'; exit 1"` + hostShell() + "}"
 	if command, variables := testCommand(root); command != "" {
 		step = "validate: steps: test: run: " + command
 		if variables != "" {

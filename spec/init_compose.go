@@ -3,7 +3,6 @@ package spec
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,8 +12,6 @@ import (
 	"github.com/cuebox/cuebox/spec/internal/cuefile"
 	"github.com/cuebox/cuebox/spec/internal/source"
 )
-
-var testLike = regexp.MustCompile(`(?i)(^|[-_.])(tests?|tester|e2e|sut|smoke|pytest|cypress|playwright)([-_.]runner)?$`)
 
 func initFromCompose(ctx context.Context, root source.Root, environ []string) (string, error) {
 	loader := compose.NewLoader(root, environ)
@@ -38,24 +35,18 @@ profiles: e2e: {
 	// Starts the services of %s, and removes them afterwards.
 	extends: "compose-e2e"
 
-	// Free host ports let runs go side by side. Steps find a published port at
-	// $CUEBOX_ADDR_<SERVICE>_<PORT>. Remove this line to keep the file's own ports.
-	provision: compose: ports: "ephemeral"
+	// Runs that need the file's host ports take turns. With the next line they go side
+	// by side on free ports, which steps find in $CUEBOX_ADDR_<SERVICE>_<PORT>.
+	// provision: compose: ports: "ephemeral"
 
 	%s}
 `, stack.Files[0], steps), nil
 }
 
-// testSteps runs the services that look like test suites: by their names, and by being no server.
 func testSteps(project *types.Project) string {
 	var steps []string
-	for _, name := range project.ServiceNames() {
-		s := project.Services[name]
-		runsSomething := s.Build != nil || len(s.Command)+len(s.Entrypoint)+len(s.DependsOn) > 0
-		serves := len(s.Ports) > 0 || s.HealthCheck != nil || len(project.GetDependentsForService(s)) > 0
-		if testLike.MatchString(name) && runsSomething && !serves {
-			steps = append(steps, fmt.Sprintf("validate: steps: %s: {service: %q, fresh: true}\n", stepLabel(project, "run-"+name), name))
-		}
+	for _, name := range suites(project) {
+		steps = append(steps, fmt.Sprintf("validate: steps: %s: {service: %q, fresh: true}\n", stepLabel(project, "run-"+name), name))
 	}
 	if len(steps) == 0 {
 		return ""

@@ -132,7 +132,8 @@ func (p *Plan) noteTable(kind NoteKind) (t table) {
 
 func (p *Plan) variableTable() (t table) {
 	sources := map[string]string{
-		"spec": "from the profile", "secret": "a secret", "sandbox": "from the sandbox", "caller": "from your environment", "unset": "not set",
+		"spec": "from the profile", "secret": "a secret", "sandbox": "from the sandbox", "caller": "from your environment",
+		"unset": "not set: its default applies, if the file gives one",
 	}
 	for _, variable := range p.Variables {
 		text := cmp.Or(sources[variable.Source], "from "+variable.Source)

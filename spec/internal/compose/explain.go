@@ -96,6 +96,7 @@ var (
 	dottedPath    = regexp.MustCompile(`\b(?:services|networks|volumes|secrets|configs|models|jobs)(?:\.[\w-]+|\.?\[[\w.-]*\])+`)
 	namedResource = regexp.MustCompile(`\b(service|network|volume|secret|config) "([^"]+)"`)
 	extraKey      = regexp.MustCompile(`additional properties '([^']+)'`)
+	unknownNeed   = regexp.MustCompile(`depends on undefined service "([^"]+)"`)
 	unsetVariable = regexp.MustCompile(`^The "(\w+)" variable is not set`)
 )
 
@@ -130,6 +131,12 @@ func (j *job) place(message string) source.Problem {
 	if match := extraKey.FindStringSubmatch(message); match != nil {
 		path = append(path, match[1])
 	}
+	if match := unknownNeed.FindStringSubmatch(message); match != nil {
+		path = append(path, "depends_on", match[1])
+		if near := source.Nearest(match[1], j.serviceNames()); near != "" {
+			problem.Fix = fmt.Sprintf("did you mean %q?", near)
+		}
+	}
 	if len(path) > 0 && (extraKey.MatchString(message) || strings.HasSuffix(message, " false schema")) {
 		problem = source.Problem{Field: strings.Join(path, "."), Message: "unknown Compose key"}
 		if near := source.Nearest(path[len(path)-1], knownKeys(path[:len(path)-1])); near != "" {
@@ -140,7 +147,7 @@ func (j *job) place(message string) source.Problem {
 		// A message such as "invalid containerPort: 80a" ends with the value at fault.
 		value := strings.Trim(message[strings.LastIndex(message, " ")+1:], `"'`)
 		problem.Pos = j.search(func(text string) bool {
-			return value != "" && slices.Contains(append(strings.Split(text, ":"), text), value)
+			return value != "" && strings.Contains(":"+text+":", ":"+value+":")
 		})
 	}
 	if problem.Pos.File == "" {
@@ -150,6 +157,15 @@ func (j *job) place(message string) source.Problem {
 		}
 	}
 	return problem
+}
+
+func (j *job) serviceNames() (names []string) {
+	for _, l := range j.layers {
+		for _, service := range l.Get("services").Fields() {
+			names = append(names, service.Key)
+		}
+	}
+	return names
 }
 
 // tidy takes out of a message what is of this machine or of compose-go's workings.
