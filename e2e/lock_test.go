@@ -35,7 +35,7 @@ func TestALockedRunIgnoresATagThatMoved(t *testing.T) {
 	onEngines(t, "docker podman5", func(t *testing.T, engine testbed.Engine) {
 		image := testbed.Registry(t).Addr + "/lock-" + strings.ToLower(rand.Text()) + ":stable"
 		f := newFixture(t, engine, strings.ReplaceAll(lockedStack, "@IMAGE@", image))
-		local := strings.Replace(image, "/lock-", "/local-", 1)
+		local := "local-" + strings.ToLower(rand.Text()) + ":stable" // Podman files it under localhost/
 		publisher := newFixture(t, engineNamed(t, "docker"), "")
 		t.Cleanup(func() { f.exec(testbed.Tool(t, engine.Kind), "rmi", image, local).wait() })
 		publish := func(version string) {
@@ -67,8 +67,8 @@ func TestALockedRunIgnoresATagThatMoved(t *testing.T) {
 		f.cli("tag", testbed.Busybox, local)
 		f.write("app/Dockerfile", "FROM "+local+"\n")
 		f.write("compose.yaml", strings.Replace(f.read("compose.yaml"), "pull: true", "pull: false", 1))
-		assert.Assert(t, cmp.Contains(f.run(2, "run", "--locked").stderr(), "it does not know "+local))
-		assert.Assert(t, cmp.Contains(f.run(0, "lock").stdout(), "unpinned  "+local))
+		assert.Assert(t, cmp.Contains(f.run(2, "run", "--locked").stderr(), "it does not know docker.io/library/"+local))
+		assert.Assert(t, cmp.Contains(f.run(0, "lock").stdout(), "unpinned  docker.io/library/"+local))
 		f.run(0, "run", "--locked", "--", "true")
 
 		f.write("cuebox.lock", "<<<<<<< HEAD\n")

@@ -3,13 +3,16 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/dockerfile"
+	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -22,10 +25,14 @@ func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) e
 	symbols[plan.WorkspaceDir] = s.workspace.Dir()
 	build := expand(*op.Build, symbols)
 	if build.Context == "" {
-		return s.stack.Build(ctx, build.Build, nil, log)
+		return withoutTag(s.stack.Build(ctx, build.Build, nil, log), build.Tag)
 	}
 	files, err := openContext(build)
-	if err != nil {
+	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
+		name := strings.TrimPrefix(missing.Path, s.workspace.Dir()+string(filepath.Separator))
+		return fault.Newf("service %s cannot be built: %s does not exist", op.Name, filepath.ToSlash(name)).
+			Fixf("Correct its build's context or dockerfile, and see that workspace.exclude does not match them.")
+	} else if err != nil {
 		return err
 	}
 	files.Rebase(s.plan.Pinned)
@@ -33,6 +40,16 @@ func (s *sandbox) build(ctx context.Context, op plan.Operation, log io.Writer) e
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.builds[op.ID] = files
+	return withoutTag(err, build.Tag)
+}
+
+// withoutTag spares the user the name that a sandbox gives to its image.
+func withoutTag(err error, tag string) error {
+	if err != nil {
+		if reason, found := strings.CutPrefix(err.Error(), "build "+tag+": "); found {
+			return errors.New(reason)
+		}
+	}
 	return err
 }
 

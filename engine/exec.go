@@ -77,15 +77,21 @@ func (e *Engine) enter(ctx context.Context, id, move string) (*sandbox, error) {
 }
 
 func (s *sandbox) containerOf(service string) (string, error) {
-	var names []string
 	for _, op := range s.plan.Operations {
 		if op.Start != nil && op.Name == service {
 			return op.Start.Container, nil
-		} else if op.Start != nil {
+		}
+	}
+	return "", unknownService(s.id, service, serviceNames(s.plan))
+}
+
+func serviceNames(p *plan.Plan) (names []string) {
+	for _, op := range p.Operations {
+		if op.Start != nil {
 			names = append(names, op.Name)
 		}
 	}
-	return "", unknownService(s.id, service, names)
+	return names
 }
 
 func unknownService(id, name string, known []string) error {

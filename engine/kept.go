@@ -35,7 +35,9 @@ type Sandbox struct {
 	// Workspace is a path on its host, and Addresses maps its CUEBOX_ADDR_* variables to their values there.
 	Workspace string            `json:"workspace,omitempty"`
 	Addresses map[string]string `json:"addresses,omitempty"`
-	Logs      string            `json:"logs"`
+	// Services names what [Engine.Exec] can run a command in. [Engine.Sandbox] alone fills it in.
+	Services []string `json:"services,omitempty"`
+	Logs     string   `json:"logs"`
 	// Journal holds its applies and rollbacks, oldest first.
 	Journal []JournalEntry `json:"journal,omitempty"`
 	// Patch holds the changes that were never applied, once the sandbox is destroyed.
@@ -101,7 +103,11 @@ func (e *Engine) Sandbox(id string) (Sandbox, error) {
 		return Sandbox{}, err
 	}
 	record, err := e.store.Read(id)
-	return e.describe(record), err
+	described := e.describe(record)
+	if p, err := e.storedPlan(id); err == nil { // the record stands without it
+		described.Services = serviceNames(p)
+	}
+	return described, err
 }
 
 // PlanOf returns the plan that a sandbox was made from.

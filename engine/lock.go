@@ -15,12 +15,9 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
-// lockable leaves out the images that are written with a digest, and names the others as a lock file does.
+// lockable leaves out the images that are written with a digest.
 func lockable(p *plan.Plan) ([]plan.Pull, error) {
 	pulls, err := outsideImages(p)
-	for i := range pulls {
-		pulls[i].Image = plan.ImageName(pulls[i].Image)
-	}
 	return slices.DeleteFunc(pulls, func(pull plan.Pull) bool { return strings.Contains(pull.Image, "@") }), err
 }
 
@@ -33,8 +30,9 @@ func CheckLock(p *plan.Plan, lock *spec.Lock) error {
 	pulls, err := lockable(p)
 	var problems spec.Problems
 	for _, pull := range pulls {
-		problem.Message = "it is stale: it does not know " + pull.Image
-		if lock.Images[pull.Image] == "" && !slices.Contains(lock.Unpinned, pull.Image) && !slices.Contains(problems, problem) {
+		name := plan.ImageName(pull.Image)
+		problem.Message = "it is stale: it does not know " + name
+		if lock.Images[name] == "" && !slices.Contains(lock.Unpinned, name) && !slices.Contains(problems, problem) {
 			problems = append(problems, problem)
 		}
 	}
@@ -65,20 +63,21 @@ func (e *Engine) Lock(ctx context.Context, plans []*plan.Plan, previous spec.Loc
 			return spec.Lock{}, err
 		}
 		for _, pull := range pulls {
-			if seen[pull.Image] {
+			name := plan.ImageName(pull.Image)
+			if seen[name] {
 				continue
 			}
-			seen[pull.Image] = true
-			digest := previous.Images[pull.Image]
-			if digest == "" || options.Update(pull.Image) {
+			seen[name] = true
+			digest := previous.Images[name]
+			if digest == "" || options.Update(name) {
 				if digest, err = e.resolve(ctx, p, pull, digest != "", options); err != nil {
 					return spec.Lock{}, err
 				}
 			}
 			if digest == "" {
-				next.Unpinned = append(next.Unpinned, pull.Image)
+				next.Unpinned = append(next.Unpinned, name)
 			} else {
-				next.Images[pull.Image] = digest
+				next.Images[name] = digest
 			}
 		}
 	}
@@ -103,19 +102,21 @@ func (e *Engine) resolve(ctx context.Context, p *plan.Plan, pull plan.Pull, wasP
 	if pull.Policy != "never" {
 		why = s.stack.Engine.PullImage(ctx, pull.Image, pull.Platform, func(runners.Progress) {})
 	}
+	// As it is written: Podman knows a short name also as that of an image built here.
 	image, err := s.stack.Engine.InspectImage(ctx, pull.Image)
+	name := plan.ImageName(pull.Image)
 	switch {
 	case why != nil && pull.Policy != "never" && (err != nil || wasPinned):
 		return "", why
 	case why != nil:
-		options.Resolved(pull.Image, "", why)
+		options.Resolved(name, "", why)
 		return "", nil
 	case err != nil:
 		return "", err
 	}
 	digest, err := digestOf(pull.Image, image)
 	if err == nil {
-		options.Resolved(pull.Image, digest, nil)
+		options.Resolved(name, digest, nil)
 	}
 	return digest, err
 }

@@ -13,11 +13,12 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/plan"
 )
 
 // Logs says whose output to read, and where it goes.
 type Logs struct {
-	// Names holds services and processes; empty means all.
+	// Names holds services, processes and steps; empty means all but the steps.
 	Names []string
 	// Follow goes on with new output until the sandbox or ctx ends.
 	Follow bool
@@ -36,6 +37,9 @@ func (e *Engine) Logs(ctx context.Context, id string, logs Logs) error {
 	members, err := s.loggers(ctx)
 	if err != nil {
 		return err
+	}
+	if len(logs.Names) > 0 {
+		members = append(members, s.stepLogs()...)
 	}
 	var known []string
 	for _, member := range members {
@@ -76,16 +80,30 @@ func (s *sandbox) loggers(ctx context.Context) ([]stack.Member, error) {
 	entries, _ := os.ReadDir(dir) // a sandbox without services has no such folder
 	var members []stack.Member
 	for _, entry := range entries {
-		copyOutput := func(_ context.Context, w io.Writer, _ bool) error {
-			saved, err := os.Open(filepath.Join(dir, entry.Name()))
-			if err != nil {
-				return err
-			}
-			defer saved.Close()
-			_, err = io.Copy(w, saved)
-			return err
-		}
-		members = append(members, stack.Member{Name: strings.TrimSuffix(entry.Name(), ".log"), CopyOutput: copyOutput})
+		members = append(members, savedLog(strings.TrimSuffix(entry.Name(), ".log"), filepath.Join(dir, entry.Name())))
 	}
 	return members, nil
+}
+
+// stepLogs returns the steps that have printed something.
+func (s *sandbox) stepLogs() (steps []stack.Member) {
+	for _, op := range s.plan.Operations {
+		path := s.store.Logs(s.id, "steps", logName(op.ID))
+		if _, err := os.Stat(path); err == nil && op.Kind == plan.KindStep {
+			steps = append(steps, savedLog(op.Name, path))
+		}
+	}
+	return steps
+}
+
+func savedLog(name, path string) stack.Member {
+	return stack.Member{Name: name, CopyOutput: func(_ context.Context, w io.Writer, _ bool) error {
+		saved, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer saved.Close()
+		_, err = io.Copy(w, saved)
+		return err
+	}}
 }

@@ -29,9 +29,12 @@ type round struct {
 
 func (s *sandbox) newRound(operations []plan.Operation) *round {
 	r := &round{sandbox: s, operations: operations, result: event.Result{
-		Profile: s.plan.Profile, Dir: s.plan.Dir, SandboxID: s.id, Runner: s.plan.Runner.Name, Digest: s.plan.Digest,
+		Profile: s.plan.Profile, Dir: s.plan.Dir, SandboxID: s.id, Digest: s.plan.Digest,
 		Verdict: event.Passed, Started: time.Now(), Outcomes: make([]event.Outcome, len(operations)),
 	}}
+	if !s.plan.Runner.Provisional {
+		r.result.Runner = s.plan.Runner.Name
+	}
 	for i, op := range operations {
 		r.result.Outcomes[i].Operation = event.Operation{
 			ID: op.ID, Stage: string(op.Stage), Kind: string(op.Kind), Name: op.Name, Cause: op.Cause,
@@ -43,7 +46,7 @@ func (s *sandbox) newRound(operations []plan.Operation) *round {
 
 // begin announces the round, with the plan's warnings.
 func (r *round) begin(warnings []spec.Problem) {
-	started := event.RunStarted{Profile: r.plan.Profile, Dir: r.plan.Dir, Runner: r.plan.Runner.Name}
+	started := event.RunStarted{Profile: r.plan.Profile, Dir: r.plan.Dir, Runner: r.result.Runner}
 	for _, outcome := range r.result.Outcomes {
 		started.Operations = append(started.Operations, outcome.Operation)
 	}

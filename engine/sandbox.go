@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
+
 
 // sandbox is one sandbox in this process's hands: one that it is making, or one reopened from its record.
 type sandbox struct {
@@ -102,6 +104,9 @@ func unrecordable(err error) error {
 func noRunner(choice plan.Runner) error {
 	failure := fault.Newf("no runner is available")
 	for _, passed := range choice.Passed {
+		if passed.Name == "wsl2" && len(choice.Passed) > 1 && runtime.GOOS != "windows" {
+			continue // nothing here can mend that
+		}
 		failure = failure.With(passed.Name, passed.Reason+"\n"+passed.Fix)
 	}
 	return failure.Fixf("`cuebox doctor` tells which runners work here.")

@@ -53,7 +53,7 @@ func (r *round) judge(ctx context.Context, op plan.Operation, err error, tail st
 	case timedOut:
 		failure.Message = describe(op) + " " + reason
 	case !explained:
-		failure.Message = describe(op) + " failed: " + reason
+		failure.Message = describe(op) + " failed: " + strings.TrimPrefix(reason, describe(op)+": ")
 	}
 	verdict := event.Error
 	if op.Stage == plan.Validate && (exited || timedOut) {

@@ -95,9 +95,10 @@ type Result struct {
 	// Dir is the absolute path of the repository.
 	Dir       string
 	SandboxID string
-	Runner    string
-	Digest    string
-	Verdict   Verdict
+	// Runner is empty if none could be had.
+	Runner  string
+	Digest  string
+	Verdict Verdict
 	// Refused is set if a constraint forbade a command.
 	Refused bool
 	// Cached is set if nothing was run, because the same run has passed before.

@@ -14,8 +14,9 @@ import (
 func gcCommand() command {
 	return command{
 		name: "gc", group: groupKeep,
-		summary:  "Remove expired and orphaned sandboxes, old logs and caches",
-		details:  "Running sandboxes, and those of other users and state folders, are never touched.",
+		summary: "Remove expired and orphaned sandboxes, old logs and caches",
+		details: "Running sandboxes, and those of other users and state folders, are never touched. Built images\n" +
+			"are a cache that all users of an engine share: one that goes is built again when a run needs it.",
 		examples: []string{"cuebox gc --dry-run", "cuebox gc --keep-logs 1d"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)

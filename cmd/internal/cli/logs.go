@@ -18,7 +18,7 @@ func logsCommand() command {
 	return command{
 		name: "logs", group: groupKeep, operands: "ID [SERVICE]...", least: 1, most: -1,
 		summary:  "Print the output of a sandbox's services and processes",
-		details:  "The logs of a destroyed sandbox stay until `cuebox gc` finds them old.",
+		details:  "A step's name gives that step's output. The logs of a destroyed sandbox stay until\n`cuebox gc` finds them old.",
 		examples: []string{"cuebox logs 3f2a", "cuebox logs -f 3f2a db"},
 		declare: func(flags *pflag.FlagSet) action {
 			follow := flags.BoolP("follow", "f", false, "go on with new output")

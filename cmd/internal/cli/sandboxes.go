@@ -99,6 +99,9 @@ func (a *app) printSandbox(s engine.Sandbox, asJSON bool) error {
 	}
 	if s.State != "destroyed" {
 		rows = append(rows, "expires\t"+expiry(s), "workspace\t"+s.Workspace, "compose project\t"+s.Project)
+		if len(s.Services) > 0 {
+			rows = append(rows, "services\t"+strings.Join(s.Services, ", "))
+		}
 		for _, name := range slices.Sorted(maps.Keys(s.Addresses)) {
 			rows = append(rows, name+"\t"+s.Addresses[name])
 		}

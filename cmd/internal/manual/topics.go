@@ -57,7 +57,7 @@ func documents() topic {
 		{"run: failures[]", "`operation`, `message`, `evidence` (each with `title` and `text`), `fix`. The first cause comes first"},
 		{"watch", "The document of `run`, on one line, after each round"},
 		{"plan", "The plan, with its `digest` and `operations`. With `--all`, `--shard` or several profiles or folders: `plans`, and `matrix.include` with the `dir` and `profile` of each"},
-		{"show, extend", "`sandbox_id`, `state`, `profile`, `dir`, `runner`, `host`, `project`, `kept`, `created_at`, `updated_at`, `ready_at`, `expires_at`, `workspace`, `addresses`, `logs`, `journal`, `patch`"},
+		{"show, extend", "`sandbox_id`, `state`, `profile`, `dir`, `runner`, `host`, `project`, `kept`, `created_at`, `updated_at`, `ready_at`, `expires_at`, `workspace`, `addresses`, `logs`, `journal`, `patch`; in `show`, `services`"},
 		{"ls", "`sandboxes`, each as in `show`"},
 		{"gc", "`dry_run`, the sandboxes that were `expired` and `orphaned`, the ids whose `logs` went, `cache_bytes` and the number of `images`"},
 		{"diff, apply", "`changes`, one for each file"},

@@ -29,7 +29,9 @@ func (s *Stack) Provide(ctx context.Context, pull plan.Pull, progress func(runne
 		}
 	}
 	s.forgetImage(pull.Image)
-	if err := s.Engine.PullImage(ctx, pull.Image, pull.Platform, progress); err != nil {
+	if err := s.Engine.PullImage(ctx, pull.Image, pull.Platform, progress); errors.Is(err, runners.ErrNotFound) {
+		return runners.Image{}, fault.Newf("the registry has no image %s", pull.Image).With("the engine said", err.Error()).Fixf("Check its name and tag.")
+	} else if err != nil {
 		return runners.Image{}, err
 	}
 	return s.image(ctx, pull.Image)
