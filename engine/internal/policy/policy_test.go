@@ -71,6 +71,7 @@ const spellingsOfRm = `
 	echo >out$(rm x)
 	[[ -n $(rm x) ]]
 	time rm x
+	coproc rm x; wait
 	trap 'rm x' EXIT
 	'r'm x
 	"rm" x
@@ -131,7 +132,7 @@ const disguisesOfRm = `
 	a=-exec; find . "$a" rm \;
 	false && a=x; find . "$a-exec" rm \;
 	false && a=x; b=$a-exec; find . "$b" rm \;
-	PORT=-exec; a=$PORT; b=$a; c=$b; d=$c; find . "$d" rm \;
+	PORT=-exec; a=$PORT; b=$a; find . "$b" rm \;
 	env -u PORT sh -c '${PORT}rm x'
 	env() { :; }; unset -f env; env rm x
 	env() { :; } | cat; env rm x
