@@ -206,12 +206,13 @@ func TestWatchDoesNotLoopOnWhatStepsWrite(t *testing.T) {
 		"new file":      "date +%N > report",
 		"new names":     "rm -rf run-*; mkdir run-$$; echo > run-$$/$(date +%N).xml",
 		"existing file": "date +%N >> history",
+		"secret":        "date +token%N > token",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := newFixture(t, noEngine, obedient+"-- history --\n")
+			f := newFixture(t, noEngine, obedient+"-- history --\n-- token --\nfirst\n")
 			f.write("script", script)
-			s := f.watch("--set", "workspace.strategy=none")
+			s := f.watch("--set", "workspace.strategy=none", "--set", "secrets.TOKEN.file=token")
 			s.await("is taken for a step's output")
 			f.save("script", script+"; exit 1")
 			for verdict := ""; verdict != "failed"; {

@@ -51,10 +51,14 @@ func (e *Engine) Watch(ctx context.Context, dir string, options WatchOptions) er
 		return errors.New("watch mode cannot apply a sandbox's changes: leave Options.Apply unset")
 	}
 	p, err := options.firstPlan(ctx, dir)
-	for p != nil && err == nil {
+	for w := new(watch); p != nil && err == nil; {
 		s := e.newSandbox(state.NewID(), p, options.Options)
 		s.watched = true
-		w := &watch{sandbox: s, settings: options, tracker: redo.New(p), warnings: p.Warnings, mounts: map[string][]mount{}}
+		// What is known of restless files stays, as they may be the very reason for the new sandbox.
+		w = &watch{
+			sandbox: s, settings: options, tracker: redo.New(p), warnings: p.Warnings, mounts: map[string][]mount{},
+			authors: w.authors, pace: w.pace,
+		}
 		s.options.Events = w.overhear
 		err = w.run(ctx)
 		p = w.successor
@@ -96,8 +100,9 @@ type watch struct {
 	rested <-chan time.Time
 	pace   redo.Pace
 
-	// badPlan is why the files cannot be planned now.
-	badPlan error
+	// planDoubt is why the files must be planned again, and badPlan why they cannot be now.
+	planDoubt string
+	badPlan   error
 	// outdated holds operations of earlier plans, whose products must go before the next round.
 	outdated []plan.Operation
 	warnings []spec.Problem
@@ -202,7 +207,7 @@ func (w *watch) grant(ctx context.Context, request Request) {
 		paths = []string{"."} // with what is not watched, such as node_modules
 	}
 	if w.afresh = w.afresh || request == ProvisionAfresh; w.afresh || w.badPlan != nil {
-		w.replan(ctx, cause)
+		w.planDoubt = cause
 	}
 	w.bringIn(ctx, paths)
 	w.startOver(ctx)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cuebox/cuebox/engine/internal/redo"
+	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -32,7 +33,14 @@ type authors struct {
 	finished     bool
 }
 
-func (s *sandbox) newAuthors() *authors {
+// authorsAfter takes over from those of the sandbox before this one, which may be nil.
+func (s *sandbox) authorsAfter(earlier *authors) *authors {
+	if s.plan.Workspace.Strategy != workspace.None {
+		return nil
+	} else if earlier != nil {
+		earlier.notef = s.notef
+		return earlier
+	}
 	existing := map[string]bool{}
 	for file := range filesUnder(s.plan.Dir, ".") {
 		existing[file] = true

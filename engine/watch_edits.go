@@ -25,9 +25,11 @@ func (w *watch) notice(ctx context.Context, batch watcher.Batch) {
 	wasStuck := w.files.failure != nil
 	edits, urgent := w.bringIn(ctx, paths)
 	// The spec may be left out of the workspace, so the paths count and not the edits.
-	replanned := (w.bearsOnPlan(paths) || w.badPlan != nil && len(edits) > 0) && w.replan(ctx, redo.Describe(paths))
+	if w.bearsOnPlan(paths) {
+		w.planDoubt = redo.Describe(paths)
+	}
 	switch {
-	case replanned || wasStuck != (w.files.failure != nil):
+	case wasStuck != (w.files.failure != nil), len(edits) == 0 && w.authors == nil && w.replanIfInDoubt(ctx):
 		w.startOver(ctx)
 	case len(edits) == 0, len(urgent) == 0 && w.running != nil:
 	case len(urgent) == 0:
@@ -98,16 +100,17 @@ func (w *watch) afterRound(ctx context.Context) {
 
 // startOver cancels the round in flight, if any, and begins one that takes in all edits so far.
 func (w *watch) startOver(ctx context.Context) {
-	edits := w.edits
-	w.edits, w.rested = nil, nil
 	if w.running != nil {
-		w.pace.Overtook(edits)
+		w.pace.Overtook(w.edits)
 		w.stopRound()
 	}
+	w.replanIfInDoubt(ctx)
+	edits := slices.Concat(w.edits, w.authors.takeOutputs())
+	w.edits, w.rested = nil, nil
 	if w.successor != nil {
 		return
 	}
-	for _, sync := range w.tracker.Changed(append(edits, w.authors.takeOutputs()...), w.isBuiltFrom) {
+	for _, sync := range w.tracker.Changed(edits, w.isBuiltFrom) {
 		service, cause := sync.Rule.Service, redo.Describe(sync.Files)
 		if err := w.sync(ctx, sync); err == nil {
 			w.notef("%s, and went into %s (%s)", cause, service, sync.Rule.Action)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/redo"
 	watcher "github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
@@ -96,6 +97,16 @@ func (w *watch) bearsOnPlan(paths []string) bool {
 		return name == "." || path.Ext(name) == ".cue" || strings.HasPrefix(name, "cuebox.") || strings.Contains(name, "compose.") ||
 			slices.ContainsFunc(read, func(file string) bool { return file == changed || strings.HasPrefix(file, changed+"/") })
 	})
+}
+
+// replanIfInDoubt is replan, if there is a reason for it. Any edit may mend a plan that is bad.
+func (w *watch) replanIfInDoubt(ctx context.Context) bool {
+	cause := w.planDoubt
+	if cause == "" && w.badPlan != nil {
+		cause = redo.Describe(w.edits)
+	}
+	w.planDoubt = ""
+	return cause != "" && w.successor == nil && w.replan(ctx, cause)
 }
 
 // replan plans again, and reports whether that changes anything. If so, no round is in flight afterwards.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	watcher "github.com/cuebox/cuebox/engine/internal/watch"
-	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -47,9 +46,7 @@ func (f *watchedFiles) pathsOf(batch watcher.Batch) []string {
 }
 
 func (w *watch) watchFiles(ctx context.Context) error {
-	if w.plan.Workspace.Strategy == workspace.None {
-		w.authors = w.newAuthors()
-	}
+	w.authors = w.authorsAfter(w.authors)
 	w.files = &watchedFiles{git: ignore.Of(ctx, w.plan.Dir, "")}
 	return w.startWatcher(ctx, w.scope())
 }
@@ -95,16 +92,19 @@ func (w *watch) scope() watcher.Options {
 	// To keep a folder that is watched anyway would bring in the caches under it.
 	ignored := w.files.git.In(w.plan.Dir)
 	for _, glob := range w.namedSources() {
-		fixed := glob
-		if strings.ContainsAny(glob, "*?[{") {
-			fixed, _ = doublestar.SplitPattern(glob)
-		}
-		if fixed != "." && (!w.isCopied(fixed) || ignored(glob+"/*", false)) {
+		if fixed := fixedPart(glob); fixed != "." && (!w.isCopied(fixed) || ignored(glob+"/*", false)) {
 			options.Keep = append(options.Keep, fixed)
 		}
 	}
 	options.Keep = merge(options.Keep, nil)
 	return options
+}
+
+func fixedPart(glob string) string {
+	if strings.ContainsAny(glob, "*?[{") {
+		glob, _ = doublestar.SplitPattern(glob)
+	}
+	return glob
 }
 
 // isCopied reports whether a path lies in the repository, with no link on the way.
@@ -127,14 +127,22 @@ func (w *watch) namedSources() []string {
 			}
 		}
 	}
+	addSources := func(globs []string) {
+		for _, glob := range globs {
+			// So would what a step can write there through a link.
+			if !filepath.IsLocal(glob) || !w.leavesRepository(fixedPart(glob)) {
+				names = append(names, glob)
+			}
+		}
+	}
 	for _, op := range w.plan.Operations {
 		switch {
 		case op.Create != nil:
 			addMounts(op.Create.Container)
 		case op.Process != nil:
-			names = append(names, op.Process.Sources...)
+			addSources(op.Process.Sources)
 		case op.Step != nil && op.Stage != plan.Teardown:
-			if names = append(names, op.Step.Sources...); op.Step.OneOff != nil {
+			if addSources(op.Step.Sources); op.Step.OneOff != nil {
 				addMounts(op.Step.OneOff.Container)
 			}
 		case w.builds[op.ID] != nil:
