@@ -75,14 +75,13 @@ func (f *fixture) put(name, text string) {
 func (f *fixture) move(from, to string) { assert.NilError(f.t, os.Rename(f.path(from), f.path(to))) }
 func (f *fixture) remove(name string)   { assert.NilError(f.t, os.RemoveAll(f.path(name))) }
 
-// git returns what git prints, away from the user's own settings.
-func (f *fixture) git(arguments ...string) string {
+// git runs git, away from the user's own settings.
+func (f *fixture) git(arguments ...string) {
 	cmd := exec.Command(testbed.Tool(f.t, "git"), append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "gc.auto=0"}, arguments...)...)
 	cmd.Dir = f.root
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(f.root), "GIT_CONFIG_NOSYSTEM=1"}
 	out, err := cmd.CombinedOutput()
 	assert.NilError(f.t, err, string(out))
-	return string(out)
 }
 
 func (f *fixture) next() Batch {
