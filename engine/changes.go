@@ -13,11 +13,39 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 )
 
+// Change is what happened to one file or link in a sandbox.
+type Change struct {
+	Path string `json:"path"`
+	// OldPath is set if it was renamed.
+	OldPath string `json:"old_path,omitempty"`
+	// Kind is "added", "modified", "deleted" or "renamed".
+	Kind string `json:"kind"`
+	// The modes are as git writes them, and empty where there is no file.
+	OldMode string `json:"old_mode,omitempty"`
+	NewMode string `json:"new_mode,omitempty"`
+	Binary  bool   `json:"binary"`
+	Added   int    `json:"added_lines"`
+	Deleted int    `json:"deleted_lines"`
+}
+
+func describeChanges(found *workspace.Changes) (changes []Change) {
+	for _, c := range found.Entries {
+		changes = append(changes, Change{c.Path, c.OldPath, string(c.Kind), string(c.OldMode), string(c.NewMode), c.Binary, c.Added, c.Deleted})
+	}
+	return changes
+}
+
+// ApplyOptions says how a sandbox's changes reach the checkout.
+type ApplyOptions struct {
+	// DryRun finds the changes and the conflicts, and writes nothing.
+	DryRun bool
+	// Branch names a new branch that gets the changes as a commit, in place of the checkout's files.
+	Branch string
+	// Prefer settles conflicts: "theirs" for the sandbox, "ours" for the checkout.
+	Prefer string
+}
+
 type (
-	// Change is what happened to one file in a sandbox.
-	Change = workspace.Change
-	// ApplyOptions says how a sandbox's changes reach the checkout.
-	ApplyOptions = workspace.ApplyOptions
 	// ConflictError names the files that kept an apply or a rollback from happening. Nothing was changed.
 	ConflictError = workspace.ConflictError
 	// WorkspaceError says that a workspace's strategy or history does not allow what was asked.
@@ -32,7 +60,7 @@ func (e *Engine) Diff(ctx context.Context, id string, patch io.Writer) (changes 
 		if err != nil {
 			return err
 		}
-		if changes = diff.Entries; patch == nil {
+		if changes = describeChanges(diff); patch == nil {
 			return nil
 		}
 		return diff.WritePatch(patch)
@@ -105,9 +133,9 @@ func (e *Engine) withWorkspace(ctx context.Context, id, move string, use func(*s
 
 func (s *sandbox) apply(ctx context.Context, options ApplyOptions) (changes []Change, err error) {
 	apply := func() error {
-		applied, err := s.workspace.Apply(ctx, options)
+		applied, err := s.workspace.Apply(ctx, workspace.ApplyOptions(options))
 		if applied != nil {
-			changes = applied.Entries
+			changes = describeChanges(applied)
 		}
 		return err
 	}

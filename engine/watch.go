@@ -22,18 +22,18 @@ type WatchOptions struct {
 	// Poll looks at the files instead of waiting for the system's events.
 	Poll bool
 	// Requests, if set, brings what the user asks for meanwhile.
-	Requests <-chan Request
+	Requests <-chan WatchRequest
 	// Transcripts are the files that events are written to. Their changes do not count.
 	Transcripts []fs.FileInfo
 }
 
-// Request is something that the user asks of watch mode.
-type Request int
+// WatchRequest is something that the user asks of watch mode.
+type WatchRequest int
 
 // The requests.
 const (
 	// RerunAll brings in every file, watched or not, and runs every validate step again.
-	RerunAll Request = iota
+	RerunAll WatchRequest = iota
 	// RerunFailed runs again what has not passed.
 	RerunFailed
 	// ProvisionAfresh removes the sandbox and makes a new one.
@@ -198,7 +198,7 @@ func (w *watch) overhear(e event.Event) {
 	}
 }
 
-func (w *watch) grant(ctx context.Context, request Request) {
+func (w *watch) grant(ctx context.Context, request WatchRequest) {
 	const cause = "you asked"
 	w.stopRound()
 	var paths []string

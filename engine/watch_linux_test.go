@@ -29,12 +29,12 @@ const watchedSpec = `profiles: e2e: {
 type watching struct {
 	t        *testing.T
 	dir      string
-	requests chan engine.Request
+	requests chan engine.WatchRequest
 	verdicts chan event.Result
 }
 
 func startWatching(t *testing.T) *watching {
-	w, stateDir := &watching{t, t.TempDir(), make(chan engine.Request), make(chan event.Result)}, t.TempDir()
+	w, stateDir := &watching{t, t.TempDir(), make(chan engine.WatchRequest), make(chan event.Result)}, t.TempDir()
 	w.save("cuebox.cue", watchedSpec)
 	e := engine.New(engine.Config{StateDir: stateDir, Environ: os.Environ(), Connector: thisMachine{stateDir}})
 	options := engine.WatchOptions{Requests: w.requests, Plan: func(ctx context.Context) (*plan.Plan, error) {

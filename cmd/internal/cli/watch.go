@@ -92,10 +92,10 @@ func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input
 	return cmp.Or(err, fatal)
 }
 
-func (a *app) readKeys(quit func()) <-chan engine.Request {
+func (a *app) readKeys(quit func()) <-chan engine.WatchRequest {
 	const endOfTransmission = 4
-	meanings := map[byte]engine.Request{'r': engine.RerunAll, '\n': engine.RerunAll, '\r': engine.RerunAll, 'f': engine.RerunFailed, 'p': engine.ProvisionAfresh}
-	requests := make(chan engine.Request, 1)
+	meanings := map[byte]engine.WatchRequest{'r': engine.RerunAll, '\n': engine.RerunAll, '\r': engine.RerunAll, 'f': engine.RerunFailed, 'p': engine.ProvisionAfresh}
+	requests := make(chan engine.WatchRequest, 1)
 	go func() {
 		defer quit()
 		for key := []byte{0}; ; {
