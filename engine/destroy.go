@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
+	"github.com/rogpeppe/go-internal/robustio"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuebox/cuebox/engine/internal/fault"
@@ -23,7 +23,7 @@ func (s *sandbox) destroy(ctx context.Context) error {
 		_ = s.move(ctx, state.Failed) // it stays live either way, for the next try
 		return s.unfinished(err)
 	}
-	if err := errors.Join(os.RemoveAll(s.scratch()), os.RemoveAll(s.store.Path(s.id, "pending"))); err != nil {
+	if err := errors.Join(robustio.RemoveAll(s.scratch()), robustio.RemoveAll(s.store.Path(s.id, "pending"))); err != nil {
 		return err
 	}
 	return s.move(ctx, state.Destroyed)

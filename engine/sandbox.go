@@ -21,7 +21,6 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
-
 // sandbox is one sandbox in this process's hands: one that it is making, or one reopened from its record.
 type sandbox struct {
 	*Engine

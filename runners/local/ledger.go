@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/rogpeppe/go-internal/robustio"
+
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
 	"github.com/cuebox/cuebox/runners/internal/proctree"
 )
@@ -75,9 +77,5 @@ func (l ledger) read() ([]proctree.Tree, error) {
 	return slices.Collect(maps.Values(trees)), nil
 }
 
-func (l ledger) remove() error {
-	if err := os.Remove(string(l)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+// remove outlasts a last update on Windows, where an open file cannot be removed.
+func (l ledger) remove() error { return robustio.RemoveAll(string(l)) }

@@ -160,3 +160,21 @@ func TestWindowsDialsNamedPipe(t *testing.T) {
 	assert.NilError(t, err)
 	assert.Equal(t, line, "hello\n")
 }
+
+// Windows removes no file that is open, as the ledger is for a moment whenever a process ends.
+func TestClearOutlastsAnOpenLedger(t *testing.T) {
+	stateDir := t.TempDir()
+	host, err := local.Open(stateDir, os.Environ())
+	assert.NilError(t, err)
+	run(t, host, act(host, "echo"))
+	ledgers, err := filepath.Glob(filepath.Join(stateDir, "processes", "*"))
+	assert.NilError(t, err)
+	assert.Assert(t, is.Len(ledgers, 1))
+	open, err := os.Open(ledgers[0])
+	assert.NilError(t, err)
+	time.AfterFunc(100*time.Millisecond, func() { open.Close() })
+
+	assert.NilError(t, host.Clear(t.Context(), "box"))
+	_, err = os.Stat(ledgers[0])
+	assert.ErrorIs(t, err, os.ErrNotExist)
+}

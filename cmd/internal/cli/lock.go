@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rogpeppe/go-internal/robustio"
 	"github.com/spf13/pflag"
 
 	"github.com/cuebox/cuebox/engine"
@@ -117,7 +118,7 @@ func replaceFile(path string, content []byte) error {
 	draft := path + "." + rand.Text()
 	err := writeNew(draft, content)
 	if err == nil {
-		err = os.Rename(draft, path)
+		err = robustio.Rename(draft, path)
 	}
 	if err != nil {
 		_ = os.Remove(draft)

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
-	"time"
+
+	"github.com/rogpeppe/go-internal/robustio"
 )
 
 // WriteFile replaces a file so that a reader sees the old content or the new,
@@ -20,20 +20,10 @@ func WriteFile(path string, data []byte, durable bool) error {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = rename(file.Name(), path)
+		err = robustio.Rename(file.Name(), path) // which outlasts a reader on Windows
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())
-	}
-	return err
-}
-
-// rename outlasts a reader on Windows, where an open file cannot be replaced.
-func rename(from, to string) error {
-	err := os.Rename(from, to)
-	for try := 0; err != nil && runtime.GOOS == "windows" && try < 100; try++ {
-		time.Sleep(10 * time.Millisecond)
-		err = os.Rename(from, to)
 	}
 	return err
 }

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/rogpeppe/go-internal/robustio"
 )
 
 // ErrUnknown means that an id names no sandbox, or more than one.
@@ -72,12 +74,12 @@ func (s Store) WritePlan(id string, plan []byte) error {
 }
 
 // ReadPlan returns the sandbox's stored plan.
-func (s Store) ReadPlan(id string) ([]byte, error) { return os.ReadFile(s.Path(id, "plan.json")) }
+func (s Store) ReadPlan(id string) ([]byte, error) { return robustio.ReadFile(s.Path(id, "plan.json")) }
 
 // Read returns the record with exactly this id.
 func (s Store) Read(id string) (Record, error) {
 	path := s.Path(id, "record.json")
-	data, err := os.ReadFile(path)
+	data, err := robustio.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Record{}, fmt.Errorf("%w: %s", ErrUnknown, id)
 	} else if err != nil {
@@ -167,7 +169,7 @@ func (s Store) Resolve(prefix string) (string, error) {
 
 // Forget removes a sandbox's record and logs.
 func (s Store) Forget(id string) error {
-	return errors.Join(os.RemoveAll(s.Logs(id)), os.RemoveAll(s.Path(id)), os.RemoveAll(s.livePath(id)))
+	return errors.Join(robustio.RemoveAll(s.Logs(id)), robustio.RemoveAll(s.Path(id)), robustio.RemoveAll(s.livePath(id)))
 }
 
 func names(dir string) ([]string, error) {

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rogpeppe/go-internal/robustio"
+
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
 )
 
@@ -86,7 +88,7 @@ func (h *Host) saveManifest(name string, files map[string]agreed) error {
 	if err := errors.Join(gob.NewEncoder(draft).Encode(manifest{manifestFormat, files}), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), filepath.Join(h.manifests, name))
+	return robustio.Rename(draft.Name(), filepath.Join(h.manifests, name))
 }
 
 func (h *Host) dropManifest(name string) {
