@@ -18,6 +18,7 @@ dist targets="linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 wi
     mv "$work/dist" dist
     ls dist
 
-# Write docs/cli.md and the Makefile from the commands themselves
+# Write docs/cli.md and the Makefile from the commands themselves, and list new promises
 docs:
     go test ./cmd/internal/cli -run 'TestGenerated' -update
+    go test ./e2e -run 'TestPromisesAreKept' -update

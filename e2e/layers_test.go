@@ -11,7 +11,6 @@ import (
 
 func TestImportsRunOneWay(t *testing.T) {
 	t.Parallel()
-	const module = "github.com/cuebox/cuebox/"
 	// The first rule that a package matches says which of the module's packages it may import.
 	rules := []struct{ from, to string }{
 		{`^schema$`, `^$`},
