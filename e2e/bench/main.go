@@ -31,7 +31,7 @@ func workloads() []workload {
 		{"plan", 21, measurePlan},
 		{"check", 3, measureCheck},
 		{"step", 5, measureStep},
-		{"ssh", 3, measureSSH},
+		{"ssh", 7, measureSSH},
 		{"watch", 5, measureWatch},
 		{"shop", 1, measureShop},
 		{"eight", 1, measureEight},

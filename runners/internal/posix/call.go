@@ -102,6 +102,14 @@ func (h *Host) putIdle(sh *shell) {
 	h.idle = append(h.idle, sh)
 }
 
+// logInAhead starts a shell for the next call, so that its login overlaps with other work.
+// If it fails, that call starts another and reports.
+func (h *Host) logInAhead() {
+	if sh, err := h.startShell(nil, []string{"/bin/sh", "-s"}); err == nil {
+		h.putIdle(sh)
+	}
+}
+
 // call runs a script to its end. feed, if not nil, writes its input.
 func (h *Host) call(ctx context.Context, script string, feed func(io.Writer) error, stdout io.Writer) error {
 	input := "</dev/null"
@@ -117,6 +125,7 @@ func (h *Host) call(ctx context.Context, script string, feed func(io.Writer) err
 	if feed == nil {
 		fed <- nil
 	} else {
+		h.logInAhead() // a shell that was fed cannot be used again
 		go func() {
 			fed <- feed(sh.stdin)
 			sh.stdin.Close()
