@@ -115,7 +115,8 @@ func TestPollingSeesAnEditThatKeepsSizeAndTime(t *testing.T) {
 
 func TestRestBetweenScans(t *testing.T) {
 	const scan = 400 * time.Millisecond
-	assert.Assert(t, restAfter(scan, 50_000) > 100*scan, "a large tree takes over 1 % of a processor")
-	assert.Equal(t, restAfter(5*time.Second, 2000), longRest, "a slow mount is left alone for too long")
-	assert.Equal(t, restAfter(time.Millisecond, 100), 150*time.Millisecond)
+	assert.Assert(t, restAfter(scan, 7*time.Minute, 50_000) > 100*scan, "a large tree takes over 1 % of an idle processor")
+	assert.Equal(t, restAfter(scan, time.Second, 50_000), 4*time.Second, "somebody who is at work waits too long")
+	assert.Equal(t, restAfter(5*time.Second, time.Hour, 2000), longRest, "a slow mount is left alone for too long")
+	assert.Equal(t, restAfter(time.Millisecond, time.Hour, 100), 150*time.Millisecond)
 }

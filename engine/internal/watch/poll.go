@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"hash/crc32"
 	"io/fs"
 	"os"
@@ -11,8 +12,10 @@ import (
 
 const (
 	pollEvery = 250 * time.Millisecond
-	// restFactor keeps scanning under 1 % of a processor.
-	restFactor = 150
+	// restFactor keeps scanning under 1 % of a processor. While the user is at work, busyRestFactor allows 10 %.
+	restFactor, busyRestFactor = 150, 10
+	// A rest grows by this share of the time for which nothing has changed.
+	quietShare = 10
 	// A scan of a slow mount mostly waits. So a rest is at most longRest, or restPerEntry for each entry if that is longer.
 	longRest     = 10 * time.Second
 	restPerEntry = 1500 * time.Microsecond
@@ -28,6 +31,8 @@ const (
 type poller struct {
 	due, scanDue time.Time
 	favourites   []string
+	// quietSince is the time of the last change, or of the first scan.
+	quietSince time.Time
 }
 
 // poll scans the tree if that is due, or if it is changing and must be seen to settle.
@@ -47,14 +52,16 @@ func (p *poller) time(t *tree, scan func()) {
 	began := time.Now()
 	scan()
 	now := time.Now()
-	p.due, p.scanDue = now.Add(pollEvery), now.Add(restAfter(now.Sub(began), t.size()))
+	p.quietSince = cmp.Or(p.quietSince, now)
+	p.due, p.scanDue = now.Add(pollEvery), now.Add(restAfter(now.Sub(began), now.Sub(p.quietSince), t.size()))
 }
 
-func restAfter(scan time.Duration, entries int) time.Duration {
-	return min(scan*restFactor, max(longRest, time.Duration(entries)*restPerEntry))
+func restAfter(scan, quiet time.Duration, entries int) time.Duration {
+	return min(scan*restFactor, max(scan*busyRestFactor, quiet/quietShare), max(longRest, time.Duration(entries)*restPerEntry))
 }
 
 func (p *poller) favour(path string) {
+	p.quietSince = time.Now()
 	if !slices.Contains(p.favourites, path) {
 		p.favourites = append(p.favourites[max(len(p.favourites)+1-maxFavourites, 0):], path)
 	}
