@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -52,6 +53,18 @@ func TestClearSurvivesDamagedLedger(t *testing.T) {
 	assert.Equal(t, status, 137)
 	_, err = os.Stat(ledger)
 	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+// A sandbox that one release kept, every later one can clear.
+func TestALedgerOfFormat1StillFindsItsProcesses(t *testing.T) {
+	stateDir := t.TempDir()
+	assert.NilError(t, os.CopyFS(stateDir, os.DirFS(filepath.Join("testdata", "format1"))))
+	kept := exec.CommandContext(t.Context(), "sleep", "60")
+	kept.Env = []string{"CUEBOX_PROCESS=2305843009213694976"}
+	kept.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // as cuebox starts it: its whole session is killed
+	assert.NilError(t, kept.Start())
+	assert.NilError(t, open(t, stateDir).Clear(t.Context(), "box"))
+	assert.ErrorContains(t, kept.Wait(), "killed")
 }
 
 func BenchmarkStep(b *testing.B) {
