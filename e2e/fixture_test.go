@@ -150,6 +150,21 @@ func (f *fixture) cli(args ...string) string {
 	return strings.TrimSpace(f.exec(testbed.Tool(f.t, f.engine.Kind), args...).exits(0).stdout())
 }
 
+// needsEnforced ends the test unless this machine lets the user hold a host step to constraints, given as FIELD=VALUE.
+func (f *fixture) needsEnforced(constraints ...string) {
+	f.t.Helper()
+	f.write(f.path("probe", "cuebox.yaml"), "profiles: {probe: {}}")
+	args := []string{"plan", f.path("probe")}
+	for _, constraint := range constraints {
+		args = append(args, "--set", "constraints."+constraint)
+	}
+	plan := f.start(append(args, "--", "true")...)
+	if plan.wait() != 0 && strings.Contains(plan.stderr(), "cannot enforce") {
+		testbed.Missing(f.t, plan.stderr())
+	}
+	plan.exits(0)
+}
+
 // engineNamed returns one engine of the testbed. Where engines do not differ, "any" is the first.
 func engineNamed(t testing.TB, name string) testbed.Engine {
 	t.Helper()

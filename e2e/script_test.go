@@ -28,7 +28,11 @@ func TestScripts(t *testing.T) {
 				testbed.Tool(t, tool)
 			}
 			onEngines(t, header(archive, "engines", "none"), func(t *testing.T, engine testbed.Engine) {
-				runScript(t, newFixture(t, engine, ""), file)
+				f := newFixture(t, engine, "")
+				if constraints := strings.Fields(header(archive, "enforces", "")); len(constraints) > 0 {
+					f.needsEnforced(constraints...)
+				}
+				runScript(t, f, file)
 			})
 		})
 	}

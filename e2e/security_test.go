@@ -56,6 +56,9 @@ func TestConstraintsStopWhatSucceedsWithout(t *testing.T) {
 		place, allowed := "host", f.path("allowed")
 		if engine != noEngine {
 			place = "container"
+		} else {
+			testbed.Tool(t, "curl")
+			f.needsEnforced("cpus=1", "memory=64MiB", "network=none", "read_only_root=true")
 		}
 		for _, file := range []string{"outside/secret", "allowed-not/secret", "allowed/public"} {
 			f.write(f.path(file), "content\n")

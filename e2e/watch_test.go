@@ -13,7 +13,10 @@ import (
 
 	"gotest.tools/v3/assert"
 	"gotest.tools/v3/assert/cmp"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
 )
+
 
 const watchedSteps = `
 -- cuebox.yaml --
@@ -44,6 +47,7 @@ func TestWatchRerunsWhatAChangeTouches(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, noEngine, watchedSteps)
+			testbed.Tool(t, "git")
 			f.exec("sh", "-c", "git init -q && git add -f tracked.log && ln -s target linked").exits(0)
 			s := f.watch(args...)
 			s.redoes("passed", "workspace a after-a b any")
@@ -247,6 +251,7 @@ edited
 -- old/deep/file --
 file
 `)
+			testbed.Tool(t, "git")
 			f.exec("sh", "-c", "git init -q && git add . && git commit -qm one").exits(0)
 			s := f.watch("--set", "workspace.strategy="+strategy)
 			assert.Equal(t, s.gives("passed").printed("litter"), "generated edited again file again")
@@ -297,6 +302,7 @@ func TestWatchTakesABranchSwitchAsOneChange(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, noEngine, obedient)
 	f.write("script", "find . -name '*.txt' | wc -l")
+	testbed.Tool(t, "git")
 	f.exec("sh", "-c", "git init -q && git add . && git commit -qm one && git checkout -qb many").exits(0)
 	for n := range 2000 {
 		f.write(fmt.Sprintf("d%d/%d.txt", n%50, n), "")

@@ -19,8 +19,10 @@ import (
 
 	"gotest.tools/v3/assert"
 
+	"github.com/cuebox/cuebox/e2e/testbed"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
+
 
 // With this variable the test binary applies sandbox "box" of that store, for a test to kill.
 const applyVariable = "WORKSPACE_TEST_APPLY"
@@ -244,6 +246,9 @@ func conflicts(t testingT, err error) []string {
 }
 
 func tryGit(t testingT, dir string, args ...string) (string, error) {
+	if t, ok := t.(testing.TB); ok { // A property test asks before it begins.
+		testbed.Tool(t, "git")
+	}
 	cmd := exec.CommandContext(t.Context(), "git", slices.Concat(
 		[]string{"-C", dir, "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"},
 		[]string{"-c", "maintenance.auto=false", "-c", "core.fsync=none"}, args)...)

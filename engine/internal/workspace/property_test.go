@@ -13,7 +13,10 @@ import (
 	"gotest.tools/v3/assert"
 	"gotest.tools/v3/icmd"
 	"pgregory.net/rapid"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
 )
+
 
 // editor draws random edits. It never writes the same line twice, so nothing looks renamed by chance.
 type editor struct {
@@ -68,6 +71,7 @@ func modelMerge(base, ours, theirs files) (merged files, clean bool) {
 
 func TestApplyAgreesWithTheModel(t *testing.T) {
 	t.Parallel()
+	testbed.Tool(t, "git")
 	rapid.Check(t, func(t *rapid.T) {
 		e := editor{t: t}
 		base := e.scramble(files{}, 12)
