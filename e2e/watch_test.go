@@ -17,7 +17,6 @@ import (
 	"github.com/cuebox/cuebox/e2e/testbed"
 )
 
-
 const watchedSteps = `
 -- cuebox.yaml --
 profiles:

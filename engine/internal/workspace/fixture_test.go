@@ -23,7 +23,6 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
-
 // With this variable the test binary applies sandbox "box" of that store, for a test to kill.
 const applyVariable = "WORKSPACE_TEST_APPLY"
 

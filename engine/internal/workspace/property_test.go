@@ -17,7 +17,6 @@ import (
 	"github.com/cuebox/cuebox/e2e/testbed"
 )
 
-
 // editor draws random edits. It never writes the same line twice, so nothing looks renamed by chance.
 type editor struct {
 	t     *rapid.T
