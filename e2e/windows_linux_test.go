@@ -23,7 +23,8 @@ type windows struct {
 
 func (w windows) start(args ...string) *process {
 	w.t.Helper()
-	return w.exec("wine", append([]string{w.program}, args...)...)
+	name, args := wine.Command(append([]string{w.program}, args...)...)
+	return w.exec(name, args...)
 }
 
 func (w windows) run(status int, args ...string) *process {

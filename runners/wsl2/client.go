@@ -117,7 +117,7 @@ func (c *client) explainListing(ctx context.Context, said string) error {
 		return ctx.Err()
 	case ok && strings.TrimSpace(names) == "":
 		return unavailable("WSL has no distro", "install one with `wsl --install Ubuntu`")
-	case errorCode.MatchString(said):
+	case ok || errorCode.MatchString(said):
 		return c.explain(said)
 	}
 	return unavailable("the Windows Subsystem for Linux is turned off", installFix)

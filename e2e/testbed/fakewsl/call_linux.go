@@ -65,6 +65,9 @@ func (c *call) list(flag string) int {
 		}
 		return 0
 	}
+	if c.machine.Faltering {
+		return 1
+	}
 	if len(c.machine.Distros) == 0 {
 		c.say("Windows Subsystem for Linux has no installed distributions.\n", "Es sind keine Distributionen installiert.\n")
 		return ownFailure

@@ -35,6 +35,8 @@ type Machine struct {
 	Old bool
 	// Off leaves only the stub that Windows has while the feature is turned off.
 	Off bool
+	// Faltering makes the verbose listing, and nothing else, fail without a word.
+	Faltering bool
 	// Hung makes the service answer nothing.
 	Hung bool
 }

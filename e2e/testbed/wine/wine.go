@@ -83,6 +83,12 @@ func (p Prefix) Env() []string {
 	}
 }
 
+// Command returns the command line that runs a Windows program. Debian's Wine has no preloader, so a heap at a
+// random address would cover, in about one start of 2,000, the page that Windows keeps at 0x7ffe0000.
+func Command(args ...string) (name string, rest []string) {
+	return "setarch", append([]string{"--addr-no-randomize", "wine"}, args...)
+}
+
 // Run runs a Windows program, with env added to the environment, and returns all its output.
 func (p Prefix) Run(t testing.TB, env []string, args ...string) (string, error) {
 	t.Helper()
@@ -92,7 +98,8 @@ func (p Prefix) Run(t testing.TB, env []string, args ...string) (string, error) 
 	defer log.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "wine", args...)
+	name, args := Command(args...)
+	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Env = slices.Concat(os.Environ(), p.Env(), env)
 	cmd.Stdout, cmd.Stderr = log, log
 	runErr := cmd.Run()
@@ -141,7 +148,8 @@ func compile(t testing.TB, dir, file, pkg string, args ...string) string {
 // would start them, and they would inherit its pipes and its environment.
 func (p Prefix) Boot(t testing.TB) {
 	t.Helper()
-	shell := exec.Command("wine", "cmd")
+	name, args := Command("cmd")
+	shell := exec.Command(name, args...)
 	shell.Env = append(os.Environ(), p.Env()...)
 	input, err := shell.StdinPipe()
 	assert.NilError(t, err)
