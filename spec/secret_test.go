@@ -17,7 +17,7 @@ func TestASecretFileReadsAlikeHoweverItWasSaved(t *testing.T) {
 		return spec.ReadSecretFile(root, "token")
 	}
 	for content, want := range map[string]string{
-		" pé \n":                            " pé ",
+		"  pé  \n":                          "  pé  ",
 		"pé\n":                              "pé",
 		"\ufeffpé\r\n":                      "pé",
 		"\xff\xfep\x00\xe9\x00\r\x00\n\x00": "pé",
