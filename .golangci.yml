@@ -35,6 +35,8 @@ linters:
       rules:
         engine:
           files: ["${base-path}/engine/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/cuebox/cuebox/runners/atomicfile]
           deny:
             - {pkg: github.com/cuebox/cuebox/runners/, desc: the engine knows no concrete runner}
             - {pkg: cuelang.org/go, desc: CUE stops in spec}

@@ -19,7 +19,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		{`^runners`, `^runners`},
 		{`^engine/event$`, `^$`},
 		{`^engine/plan`, `^(spec$|runners$|engine/plan|engine/internal/(hostpath|script)$)`},
-		{`^engine`, `^(spec$|runners$|engine/)`},
+		{`^engine`, `^(spec$|runners$|runners/atomicfile$|engine/)`},
 		{`^cmd`, `^(schema|spec|runners|engine|cmd)`},
 		{`^e2e`, ``},
 	}

@@ -2,18 +2,17 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/rogpeppe/go-internal/robustio"
 	"github.com/spf13/pflag"
 
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners/atomicfile"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -71,7 +70,7 @@ func (l *lockFlags) run(ctx context.Context, a *app, e *engine.Engine, in input)
 			return usagef("no profile uses the image %s", word)
 		}
 	}
-	if err := replaceFile(filepath.Join(plans[0].Dir, spec.LockFile), next.Encode()); err != nil {
+	if err := atomicfile.Write(filepath.Join(plans[0].Dir, spec.LockFile), next.Encode(), 0o644, false); err != nil {
 		return err
 	}
 	a.printf("%s: %d pinned, %d unpinned\n", spec.LockFile, len(next.Images), len(next.Unpinned))
@@ -111,19 +110,6 @@ func (a *app) printPin(image, was, digest string, why error) {
 	case was != digest:
 		a.printf("moved     %s to %s\n", image, digest)
 	}
-}
-
-// replaceFile leaves the old content or the new, whenever it is interrupted.
-func replaceFile(path string, content []byte) error {
-	draft := path + "." + rand.Text()
-	err := writeNew(draft, content)
-	if err == nil {
-		err = robustio.Rename(draft, path)
-	}
-	if err != nil {
-		_ = os.Remove(draft)
-	}
-	return err
 }
 
 // declareLocked adds --locked, and returns what makes a planner honour it.

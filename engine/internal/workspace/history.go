@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
+	"github.com/cuebox/cuebox/runners/atomicfile"
 )
 
 const (
@@ -120,7 +121,7 @@ func (w *Workspace) remember(n int, c *comparison, a application) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(filepath.Join(dir, applicationFile), data, true)
+	return atomicfile.Write(filepath.Join(dir, applicationFile), data, 0o600, true)
 }
 
 // countApplies is the one step that makes an apply, or its rollback, final.

@@ -2,12 +2,11 @@ package workspace
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
-	"github.com/rogpeppe/go-internal/robustio"
+	"github.com/cuebox/cuebox/runners/atomicfile"
 )
 
 const recordFormat = 1
@@ -66,27 +65,7 @@ func (r record) write(home string, durable bool) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(filepath.Join(home, recordFile), append(data, '\n'), durable)
-}
-
-func replaceFile(file string, data []byte, durable bool) error {
-	f, err := os.OpenFile(file+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if _, err = f.Write(data); err == nil && durable {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = robustio.Rename(f.Name(), file)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	if durable {
-		syncFolder(filepath.Dir(file))
-	}
-	return nil
+	return atomicfile.Write(filepath.Join(home, recordFile), append(data, '\n'), 0o600, durable)
 }
 
 // syncFolder makes a folder's entries durable where the system can; Windows and some filesystems cannot.

@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
+	"github.com/cuebox/cuebox/runners/atomicfile"
 )
 
 const (
@@ -101,7 +102,7 @@ func (t *transaction) open() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(t.journal), 0o700), replaceFile(t.journal, data, true)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(t.journal), 0o700), atomicfile.Write(t.journal, data, 0o600, true)); err != nil {
 		return err
 	}
 	if err := t.root.Mkdir(t.Stage, 0o700); err != nil {

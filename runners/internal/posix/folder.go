@@ -1,6 +1,7 @@
 package posix
 
 import (
+	"bytes"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -14,8 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rogpeppe/go-internal/robustio"
-
+	"github.com/cuebox/cuebox/runners/atomicfile"
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
 )
 
@@ -80,15 +80,11 @@ func (h *Host) saveManifest(name string, files map[string]agreed) error {
 	if err := os.MkdirAll(h.manifests, 0o700); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(h.manifests, "draft")
-	if err != nil {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(manifest{manifestFormat, files}); err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	if err := errors.Join(gob.NewEncoder(draft).Encode(manifest{manifestFormat, files}), draft.Close()); err != nil {
-		return err
-	}
-	return robustio.Rename(draft.Name(), filepath.Join(h.manifests, name))
+	return atomicfile.Write(filepath.Join(h.manifests, name), data.Bytes(), 0o600, false)
 }
 
 func (h *Host) dropManifest(name string) {
