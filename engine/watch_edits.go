@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	watcher "github.com/cuebox/cuebox/engine/internal/filewatch"
 	"github.com/cuebox/cuebox/engine/internal/redo"
-	watcher "github.com/cuebox/cuebox/engine/internal/watch"
 )
 
 // notice brings a batch of changes into the workspace, and decides when to start over.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
+	watcher "github.com/cuebox/cuebox/engine/internal/filewatch"
 	"github.com/cuebox/cuebox/engine/internal/redo"
-	watcher "github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/plan"

@@ -13,8 +13,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	watcher "github.com/cuebox/cuebox/engine/internal/filewatch"
 	"github.com/cuebox/cuebox/engine/internal/redo"
-	watcher "github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"

@@ -70,7 +70,7 @@ type Mount struct {
 	Propagation  string `json:"propagation,omitempty"`
 	// Relabel gives a bind's source the SELinux label that containers share.
 	Relabel bool `json:"relabel,omitempty"`
-	// NoCopy leaves a new volume empty rather than filled from the image.
+	// NoCopy leaves a new volume or tmpfs empty rather than filled with what it covers.
 	NoCopy bool `json:"no_copy,omitempty"`
 	// Subpath is the part of a volume to mount. It must exist when the container starts; see [EngineInfo].
 	Subpath string `json:"subpath,omitempty"`

@@ -9,6 +9,9 @@ type Network struct {
 	Internal bool              `json:"internal,omitempty"`
 	IPv6     bool              `json:"ipv6,omitempty"`
 	Subnets  []Subnet          `json:"subnets,omitempty"`
+	// NoGateway asks that the host have no address on it, where that can be had. Even from an
+	// internal network, that address leads to whatever listens on all of the host's.
+	NoGateway bool `json:"no_gateway,omitempty"`
 }
 
 // Subnet is a fixed address range of a [Network].

@@ -1,14 +1,15 @@
-// Package runners defines where a sandbox lives: a [Host] that runs processes
-// and, optionally, a [Containers] engine that is reached through that host.
+// Package runners defines where a sandbox lives: a [Runner] opens a [Sandbox], whose containers are each an [Instance].
+// It knows nothing of specs or plans.
 //
-// The package knows nothing of specs or plans. The subpackages local, ssh and wsl2 are hosts,
-// and docker and podman are engines. A program may bring its own, most easily by embedding one
-// of those and replacing some methods, and prove it with the subpackage runnertest.
+// The subpackage builtin lists the runners that come with cuebox. Most are made by the subpackage daemon from a
+// [Host] that runs processes (local, ssh, wsl2) and a [Containers] engine reached through it (docker, podman).
+// A program may bring its own of any of the three, and prove it with the subpackage runnertest.
 package runners
 
 import (
 	"errors"
 	"io"
+	"strings"
 )
 
 // Errors that callers branch on. Implementations wrap them.
@@ -21,7 +22,28 @@ var (
 	ErrNoSubnet = errors.New("no free subnet")
 	// ErrNotRunning means that a command was sent to a container that is not running.
 	ErrNotRunning = errors.New("container is not running")
+	// ErrNoProgram means that a container did not start because its image lacks the command.
+	ErrNoProgram = errors.New("no such program")
 )
+
+// Failure is an error in words for the user, who is shown it as it is.
+type Failure struct {
+	// Message says what happened, in one line, and Fix what to do about it.
+	Message, Fix string
+	// Said, if set, is what the engine itself answered.
+	Said string
+	// Err, if set, is the error underneath.
+	Err error
+}
+
+func (e *Failure) Error() string {
+	if e.Fix == "" {
+		return e.Message
+	}
+	return e.Message + "\n    " + strings.ReplaceAll(e.Fix, "\n", "\n    ")
+}
+
+func (e *Failure) Unwrap() error { return e.Err }
 
 // UnavailableError says why a host or an engine cannot be used, and how to mend it.
 type UnavailableError struct {

@@ -1,9 +1,9 @@
-// Package watch reports which paths of a tree have changed.
+// Package filewatch reports which paths of a tree have changed.
 //
 // It keeps a picture of the tree and corrects it wherever the system's events
 // point, or everywhere when it has to poll. It does not compare contents, and
 // cannot tell who wrote a file: both are left to the caller.
-package watch
+package filewatch
 
 import (
 	"context"

@@ -1,6 +1,6 @@
 //go:build !linux && !darwin && !windows
 
-package watch
+package filewatch
 
 // silentMount knows of no silent mounts on this system.
 func silentMount(string) string { return "" }
