@@ -70,7 +70,7 @@ func runScript(t *testing.T, f *fixture, file string) {
 
 func engineCondition(engine testbed.Engine, name string) (bool, error) {
 	switch name {
-	case "docker", "podman", "podman4", "podman5", "rootless":
+	case "docker28", "docker", "podman", "podman4", "podman5", "rootless":
 		return name == engine.Name || name == engine.Kind, nil
 	case "root":
 		return os.Getuid() == 0 && !engine.Rootless, nil

@@ -9,7 +9,7 @@ import (
 
 // Engine is a running container engine. Tests share it, so each removes only what it made.
 type Engine struct {
-	Name     string // docker, podman4, podman5 or rootless
+	Name     string // docker, docker28, podman4, podman5 or rootless
 	Kind     string // "docker" or "podman"
 	Socket   string // path of the API's Unix socket
 	Rootless bool
@@ -42,6 +42,13 @@ func Engines(t testing.TB) []Engine {
 	return engines
 }
 
+// Distant returns a Docker 28 that behaves like an engine on another machine: it has its own network, processes
+// and root, so it sees neither our files nor our loopback, nor the registries. It holds every stand-in image.
+func Distant(t testing.TB) Engine {
+	t.Helper()
+	return Engine{Name: "distant", Kind: "docker", Socket: setting(t, "CUEBOX_TEST_DISTANT_SOCKET")}
+}
+
 // Each runs f on every engine, in a subtest named after it.
 func Each(t *testing.T, f func(*testing.T, Engine)) {
 	t.Helper()
@@ -53,7 +60,7 @@ func Each(t *testing.T, f func(*testing.T, Engine)) {
 func lookUp(name string) (Engine, error) {
 	engine := Engine{Name: name, Kind: "podman"}
 	switch name {
-	case "docker":
+	case "docker", "docker28":
 		engine.Kind = "docker"
 	case "podman4", "podman5":
 	case "rootless":
@@ -62,7 +69,7 @@ func lookUp(name string) (Engine, error) {
 			return Engine{}, fmt.Errorf("rootless needs CUEBOX_TEST_ROOTLESS_OWNER=UID:GID: %w", err)
 		}
 	default:
-		return Engine{}, fmt.Errorf("unknown engine %q: use docker, podman4, podman5 or rootless", name)
+		return Engine{}, fmt.Errorf("unknown engine %q: use docker, docker28, podman4, podman5 or rootless", name)
 	}
 	variable := "CUEBOX_TEST_" + strings.ToUpper(name) + "_SOCKET"
 	if engine.Socket = os.Getenv(variable); engine.Socket == "" {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -46,6 +47,23 @@ func TestEveryEngineHoldsTheImages(t *testing.T) {
 		ids := cli(t, engine, append([]string{"image", "inspect", "--format", "{{.Id}}"}, images...)...)
 		assert.Equal(t, len(strings.Fields(ids)), len(images))
 	})
+}
+
+func TestDistantEngineSharesNeitherFilesNorLoopback(t *testing.T) {
+	distant, dir := testbed.Distant(t), t.TempDir()
+	assert.NilError(t, os.WriteFile(dir+"/ours", nil, 0o644))
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	_, port, _ := strings.Cut(server.Listener.Addr().String(), ":")
+	const script = `ls /mounted; if nc 127.0.0.1 "$0" </dev/null 2>/dev/null; then echo reached; fi`
+	look := []string{"run", "--rm", "--network", "host", "--volume", dir + ":/mounted", testbed.Busybox, "sh", "-c", script, port}
+
+	assert.Equal(t, cli(t, distant, look...), "")
+	for _, near := range testbed.Engines(t) {
+		if near.Kind == "docker" {
+			assert.Equal(t, cli(t, near, look...), "ours\nreached")
+		}
+	}
 }
 
 func cli(t *testing.T, engine testbed.Engine, args ...string) string {

@@ -21,7 +21,7 @@ usage() {
 		usage: testbed.sh COMMAND
 
 		  install   install the engines and tools, and make the images' root filesystem
-		  up        start the engines and registries, unless all of them answer
+		  up        start the engines and registries that are missing
 		  status    succeed if all of them answer
 		  env       print the variables that tests read: eval "\$(testbed.sh env)"
 		  down      stop them and remove all that they stored
@@ -44,28 +44,42 @@ take_lock() {
 	flock --timeout 1200 9 || die "another testbed.sh still holds $prefix/lock"
 }
 
-status() {
+# Prints the engines that were never started.
+missing_engines() {
+	local name
+	for name in "${all_engines[@]}"; do [[ -e $live/$name ]] || echo "$name"; done
+}
+
+# Succeeds if all that was started still answers.
+intact() {
 	local name
 	[[ -e $live/started ]] || return 1
-	for name in "${engines[@]}"; do engine_answers "$name" || return 1; done
+	for name in "${all_engines[@]}"; do [[ ! -e $live/$name ]] || engine_answers "$name" || return 1; done
 	for name in "${!registry_addr[@]}"; do registry_answers "$name" || return 1; done
 }
 
+status() { intact && [[ -z $(missing_engines) ]]; }
+
 up() {
-	[[ -e $cache/rootfs.tar ]] || die "run 'testbed.sh install' first"
-	if ! status; then
+	local missing
+	[[ -e $cache/rootfs.tar && -e $cache/docker28 ]] || die "run 'testbed.sh install' first"
+	if ! intact; then
 		down
 		mkdir "$live"
 		save_network
 		start_registries
-		start_engines
-		load_busybox
-		seed_registries
-		warm_engines
-		touch "$live/started"
 	fi
+	mapfile -t missing < <(missing_engines)
+	start_engines "${missing[@]}"
+	if [[ ! -e $live/started ]]; then
+		make_busybox
+		seed_registries
+	fi
+	on_each_engine load_once "$live/busybox.tar" "${busybox_tags[@]}"
+	warm_engines "${missing[@]}"
+	touch "$live/started"
 	load_stand_ins
-	say "up: ${engines[*]}"
+	say "up: ${all_engines[*]}"
 }
 
 # Asks nothing of the engines, so that it works however they ended.
@@ -78,7 +92,7 @@ down() {
 print_env() {
 	local name
 	printf 'export CUEBOX_TEST_ENGINES=%s\n' "$(IFS=, && echo "${engines[*]}")"
-	for name in "${engines[@]}"; do
+	for name in "${all_engines[@]}"; do
 		printf 'export CUEBOX_TEST_%s_SOCKET=%q\n' "${name^^}" "$(socket "$name")"
 	done
 	printf 'export %s=%q\n' \

@@ -29,7 +29,7 @@ func TestEnginesEndsATestThatHasNone(t *testing.T) {
 	for _, c := range []struct{ name, engines, strict, want string }{
 		{"unset", "", "", "skip: CUEBOX_TEST_ENGINES is not set; see docs/contributing.md"},
 		{"strict", ",", "1", "fail: CUEBOX_TEST_ENGINES names no engine (CUEBOX_TEST_STRICT=1 forbids a skip)"},
-		{"misspelt", "podman", "", `fail: CUEBOX_TEST_ENGINES: unknown engine "podman": use docker, podman4, podman5 or rootless`},
+		{"misspelt", "podman", "", `fail: CUEBOX_TEST_ENGINES: unknown engine "podman": use docker, docker28, podman4, podman5 or rootless`},
 		{"no socket", "docker", "", "fail: CUEBOX_TEST_ENGINES: docker needs CUEBOX_TEST_DOCKER_SOCKET, the path of its socket"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

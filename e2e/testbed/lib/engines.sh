@@ -1,11 +1,13 @@
-# Four engines side by side. They share the machine's network, so that tests reach their published
+# Five engines side by side. They share the machine's network, so that tests reach their published
 # ports, and each has its own storage, socket, default bridge and subnets.
 
-readonly engines=(docker podman4 podman5 rootless)
+readonly engines=(docker docker28 podman4 podman5 rootless)
+# One more stands for an engine on another machine, and only the tests that ask for it get it.
+readonly all_engines=("${engines[@]}" distant)
 readonly rootless_user=cuebox-rootless
 
 # An engine's default bridge gets 10.N.0.0/24, and its other networks come from 10.N+1.0.0/16.
-declare -rA subnet_octet=([docker]=200 [podman4]=202 [podman5]=204 [rootless]=206)
+declare -rA subnet_octet=([docker]=200 [podman4]=202 [podman5]=204 [rootless]=206 [docker28]=208 [distant]=210)
 
 socket() { echo "$live/$1/api.sock"; }
 
@@ -13,12 +15,14 @@ engine_answers() {
 	curl --silent --fail --max-time 20 --output /dev/null --unix-socket "$(socket "$1")" http://localhost/_ping
 }
 
+is_docker() { [[ $1 == docker* || $1 == distant ]]; }
+
 # cli ENGINE ARGUMENT... runs the engine's own client.
 cli() {
 	local name=$1
 	shift
-	if [[ $name == docker ]]; then
-		DOCKER_CONFIG=$live/docker/client timeout 600 /usr/bin/docker --host "unix://$(socket docker)" "$@"
+	if is_docker "$name"; then
+		DOCKER_CONFIG=$live/docker/client timeout 600 /usr/bin/docker --host "unix://$(socket "$name")" "$@"
 	else
 		timeout 600 /usr/bin/podman --url "unix://$(socket "$name")" "$@"
 	fi
@@ -27,48 +31,81 @@ cli() {
 # on_each_engine FUNCTION ARGUMENT... calls `FUNCTION ENGINE ARGUMENT...` for all engines at once.
 on_each_engine() {
 	local name pid pids=()
-	for name in "${engines[@]}"; do
+	for name in "${all_engines[@]}"; do
 		"$1" "$name" "${@:2}" &
 		pids+=($!)
 	done
 	for pid in "${pids[@]}"; do wait "$pid"; done
 }
 
+# start_engines NAME...
 start_engines() {
 	local name
-	start_docker
-	start_podman podman4 root /usr
-	start_podman podman5 root "$cache/podman5"
-	# Without this folder rootless Podman 4 mounts over all of /var/lib, and loses its own networks.
-	mkdir -p /var/lib/cni
-	start_podman rootless "$rootless_user" /usr
-	for name in "${engines[@]}"; do await "$name" engine_answers; done
+	for name; do
+		case $name in
+		podman4) start_podman podman4 root /usr ;;
+		podman5) start_podman podman5 root "$cache/podman5" ;;
+		*) "start_$name" ;;
+		esac
+	done
+	for name; do await "$name" engine_answers; done
 }
 
 # One at a time: both Podmans create the same firewall chains with their first container.
 warm_engines() {
 	local name
-	for name in "${engines[@]}"; do cli "$name" run --rm --publish 127.0.0.1::80 busybox true; done
-	# Rootless Podman 4 drops its network namespace with its last container. If a start has failed meanwhile,
-	# aardvark-dns stays behind in the old one and names never resolve again. This container is never the last to go.
-	cli rootless run --detach --name testbed-anchor --network rootless busybox sleep 2147483647 >/dev/null
+	for name; do
+		cli "$name" run --rm --publish 127.0.0.1::80 busybox true
+		# Rootless Podman 4 drops its network namespace with its last container. If a start has failed meanwhile,
+		# aardvark-dns stays behind in the old one and names never resolve again. This container is never the last to go.
+		[[ $name != rootless ]] || cli rootless run --detach --name testbed-anchor --network rootless busybox sleep 2147483647 >/dev/null
+	done
 }
 
-start_docker() {
-	local dir=$live/docker octet=${subnet_octet[docker]}
-	mkdir "$dir"
-	cat >"$dir/daemon.json" <<-END
+# configure_docker NAME SETTINGS
+configure_docker() {
+	mkdir "$live/$1"
+	cat >"$live/$1/daemon.json" <<-END
 		{
-		  "hosts": ["unix://$(socket docker)"],
-		  "data-root": "$dir/storage",
-		  "bip": "10.$octet.0.1/24",
-		  "default-address-pools": [{"base": "10.$((octet + 1)).0.0/16", "size": 24}],
-		  "registry-mirrors": ["http://${registry_addr[open]}"]
+		  "hosts": ["unix://$(socket "$1")"],
+		  "data-root": "$live/$1/storage",
+		  "default-address-pools": [{"base": "10.$((subnet_octet[$1] + 1)).0.0/16", "size": 24}],
+		  "registry-mirrors": ["http://${registry_addr[open]}"],
+		  $2
 		}
 	END
-	# For an image that its mirror lacks Docker turns to Docker Hub. The proxy makes that fail at once.
-	spawn docker HTTPS_PROXY="http://${registry_addr[open]}" \
-		unshare --mount "$here/lib/isolate.sh" root dockerd --config-file "$dir/daemon.json"
+}
+
+# spawn_docker NAME [VARIABLE=VALUE]... COMMAND...
+# For an image that its mirror lacks Docker turns to Docker Hub. The proxy makes that fail at once.
+spawn_docker() { spawn "$1" HTTPS_PROXY="http://${registry_addr[open]}" "${@:2}"; }
+
+start_docker() {
+	configure_docker docker "\"bip\": \"10.${subnet_octet[docker]}.0.1/24\""
+	spawn_docker docker unshare --mount "$here/lib/isolate.sh" root dockerd --config-file "$live/docker/daemon.json"
+}
+
+# Two Dockers would each claim docker0 and wipe the other's firewall chains. So this one has a bridge of its own and
+# writes no rules: its proxy serves the published ports, and nothing keeps its networks apart.
+start_docker28() {
+	configure_docker docker28 '"bridge": "tb-docker28", "iptables": false, "ip6tables": false, "ip-forward": false'
+	ip link add tb-docker28 type bridge
+	ip address add "10.${subnet_octet[docker28]}.0.1/24" dev tb-docker28
+	spawn_docker docker28 PATH="$cache/docker28/bin:$system_path" \
+		unshare --mount "$here/lib/isolate.sh" root "$here/lib/docker28.sh" "$live/docker28"
+}
+
+start_distant() {
+	configure_docker distant "\"bip\": \"10.${subnet_octet[distant]}.0.1/24\""
+	cp "$here/lib/docker28.sh" "$live/distant/"
+	spawn_docker distant PATH="$cache/docker28/bin:$system_path" unshare --mount --net --pid --fork \
+		"$here/lib/distant.sh" "$live/distant" "$cache" "$live/distant/docker28.sh" "$live/distant"
+}
+
+start_rootless() {
+	# Without this folder rootless Podman 4 mounts over all of /var/lib, and loses its own networks.
+	mkdir -p /var/lib/cni
+	start_podman rootless "$rootless_user" /usr
 }
 
 # start_podman NAME USER INSTALL_PREFIX

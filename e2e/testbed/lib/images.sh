@@ -39,24 +39,28 @@ make_busybox_root() {
 	printf '%s\n' root:x:0: nobody:x:65534: >"$root/etc/group"
 }
 
-load_busybox() {
+make_busybox() {
 	local tag
 	make_busybox_root "$live/busybox"
 	tar -C "$live/busybox" -c . | cli docker import --change 'CMD ["sh"]' \
 		--change "ENV PATH=/usr/local/sbin:/usr/local/bin:$system_path" - busybox >/dev/null
 	for tag in "${busybox_tags[@]}"; do cli docker tag busybox "$tag"; done
 	cli docker save --output "$live/busybox.tar" "${busybox_tags[@]}"
-	on_each_engine load_archive "$live/busybox.tar" "${busybox_tags[@]}"
 }
 
 load_stand_ins() {
 	local archive
 	archive=$cache/stand-ins-$(cat "$here"/images/* "$here/lib/images.sh" | sha256sum | cut -c-16).tar
 	[[ -e $archive ]] || build_stand_ins "$archive"
-	[[ $live/loaded -nt $archive ]] && return
-	say "loading ${stand_ins[*]}"
-	on_each_engine load_archive "$archive" "${stand_ins[@]}"
-	touch "$live/loaded"
+	on_each_engine load_once "$archive" "${stand_ins[@]}"
+}
+
+# load_once ENGINE ARCHIVE TAG...
+load_once() {
+	local loaded=$live/$1/loaded-${2##*/}
+	[[ -e $loaded ]] && return
+	load_archive "$@"
+	touch "$loaded"
 }
 
 build_stand_ins() {
@@ -75,7 +79,7 @@ build_stand_ins() {
 load_archive() {
 	local name=$1 tag
 	cli "$name" load --quiet --input "$2" >/dev/null
-	[[ $name == docker ]] && return
+	is_docker "$name" && return
 	# Podman may file the archive's short names under localhost/.
 	for tag in "${@:3}"; do
 		cli "$name" image exists "localhost/$tag" || continue

@@ -16,6 +16,7 @@ install_all() {
 	install_debian_packages
 	install_conda_packages podman5 "${podman5_packages[@]}"
 	install_conda_packages tools "${tool_packages[@]}"
+	install_docker28
 	link_tools
 	id "$rootless_user" &>/dev/null || useradd --user-group --home-dir "$live/rootless" --no-create-home "$rootless_user"
 	if [[ ! -e $cache/rootfs.tar ]]; then
@@ -57,6 +58,30 @@ install_conda_packages() {
 	micromamba create --quiet --yes --prefix "$dir" --override-channels --channel conda-forge "$@"
 	echo "$*" >"$dir/.packages"
 }
+
+# Debian sid's packages are unpacked into a folder, with apt's state beside them: the machine's own stay as they are.
+install_docker28() (
+	install_conda_packages runc runc
+	[[ -e $cache/docker28 ]] && return
+	say "installing Docker 28"
+	rm -rf "$cache/docker28.partial"
+	mkdir -p "$cache"/docker28.partial/apt/{lists,archives}/partial
+	cd "$cache/docker28.partial/apt"
+	echo 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian sid main' >sources.list
+	touch status
+	apt=(apt-get -qq -o APT::Sandbox::User=root -o "Dir::Etc::sourcelist=$PWD/sources.list" -o Dir::Etc::sourceparts=/nonexistent
+		-o "Dir::State::lists=$PWD/lists" -o "Dir::State::status=$PWD/status" -o "Dir::Cache=$PWD")
+	"${apt[@]}" update
+	"${apt[@]}" download containerd docker.io
+	for package in *.deb; do dpkg --extract "$package" ..; done
+	cd ..
+	rm -r apt
+	mkdir bin
+	ln -sr usr/bin/containerd{,-shim-runc-v2} usr/sbin/{dockerd,docker-proxy} bin/
+	ln -s "$cache/runc/bin/runc" bin/
+	ln -s /usr/bin/catatonit bin/docker-init
+	mv "$cache/docker28.partial" "$cache/docker28"
+)
 
 # Everything goes on the usual PATH, since cuebox hides other variables from the steps that it runs.
 link_tools() {
