@@ -73,7 +73,7 @@ func (p *planner) checkAddressUses() {
 				uses = append(uses, use{n, address})
 			}
 		}
-		for _, variable := range p.addressesInCommand(n.command()) {
+		for _, variable := range p.addressesInCommand(n.Command()) {
 			if address, ok := p.address(n.at, variable); ok {
 				uses = append(uses, use{n, address})
 			}

@@ -46,7 +46,6 @@ func (p *planner) addBuild(s *service) *node {
 		Tag:        builtTag(s.Name),
 		Target:     config.Target,
 		Platform:   platformName(p.buildPlatform(s)),
-		Args:       config.Args.ToMapping(),
 		Labels:     config.Labels,
 		CacheFrom:  config.CacheFrom,
 		ExtraHosts: extraHosts(config.ExtraHosts),
@@ -56,6 +55,9 @@ func (p *planner) addBuild(s *service) *node {
 		NoCache:    config.NoCache || len(config.NoCacheFilter) > 0,
 		Pull:       config.Pull,
 	}}
+	if args := config.Args.ToMapping(); len(args) > 0 {
+		build.Args = args
+	}
 	n := p.graph.add(Operation{Stage: Provision, Kind: KindBuild, Name: s.Name, Cause: "the image of " + s.Name, Build: build}, p.serviceKey(s, "build"))
 	n.uses(workspaceID)
 	n.needs(earlyStep, p.early...)

@@ -35,6 +35,11 @@ func Decode(data []byte) (*Plan, error) {
 	if err := checkOperations(plan.Operations); err != nil {
 		return nil, fmt.Errorf("the plan is damaged: %w", err)
 	}
+	for _, op := range plan.Operations {
+		if op.Network != nil && plan.Limits.Offline() {
+			op.Network.NoGateway = true // older plans leave it unsaid
+		}
+	}
 	return &plan, nil
 }
 

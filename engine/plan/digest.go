@@ -23,7 +23,7 @@ func (p *Plan) seal() {
 		}{Operation: op.meaning()}
 		inputs.Needs, inputs.After = nil, nil
 		switch {
-		case op.command() != nil:
+		case op.Command() != nil:
 			inputs.Shared = environment
 		case op.Kind == KindBuild && len(p.Pins) > 0:
 			inputs.Shared = digest(p.Pins)
@@ -58,8 +58,12 @@ func (p *Plan) meaning() meaning {
 func (op *Operation) meaning() Operation {
 	m := *op
 	m.Cause, m.Pos, m.Digest = "", spec.Position{}, ""
+	if m.Network != nil {
+		m.Network = new(*m.Network)
+		m.Network.NoGateway = false // it follows from the limits
+	}
 	switch {
-	case m.command() == nil:
+	case m.Command() == nil:
 		return m
 	case m.Step != nil:
 		m.Step = new(*m.Step)
@@ -74,7 +78,7 @@ func (op *Operation) meaning() Operation {
 		m.Ready.Probe = new(*m.Ready.Probe)
 		m.Ready.Probe.Run = new(*m.Ready.Probe.Run)
 	}
-	m.command().Args = nil // they follow from Text, Shell and the host
+	m.Command().Args = nil // they follow from Text, Shell and the host
 	return m
 }
 

@@ -2,12 +2,12 @@ package plan
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -75,10 +75,7 @@ func (p *planner) variables() []Variable {
 	byName := map[string]Variable{}
 	for _, name := range p.facts.CallerVariables {
 		_, overridden := p.profile.Env[name]
-		if !overridden && slices.ContainsFunc(p.profile.PassEnv, func(pattern string) bool {
-			matched, _ := path.Match(pattern, name)
-			return matched
-		}) {
+		if !overridden && rules.Passes(p.profile.PassEnv, name) {
 			byName[name] = Variable{Name: name, Source: "caller"}
 		}
 	}

@@ -20,6 +20,8 @@ type Request struct {
 
 // Facts is what was observed before planning.
 type Facts struct {
+	// Known holds the runners that exist, in order of preference. Empty means podman, docker, wsl2 and local.
+	Known []runners.Traits
 	// Runners holds the candidates that were tried, in order, up to the first that fits.
 	Runners []RunnerFacts
 	// CallerVariables holds the names of the caller's environment variables.

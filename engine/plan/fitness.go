@@ -9,37 +9,38 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/cuebox/cuebox/engine/internal/script"
+	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
 
 // unfit says why a runner cannot take profile, or returns nil if it can.
-func unfit(profile *spec.Profile, runner RunnerFacts) *PassedRunner {
+func unfit(profile *spec.Profile, traits runners.Traits, runner RunnerFacts) *PassedRunner {
 	passed := func(reason, fix string) *PassedRunner {
 		return &PassedRunner{Name: runner.Name, Reason: reason, Fix: fix}
 	}
 	if runner.Unavailable != nil {
 		return passed(runner.Unavailable.Reason, runner.Unavailable.Fix)
 	}
-	if need := containerNeed(profile, runner.Name); need != "" && runner.Engine == nil {
+	if need := containerNeed(profile, traits); need != "" && runner.Engine == nil {
 		return passed("it has no container engine, and "+need, "install Podman or Docker there")
 	}
 	if runner.Engine != nil && runner.Engine.Distant {
-		if user := workspaceMounter(profile, runner.Name); user != "" {
+		if user := workspaceMounter(profile, traits); user != "" {
 			return passed("its engine cannot see this machine's files, and "+user+" mounts some", "use an engine on this machine")
 		}
 	}
 	for _, command := range hostCommands(profile) {
-		if command.run.Script != "" && !movesSteps(profile, runner.Name) && script.HostShell(command.run.Shell, runner.Host) == "" {
+		if command.run.Script != "" && !movesSteps(profile, traits) && script.HostShell(command.run.Shell, runner.Host) == "" {
 			shell := cmp.Or(command.run.Shell, "sh")
 			return passed(fmt.Sprintf("it has no %s, which %s is written for", shell, command.owner),
 				"install "+shell+", name another shell, or write run as a list, which needs none")
 		}
 	}
-	return cannotHold(profile, runner)
+	return cannotHold(profile, traits, runner)
 }
 
 // workspaceMounter names something that mounts files of the repository, if anything does.
-func workspaceMounter(profile *spec.Profile, runner string) string {
+func workspaceMounter(profile *spec.Profile, runner runners.Traits) string {
 	if movesSteps(profile, runner) && profile.Image != "" {
 		return "the profile's image"
 	}
@@ -64,12 +65,12 @@ func mountsRepository(root string, project *types.Project, service types.Service
 }
 
 // cannotHold names the first constraint that a runner which answered cannot enforce.
-func cannotHold(profile *spec.Profile, runner RunnerFacts) *PassedRunner {
+func cannotHold(profile *spec.Profile, traits runners.Traits, runner RunnerFacts) *PassedRunner {
 	limits := profile.Constraints.Limits
 	if !limits.Isolates() {
 		return nil
 	}
-	where := placesOf(profile, runner.Name)
+	where := placesOf(profile, traits)
 	for _, need := range enforcedLimits(limits, runner) {
 		passed := &PassedRunner{Name: runner.Name, Reason: "it cannot enforce constraints." + need.field}
 		switch {

@@ -10,6 +10,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/cuebox/cuebox/engine/internal/hostpath"
+	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -183,29 +184,29 @@ const listIt = "list it there, or keep what is needed in the repository"
 
 // guardPath refuses a lowered path of the host that leads out of the allowed ones.
 func (p *planner) guardPath(at place, lowered string, writable bool) {
-	field := "allowed_read_paths"
-	if writable {
-		field = "allowed_write_paths"
-	}
 	if !p.allowsPath(lowered, writable) {
-		p.refuse(at, fmt.Sprintf("%s is outside the workspace and constraints.%s", p.realPath(lowered), field), listIt)
+		p.refuse(at, fmt.Sprintf("%s is outside the workspace and constraints.%s", p.realPath(lowered), rules.PathField(writable)), listIt)
 	}
 }
 
 func (p *planner) allowsPath(lowered string, writable bool) bool {
-	file, allowed := p.realPath(lowered), p.plan.Limits.AllowedWritePaths
-	if !writable {
-		allowed = slices.Concat(allowed, p.plan.Limits.AllowedReadPaths)
-	}
+	paths := rules.Paths{Limits: p.plan.Limits, Real: p.realPath}
 	// The checkout itself is not the workspace: only a path within the latter is a copy.
-	copied := hostpath.Within(path.Clean(lowered), WorkspaceDir) && hostpath.Within(file, p.realPath(WorkspaceDir))
-	return copied || slices.ContainsFunc(allowed, func(folder string) bool { return hostpath.Within(file, p.realPath(folder)) })
+	if file := path.Clean(lowered); hostpath.Within(file, WorkspaceDir) {
+		paths.Workspace = WorkspaceDir
+		return paths.Allows(file, writable)
+	}
+	return paths.Allows(p.inCheckout(lowered), writable)
+}
+
+func (p *planner) inCheckout(lowered string) string {
+	root := filepath.ToSlash(p.profile.Root)
+	return path.Clean(strings.NewReplacer(WorkspaceDir, root, SourceDir, root).Replace(lowered))
 }
 
 // realPath returns what a lowered path leads to in the checkout.
 func (p *planner) realPath(lowered string) string {
-	root := filepath.ToSlash(p.profile.Root)
-	file := path.Clean(strings.NewReplacer(WorkspaceDir, root, SourceDir, root).Replace(lowered))
+	file := p.inCheckout(lowered)
 	if p.facts.RealPath == nil {
 		return file
 	}

@@ -61,7 +61,7 @@ func listPaths(paths []string) string {
 }
 
 func (p *planner) describeHolds() {
-	limits, where := p.plan.Limits, placesOf(p.profile, p.plan.Runner.Name)
+	limits, where := p.plan.Limits, placesOf(p.profile, p.traits)
 	hold := func(set bool, field, value, how, means string) {
 		if set {
 			p.plan.Holds = append(p.plan.Holds, Hold{field, value, how, means, p.profile.Constraints.Written[field]})
@@ -82,7 +82,7 @@ func (p *planner) describeHolds() {
 	hold(limits.CommandAllowlist != nil, "command_allowlist", cmp.Or(strings.Join(limits.CommandAllowlist, ", "), "no program"), "checked", beforehand)
 	hold(len(limits.CommandDenylist) > 0, "command_denylist", strings.Join(limits.CommandDenylist, ", "), "checked", beforehand)
 	moved := "by running steps in the distro"
-	if movesSteps(p.profile, p.plan.Runner.Name) {
+	if movesSteps(p.profile, p.traits) {
 		moved = "by running steps in containers"
 	}
 	hold(limits.ExecutionMode != "", "execution_mode", limits.ExecutionMode, "enforced", moved)

@@ -92,7 +92,7 @@ func (p *planner) isolateBridge(n *node) {
 	case len(network.Options) > 0:
 		p.forbid(p.stack.at("networks", n.Name, "driver_opts"), "an option of the network's driver")
 	}
-	n.Network.Internal = true
+	n.Network.Internal, n.Network.NoGateway = true, true
 }
 
 func (p *planner) isolateContainer(n *node, create *Create) {
@@ -114,7 +114,7 @@ func (p *planner) isolateContainer(n *node, create *Create) {
 // checkReach refuses the use of an address that the network leaves no way to.
 func (p *planner) checkReach(n *node) {
 	inContainer := len(n.Creates()) > 0 || n.Step != nil && n.Step.Container != ""
-	for _, variable := range slices.Concat(n.addressesInModel(), p.addressesInCommand(n.command())) {
+	for _, variable := range slices.Concat(n.addressesInModel(), p.addressesInCommand(n.Command())) {
 		i := slices.IndexFunc(p.plan.Addresses, func(address Address) bool { return address.Variable == variable })
 		switch {
 		case i < 0 || p.plan.Addresses[i].Owner == n.Name && n.Process != nil:

@@ -99,7 +99,7 @@ func detach(container *runners.Container, keepAddresses bool) {
 
 // addShell plans the container in which a command runs that is given to a kept sandbox.
 func (p *planner) addShell() {
-	if p.profile.Image == "" || !movesSteps(p.profile, p.plan.Runner.Name) {
+	if p.profile.Image == "" || !movesSteps(p.profile, p.traits) {
 		return
 	}
 	// It is no operation, but its image and networks must be provided.

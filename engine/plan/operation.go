@@ -213,6 +213,22 @@ type Step struct {
 	Sources []string      `json:"sources,omitempty"`
 }
 
+// idle keeps a container running. While the shell waits it reaps what commands leave behind, and
+// it outlives a command that kills every sleep.
+const idle = `while :; do sleep 86400 || [ $? -gt 128 ] || read -r _ || exit; done`
+
+// WarmContainer returns the container that Warm names: OneOff's, waiting for commands in place
+// of running one. It is zero for a step without OneOff.
+func (s *Step) WarmContainer() runners.Container {
+	if s.OneOff == nil {
+		return runners.Container{}
+	}
+	container := s.OneOff.Container
+	container.Name, container.Dir, container.OpenStdin = s.Warm, "/", true
+	container.Entrypoint, container.Command = []string{"/bin/sh", "-c", idle}, []string{}
+	return container
+}
+
 // Remove removes the sandbox.
 type Remove struct {
 	// Grace is how long containers get to stop, dependants first; zero kills them.
@@ -235,8 +251,8 @@ func (op *Operation) Creates() []*Create {
 	return creates
 }
 
-// command returns what the operation runs on the profile's behalf, if anything.
-func (op *Operation) command() *Command {
+// Command returns what a step, a process or a probe runs, and nil for any other operation.
+func (op *Operation) Command() *Command {
 	switch {
 	case op.Step != nil:
 		return &op.Step.Command

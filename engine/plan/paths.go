@@ -65,7 +65,7 @@ func (p *planner) hostPath(n *node, at place, source string, writable bool) stri
 		return lowered
 	}
 	shown := strings.TrimPrefix(lowered, SourceDir+"/")
-	if runner := p.plan.Runner; shown != lowered && (runner.Host != "" || runner.Name == wslRunner && !runner.Provisional) {
+	if runner := p.plan.Runner; shown != lowered && (runner.Host != "" || p.traits.OffHost && !runner.Provisional) {
 		p.refuse(at, shown+" lies outside the repository, and only the repository is sent to "+cmp.Or(runner.Host, "the distro"),
 			"move it into the repository, or run cuebox on a folder that holds both")
 	}

@@ -1,11 +1,13 @@
 package plan
 
-import "github.com/cuebox/cuebox/spec"
+import (
+	"github.com/cuebox/cuebox/engine/internal/rules"
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/spec"
+)
 
-// movesSteps reports whether this runner takes host steps into the profile's image.
-// Under prefer_docker a WSL2 distro is far enough from the host.
-func movesSteps(profile *spec.Profile, runner string) bool {
-	return profile.Constraints.ForceDocker || profile.Constraints.LeavesHost() && runner != wslRunner
+func movesSteps(profile *spec.Profile, runner runners.Traits) bool {
+	return rules.MovesSteps(profile.Constraints.Limits, runner)
 }
 
 // placementField names the constraint that keeps steps off the host.
@@ -38,7 +40,7 @@ func checkPlacement(profile *spec.Profile) (problems spec.Problems) {
 }
 
 // containerNeed says why profile needs containers on this runner; it is empty if it does not.
-func containerNeed(profile *spec.Profile, runner string) string {
+func containerNeed(profile *spec.Profile, runner runners.Traits) string {
 	if movesSteps(profile, runner) {
 		return "constraints." + placementField(profile.Constraints.Limits) + " keeps steps off the host"
 	}
@@ -93,7 +95,7 @@ type places struct {
 	entersStack bool
 }
 
-func placesOf(profile *spec.Profile, runner string) places {
+func placesOf(profile *spec.Profile, runner runners.Traits) places {
 	where := places{containers: containerNeed(profile, runner) != ""}
 	where.host = !movesSteps(profile, runner) && (len(hostCommands(profile)) > 0 || !where.containers)
 	if profile.Provision.Compose != nil {

@@ -10,6 +10,7 @@ package plan
 import (
 	"time"
 
+	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -29,7 +30,7 @@ const (
 )
 
 // Label marks every container, network, volume and image of a sandbox, with its id.
-const Label = "cuebox.sandbox"
+const Label = runners.Label
 
 // Plan is everything that a run will do. It survives a round trip through JSON.
 type Plan struct {
@@ -86,12 +87,12 @@ type Plan struct {
 
 // Runner is the runner chosen, and why.
 type Runner struct {
-	// Name is "podman", "docker", "wsl2" or "local".
+	// Name is its [runners.Traits.Name].
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
 	// Preferred is the profile's own order of preference, if it has one.
 	Preferred []string `json:"preferred,omitempty"`
-	// Host is the machine, as ssh names it; empty for this one. Distro and User place the wsl2 runner.
+	// Host is the machine, as ssh names it; empty for this one. Distro and User place a runner that is off the host.
 	Host   string `json:"host,omitempty"`
 	Distro string `json:"distro,omitempty"`
 	User   string `json:"user,omitempty"`
@@ -99,6 +100,11 @@ type Runner struct {
 	Provisional bool `json:"provisional,omitempty"`
 	// Passed holds the runners that were preferred and could not be taken.
 	Passed []PassedRunner `json:"passed_over,omitempty"`
+}
+
+// Locator returns where the sandbox is to live.
+func (r Runner) Locator() runners.Locator {
+	return runners.Locator{Host: r.Host, Distro: r.Distro, User: r.User}
 }
 
 // PassedRunner is a runner that could not be taken, with why and, if it is known, how to mend that.

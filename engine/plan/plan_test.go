@@ -109,6 +109,25 @@ func TestAPlanSurvivesJSON(t *testing.T) {
 	})
 }
 
+func TestPathAndHomeNeverComeFromTheCaller(t *testing.T) {
+	profile := oneStep(onHost)
+	profile.PassEnv = []string{"*"}
+	planned, err := plan.New(profile, plan.Request{}, plan.Facts{CallerVariables: []string{"PATH", "HOME", "CI"}})
+	assert.NilError(t, err)
+	assert.DeepEqual(t, planned.Variables, []plan.Variable{{Name: "CI", Source: "caller"}})
+}
+
+func TestAStoredOfflinePlanGetsNoGateway(t *testing.T) {
+	planned := planOf(t, stackOf(`services: {a: {image: a}}`, `image: "a", constraints: {network: "services", force_docker: true}`))
+	data, err := json.Marshal(planned)
+	assert.NilError(t, err)
+	older := strings.ReplaceAll(string(data), `,"no_gateway":true`, "")
+	assert.Assert(t, older != string(data))
+	decoded, err := plan.Decode([]byte(older))
+	assert.NilError(t, err)
+	assert.Assert(t, operation(t, decoded, "network:default").Network.NoGateway)
+}
+
 func TestDecodeRefuses(t *testing.T) {
 	for data, want := range map[string]string{
 		``:                                 "not a plan",

@@ -1,13 +1,14 @@
 package plan
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -16,6 +17,7 @@ import (
 type planner struct {
 	profile  *spec.Profile
 	facts    Facts
+	traits   runners.Traits
 	host     runners.HostInfo
 	enforces runners.Enforcement
 
@@ -146,15 +148,10 @@ func (p *planner) finish(request Request) (*Plan, error) {
 // withProjectName returns a copy of plan that shares no memory with the profile, and
 // has the sandbox's project name wherever Compose interpolated its stand-in.
 func withProjectName(plan *Plan) (*Plan, error) {
-	data, err := json.Marshal(plan)
-	if err != nil {
+	if _, err := json.Marshal(plan); err != nil {
 		return nil, spec.Problems{{Message: "the profile holds a value that cannot be stored: " + err.Error()}}
 	}
-	var named Plan
-	data = bytes.ReplaceAll(data, []byte(spec.ProjectSymbol), []byte(Project))
-	if err := json.Unmarshal(data, &named); err != nil {
-		return nil, fmt.Errorf("copying the plan: %w", err)
-	}
+	named := symbol.Rewrite(*plan, func(text string) string { return strings.ReplaceAll(text, spec.ProjectSymbol, Project) })
 	named.Dir = plan.Dir
 	return &named, nil
 }

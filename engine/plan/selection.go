@@ -5,65 +5,147 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/legacy"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
 
-const (
-	localRunner = "local"
-	wslRunner   = "wsl2"
-)
-
-// Survey gathers [Facts.Runners]. It asks about the runners that could take profile, in
-// order, and about none after the one that a plan will choose. needsEngine tells
-// whether the profile needs containers on that runner. Its error is a [spec.Problems].
-func Survey(profile *spec.Profile, request Request, ask func(runner string, needsEngine bool) RunnerFacts) ([]RunnerFacts, error) {
-	names, err := candidates(profile, request)
+// Ask gathers [Facts.Runners]. It asks about those of the known runners that could take profile,
+// in order, and about none after the one that a plan will choose. Its error is a [spec.Problems].
+func Ask(
+	profile *spec.Profile, request Request, known []runners.Traits, ask func(runner runners.Traits, to runners.Connection) RunnerFacts,
+) ([]RunnerFacts, error) {
+	list, err := candidates(profile, request, known)
 	var answers []RunnerFacts
-	for _, name := range names {
-		answer := ask(name, containerNeed(profile, name) != "")
-		if answers = append(answers, answer); unfit(profile, answer) == nil || valueOf(answer.Unavailable).Dormant {
+	for _, runner := range list {
+		answer := ask(runner, runners.Connection{
+			Locator:    locate(profile, request, runner),
+			Containers: runner.Containers && (!runner.OffHost || containerNeed(profile, runner) != ""),
+		})
+		answers = append(answers, answer)
+		if endsSearch(profile, runner, answer) {
 			break
 		}
 	}
 	return answers, err
 }
 
+// Survey is [Ask] for the runners of an empty [Facts.Known]. needsEngine tells whether the profile needs containers on that runner.
+//
+// Deprecated: Use [Ask].
+func Survey(profile *spec.Profile, request Request, ask func(runner string, needsEngine bool) RunnerFacts) ([]RunnerFacts, error) {
+	return Ask(profile, request, nil, func(runner runners.Traits, _ runners.Connection) RunnerFacts {
+		return ask(runner.Name, containerNeed(profile, runner) != "")
+	})
+}
+
+// endsSearch reports whether a runner is taken whatever those after it would answer.
+func endsSearch(profile *spec.Profile, runner runners.Traits, answer RunnerFacts) bool {
+	return unfit(profile, runner, answer) == nil || valueOf(answer.Unavailable).Dormant
+}
+
+func locate(profile *spec.Profile, request Request, runner runners.Traits) runners.Locator {
+	at := runners.Locator{Host: cmp.Or(request.Host, profile.Host)}
+	if runner.OffHost {
+		at.Distro, at.User = profile.WSL2.Distro, profile.WSL2.User
+	}
+	return at
+}
+
+// runnerList is some runners, in order of preference.
+type runnerList []runners.Traits
+
+func (l runnerList) where(keep func(runners.Traits) bool) runnerList {
+	return slices.DeleteFunc(slices.Clone(l), func(runner runners.Traits) bool { return !keep(runner) })
+}
+
+func (l runnerList) named(name string) runnerList {
+	return l.where(func(runner runners.Traits) bool { return runner.Name == name })
+}
+
+// advice offers the runners as a fix: "use a, b or c".
+func (l runnerList) advice() string {
+	if len(l) == 0 {
+		return "this program has no runner that could"
+	}
+	var names []string
+	for _, runner := range l {
+		names = append(names, runner.Name)
+	}
+	last := len(names) - 1
+	if last == 0 {
+		return "use " + names[0]
+	}
+	return "use " + strings.Join(names[:last], ", ") + " or " + names[last]
+}
+
+// knownRunners fills in for a caller that lists none, and whose profile may name any engine.
+func knownRunners(profile *spec.Profile, known runnerList) runnerList {
+	if len(known) > 0 {
+		return known
+	}
+	known = legacy.Traits()
+	for _, name := range profile.Runners {
+		if len(known.named(name)) == 0 {
+			known = append(known, runners.Traits{Name: name, Containers: true, OnlyByName: true})
+		}
+	}
+	return known
+}
+
 // candidates returns the runners to try for profile, in order.
-func candidates(profile *spec.Profile, request Request) ([]string, error) {
+func candidates(profile *spec.Profile, request Request, known runnerList) (runnerList, error) {
 	if problems := checkPlacement(profile); len(problems) > 0 {
 		return nil, problems
 	}
-	withContainers := []string{"podman", "docker", wslRunner}
-	need, host := containerNeed(profile, localRunner), cmp.Or(request.Host, profile.Host)
-	names, problem := slices.Clone(profile.Runners), spec.Problem{Pos: profile.Pos, Field: "profiles." + profile.Name + ".runners"}
-	switch {
-	case request.Runner != "":
+	known = knownRunners(profile, known)
+	names, problem := profile.Runners, spec.Problem{Pos: profile.Pos, Field: "profiles." + profile.Name + ".runners"}
+	if request.Runner != "" {
 		names, problem = []string{request.Runner}, spec.Problem{Pos: spec.Position{File: "--runner"}}
-		if request.Runner != localRunner && !slices.Contains(withContainers, request.Runner) {
-			problem.Message, problem.Fix = fmt.Sprintf("there is no runner %q", request.Runner), "use podman, docker, wsl2 or local"
-			return nil, spec.Problems{problem}
-		}
-	case len(names) == 0 && need == "":
-		return []string{localRunner}, nil
-	case len(names) == 0:
-		names = withContainers
 	}
-	if host != "" {
-		if names = slices.DeleteFunc(names, func(name string) bool { return name == wslRunner }); len(names) == 0 {
-			problem.Message, problem.Fix = "wsl2 is a runner of this machine, not of the host "+host, "use podman, docker or local"
-			return nil, spec.Problems{problem}
-		}
-	}
-	if need != "" {
-		names = slices.DeleteFunc(names, func(name string) bool { return name == localRunner })
-	}
-	if len(names) == 0 {
-		problem.Message, problem.Fix = "the local runner has no containers, and "+need, "use podman, docker or wsl2"
+	refuse := func(instead runnerList, format string, args ...any) (runnerList, error) {
+		problem.Message, problem.Fix = fmt.Sprintf(format, args...), instead.advice()
 		return nil, spec.Problems{problem}
 	}
-	return names, nil
+	var wanted runnerList
+	for _, name := range names {
+		wanted = append(wanted, known.named(name)...)
+	}
+	if len(names) == 0 {
+		wanted = defaultRunners(profile, known)
+	}
+	switch {
+	case len(wanted) > 0:
+	case len(names) > 0:
+		return refuse(known, "there is no runner %q", names[0])
+	default:
+		return refuse(known, "a runner has to be named")
+	}
+
+	host := cmp.Or(request.Host, profile.Host)
+	reachesHost := func(runner runners.Traits) bool { return host == "" || !runner.OffHost }
+	reaching := wanted.where(reachesHost)
+	if len(reaching) == 0 {
+		return refuse(known.where(reachesHost), "%s is a runner of this machine, not of the host %s", wanted[0].Name, host)
+	}
+	suffices := func(runner runners.Traits) bool { return runner.Containers || containerNeed(profile, runner) == "" }
+	sufficient := reaching.where(suffices)
+	if len(sufficient) == 0 {
+		return refuse(known.where(suffices), "the %s runner has no containers, and %s", reaching[0].Name, containerNeed(profile, reaching[0]))
+	}
+	return sufficient, nil
+}
+
+// defaultRunners returns the first runner that does without containers if the profile does, and else all.
+func defaultRunners(profile *spec.Profile, known runnerList) runnerList {
+	all := known.where(func(runner runners.Traits) bool { return !runner.OnlyByName })
+	plain := all.where(func(runner runners.Traits) bool { return !runner.Containers && containerNeed(profile, runner) == "" })
+	if len(plain) > 0 {
+		return plain[:1]
+	}
+	return all
 }
 
 func (p *planner) chooseRunner(request Request) {
@@ -73,6 +155,9 @@ func (p *planner) chooseRunner(request Request) {
 
 	var err error
 	p.plan.Runner, err = selectRunner(p.profile, request, p.facts)
+	if named := knownRunners(p.profile, p.facts.Known).named(p.plan.Runner.Name); len(named) > 0 {
+		p.traits = named[0]
+	}
 	if problems, ok := errors.AsType[spec.Problems](err); ok {
 		p.problems = append(p.problems, problems...)
 	} else if runner := p.facts.runner(p.plan.Runner.Name); !p.plan.Runner.Provisional {
@@ -85,32 +170,32 @@ func (p *planner) chooseRunner(request Request) {
 // selectRunner takes the first candidate that fits or, provisionally, the first that did not answer.
 // If there is none, or the only ones that answered cannot hold the constraints, its error is a [spec.Problems].
 func selectRunner(profile *spec.Profile, request Request, facts Facts) (Runner, error) {
-	names, err := candidates(profile, request)
+	list, err := candidates(profile, request, facts.Known)
 	if err != nil {
 		return Runner{}, err
 	}
 	chosen := Runner{Preferred: profile.Runners, Host: cmp.Or(request.Host, profile.Host)}
 	var (
-		silent []string
+		silent runnerList
 		unheld bool
 	)
-	for _, name := range names {
-		runner := facts.runner(name)
-		passed := unfit(profile, runner)
+	for _, traits := range list {
+		runner := facts.runner(traits.Name)
+		passed := unfit(profile, traits, runner)
 		switch {
 		case passed == nil:
-			return chosen.take(profile, name, runnerReason(profile, request, name), false), nil
+			return chosen.take(profile, request, traits, runnerReason(profile, request, traits), false), nil
 		case runner.Unavailable == nil:
-			unheld = unheld || cannotHold(profile, runner) != nil
+			unheld = unheld || cannotHold(profile, traits, runner) != nil
 		case runner.Unavailable.Dormant:
-			return chosen.take(profile, name, passed.Reason+"; a run starts it", true), nil
+			return chosen.take(profile, request, traits, passed.Reason+"; a run starts it", true), nil
 		default:
-			silent = append(silent, name)
+			silent = append(silent, traits)
 		}
 		chosen.Passed = append(chosen.Passed, *passed)
 	}
 	if len(silent) > 0 && !unheld {
-		return chosen.take(profile, silent[0], "no runner that fits has answered; this is the first that could", true), nil
+		return chosen.take(profile, request, silent[0], "no runner that fits has answered; this is the first that could", true), nil
 	}
 	return chosen, chosen.Refusal(profile)
 }
@@ -126,22 +211,22 @@ func (r Runner) Refusal(profile *spec.Profile) error {
 	return problems
 }
 
-func (r Runner) take(profile *spec.Profile, name, reason string, provisional bool) Runner {
-	r.Name, r.Reason, r.Provisional = name, reason, provisional
-	if name == wslRunner {
-		r.Distro, r.User = profile.WSL2.Distro, profile.WSL2.User
-		r.Reason += "; a shared distro is not a security boundary"
+func (r Runner) take(profile *spec.Profile, request Request, runner runners.Traits, reason string, provisional bool) Runner {
+	at := locate(profile, request, runner)
+	r.Name, r.Reason, r.Provisional, r.Distro, r.User = runner.Name, reason, provisional, at.Distro, at.User
+	if runner.Caveat != "" {
+		r.Reason += "; " + runner.Caveat
 	}
 	return r
 }
 
-func runnerReason(profile *spec.Profile, request Request, name string) string {
-	switch need := containerNeed(profile, name); {
+func runnerReason(profile *spec.Profile, request Request, runner runners.Traits) string {
+	switch need := containerNeed(profile, runner); {
 	case request.Runner != "":
 		return "it was asked for"
 	case len(profile.Runners) > 0:
 		return "the first of the profile's runners that fits"
-	case need == "" && name == wslRunner:
+	case need == "" && profile.Constraints.LeavesHost():
 		return "steps may not run on the host, and no engine fits"
 	case need == "":
 		return "the profile needs no container"

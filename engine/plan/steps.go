@@ -108,7 +108,7 @@ func (p *planner) addSteps(stage Stage, steps spec.Stage) (ids []string) {
 
 func (p *planner) addStep(stage Stage, step spec.Step) *node {
 	at := p.place(step.Pos, string(stage)+".steps."+step.Name)
-	if step.Service == "" && step.Image == "" && movesSteps(p.profile, p.plan.Runner.Name) {
+	if step.Service == "" && step.Image == "" && movesSteps(p.profile, p.traits) {
 		step.Image = p.profile.Image
 	}
 	lowered := &Step{
