@@ -1,9 +1,12 @@
 package runners
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net"
+	"reflect"
 	"time"
 )
 
@@ -15,7 +18,7 @@ func ProjectName(id string) string { return "cuebox-" + id }
 
 // Sandbox is one sandbox in the place where it lives. It is safe for concurrent use.
 //
-// One that was opened without containers has no neighbors and nothing to reclaim,
+// One that was opened without containers has no neighbors, cannot reclaim,
 // and returns [errors.ErrUnsupported] for all that concerns images and containers.
 type Sandbox interface {
 	Capabilities() Capabilities
@@ -61,7 +64,7 @@ type Workloads interface {
 	Start(ctx context.Context, container string) (Instance, error)
 	// Attach returns a container that any program created. It asks nothing: the
 	// instance's methods return [ErrNotFound] if there is none.
-	Attach(container string) Instance
+	Attach(container string) (Instance, error)
 	// Remove removes one container, network or volume, and succeeds if it is gone already.
 	Remove(ctx context.Context, kind Kind, name string) error
 	// Neighbors lists the containers or networks, anybody's, that could hold a fixed port, name or subnet.
@@ -97,6 +100,22 @@ type Workload struct {
 	Workspace string
 	// Archive, if set, is a tar stream to unpack at the container's root.
 	Archive []byte
+}
+
+// Reclaiming calls do until none of the files that containers wrote is in its way. images is as for [Files.Reclaim].
+func Reclaiming(ctx context.Context, files Files, images []string, do func() error) error {
+	var last *ForeignError
+	for {
+		err := do()
+		foreign, ok := errors.AsType[*ForeignError](err)
+		if !ok || reflect.DeepEqual(foreign, last) {
+			return err
+		}
+		last = foreign
+		if err := cmp.Or(files.Reclaim(ctx, foreign, images), context.Cause(ctx)); err != nil {
+			return err
+		}
+	}
 }
 
 // Cleanup is the caller's part in [Sandbox.Destroy].

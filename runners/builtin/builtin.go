@@ -1,0 +1,89 @@
+// Package builtin is the list of the runners that come with cuebox.
+package builtin
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/confine"
+	"github.com/cuebox/cuebox/runners/daemon"
+	"github.com/cuebox/cuebox/runners/docker"
+	"github.com/cuebox/cuebox/runners/local"
+	"github.com/cuebox/cuebox/runners/podman"
+	"github.com/cuebox/cuebox/runners/ssh"
+	"github.com/cuebox/cuebox/runners/wsl2"
+)
+
+// Options is what the runners need from the program around them.
+type Options struct {
+	// StateDir and Environ are the engine's.
+	StateDir string
+	Environ  []string
+	// SSHUser and SSHKey, if set, override ssh's configuration.
+	SSHUser, SSHKey string
+	// Confiner is a command that calls [confine.Main]. Without it no host process can be confined.
+	Confiner []string
+	// Trace, if set, logs every call to a host or an engine.
+	Trace *slog.Logger
+}
+
+// Runners returns them in order of preference. They connect to nothing until they are asked to.
+func Runners(o Options) []runners.Runner {
+	machines, distros := daemon.NewHosts(o.openMachine), daemon.NewHosts(o.openDistro)
+	inDistro := runners.Traits{Name: "wsl2", Containers: true, OffHost: true, OS: "windows", Caveat: "a shared distro is not a security boundary"}
+	return []runners.Runner{
+		daemon.New(daemon.Config{Traits: runners.Traits{Name: "podman", Containers: true}, Hosts: machines, Containers: o.openPodman, Trace: o.Trace}),
+		daemon.New(daemon.Config{Traits: runners.Traits{Name: "docker", Containers: true}, Hosts: machines, Containers: o.openDocker, Trace: o.Trace}),
+		daemon.New(daemon.Config{Traits: inDistro, Hosts: distros, Containers: o.openEither, Trace: o.Trace}),
+		daemon.New(daemon.Config{Traits: runners.Traits{Name: "local"}, Hosts: machines, Trace: o.Trace}),
+	}
+}
+
+// Traits describes the same runners, in the same order.
+func Traits() (traits []runners.Traits) {
+	for _, runner := range Runners(Options{}) {
+		traits = append(traits, runner.Traits())
+	}
+	return traits
+}
+
+func (o Options) openMachine(ctx context.Context, at runners.Locator) (runners.Host, error) {
+	if at.Host != "" {
+		return ssh.Open(ctx, ssh.Options{Host: at.Host, User: o.SSHUser, Key: o.SSHKey, StateDir: o.StateDir, Environ: o.Environ})
+	}
+	host, err := local.Open(o.StateDir, o.Environ)
+	if err != nil {
+		return nil, err
+	}
+	return confine.Wrap(host, o.Confiner), nil
+}
+
+func (o Options) openDistro(ctx context.Context, at runners.Locator) (runners.Host, error) {
+	return wsl2.Open(ctx, wsl2.Options{Distro: at.Distro, User: at.User, StateDir: o.StateDir, Environ: o.Environ})
+}
+
+func (o Options) openDocker(ctx context.Context, host runners.Host, to runners.Connection) (runners.Containers, error) {
+	return docker.Open(ctx, host, docker.Options{Environ: o.Environ, Endpoint: to.Endpoint})
+}
+
+func (o Options) openPodman(ctx context.Context, host runners.Host, to runners.Connection) (runners.Containers, error) {
+	return podman.Open(ctx, host, podman.Options{Environ: o.Environ, Endpoint: to.Endpoint, StateDir: o.StateDir, NoStart: to.Passive})
+}
+
+// openEither takes whichever engine a distro has.
+func (o Options) openEither(ctx context.Context, host runners.Host, to runners.Connection) (runners.Containers, error) {
+	engine, podmanErr := o.openPodman(ctx, host, to)
+	if podmanErr == nil {
+		return engine, nil
+	}
+	engine, dockerErr := o.openDocker(ctx, host, to)
+	if dockerErr == nil {
+		return engine, nil
+	}
+	return nil, &runners.UnavailableError{
+		Reason: "no container engine answers in the distro: " + strings.Join([]string{podmanErr.Error(), dockerErr.Error()}, "; "),
+		Fix:    "install Podman or Docker inside it",
+	}
+}

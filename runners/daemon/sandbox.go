@@ -1,0 +1,241 @@
+package daemon
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cuebox/cuebox/runners"
+)
+
+var errNoEngine = fmt.Errorf("the sandbox has no container engine: %w", errors.ErrUnsupported)
+
+// hostSandbox is a sandbox of processes and files alone.
+type hostSandbox struct {
+	id    string
+	place place
+}
+
+func newSandbox(found place, identity runners.Identity) runners.Sandbox {
+	onHost := hostSandbox{identity.ID, found}
+	if found.engine == nil {
+		return onHost
+	}
+	return &sandbox{
+		hostSandbox: onHost, engine: found.engine, scratch: identity.Scratch,
+		images: newImages(found), pending: pending{filepath.Join(identity.Scratch, "pending")},
+		proc: &proc{host: found.host}, instances: map[string]*instance{},
+	}
+}
+
+func (s hostSandbox) Capabilities() runners.Capabilities { return s.place.capabilities() }
+func (s hostSandbox) Machine() runners.Machine           { return s.place.host }
+
+func (s hostSandbox) Push(ctx context.Context, dir string, paths ...string) (string, error) {
+	return s.place.host.Push(ctx, s.id, dir, paths...)
+}
+
+func (s hostSandbox) Pull(ctx context.Context, dir string) error {
+	return s.place.host.Pull(ctx, s.id, dir)
+}
+
+func (hostSandbox) Reclaim(_ context.Context, foreign *runners.ForeignError, _ []string) error {
+	return foreign
+}
+
+func (hostSandbox) Image(context.Context, runners.ImageRequest) (runners.Image, error) {
+	return runners.Image{}, errNoEngine
+}
+
+func (hostSandbox) Build(context.Context, runners.Build, runners.BuildSource, io.Writer) error {
+	return errNoEngine
+}
+
+func (hostSandbox) Ensure(context.Context, runners.Shared) error            { return errNoEngine }
+func (hostSandbox) Create(context.Context, runners.Workload) error          { return errNoEngine }
+func (hostSandbox) Start(context.Context, string) (runners.Instance, error) { return nil, errNoEngine }
+func (hostSandbox) Attach(string) (runners.Instance, error)                 { return nil, errNoEngine }
+func (hostSandbox) Remove(context.Context, runners.Kind, string) error      { return errNoEngine }
+func (hostSandbox) Neighbors(context.Context, runners.Kind) ([]runners.Resource, error) {
+	return nil, nil
+}
+
+// sandbox is one that has containers too.
+type sandbox struct {
+	hostSandbox
+	engine  runners.Containers
+	scratch string
+	images  *images
+	pending pending
+	proc    *proc
+
+	mu        sync.Mutex
+	instances map[string]*instance
+}
+
+func (s *sandbox) Capabilities() runners.Capabilities {
+	offered := s.place.capabilities()
+	offered.Volumes = volumes{s}
+	return offered
+}
+
+func (s *sandbox) Image(ctx context.Context, request runners.ImageRequest) (runners.Image, error) {
+	return s.images.Image(ctx, request)
+}
+
+func (s *sandbox) Build(ctx context.Context, build runners.Build, source runners.BuildSource, log io.Writer) error {
+	err := builder{s.images, s.place.host, runners.ProjectName(s.id)}.build(ctx, build, source, log)
+	if err == nil {
+		return nil
+	}
+	// The user never chose the name that a sandbox gives to its image.
+	if reason, found := strings.CutPrefix(err.Error(), "build "+build.Tag+": "); found {
+		return errors.New(reason)
+	}
+	return err
+}
+
+func (s *sandbox) Ensure(ctx context.Context, shared runners.Shared) error {
+	switch {
+	case shared.External && shared.Network != nil:
+		return s.requireExternal(ctx, runners.KindNetwork, shared.Network.Name)
+	case shared.External:
+		return s.requireExternal(ctx, runners.KindVolume, shared.Volume.Name)
+	case shared.Network != nil:
+		return s.createNetwork(ctx, *shared.Network)
+	}
+	return s.pending.during(shared.Volume.Name, func() error { return s.engine.CreateVolume(ctx, *shared.Volume) })
+}
+
+func (s *sandbox) requireExternal(ctx context.Context, kind runners.Kind, name string) error {
+	existing, err := s.Neighbors(ctx, kind)
+	if err != nil || slices.ContainsFunc(existing, func(r runners.Resource) bool { return r.Name == name || r.ID == name }) {
+		return err
+	}
+	return &runners.Failure{
+		Message: fmt.Sprintf("the external %s %s does not exist", kind, name),
+		Fix:     fmt.Sprintf("Create it with `%s %s create %s`, or drop `external: true` to give each sandbox its own.", s.engine.Info().Name, kind, name),
+	}
+}
+
+func (s *sandbox) createNetwork(ctx context.Context, network runners.Network) error {
+	if network.NoGateway && s.place.dropsGateways(ctx) {
+		network.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
+	}
+	create := func() error { return s.engine.CreateNetwork(ctx, network) }
+	err := s.pending.during(network.Name, create)
+	if !errors.Is(err, runners.ErrNoSubnet) {
+		return err
+	}
+	// Docker's pools hold some thirty networks. The range set aside for
+	// benchmarks holds 512 more, and is routed nowhere.
+	for range 32 {
+		slot := rand.IntN(512)
+		network.Subnets = []runners.Subnet{{CIDR: fmt.Sprintf("198.%d.%d.0/24", 18+slot/256, slot%256)}}
+		err = s.pending.during(network.Name, create)
+		if !errors.Is(err, runners.ErrConflict) {
+			break
+		}
+	}
+	return err
+}
+
+// dropsGateways is true only for root, who can still reach a container by entering its namespace.
+// Podman needs the gateway, where its name server listens.
+func (p place) dropsGateways(ctx context.Context) bool {
+	return p.confiner != nil && p.engine.Info().Name == "docker" && p.host.Info().UID == 0 && p.confiner.Confines(ctx).Entry.Enforced()
+}
+
+func (s *sandbox) Create(ctx context.Context, workload runners.Workload) error {
+	container := workload.Container
+	mounts, err := s.place.prepareMounts(container.Mounts, workload.Workspace)
+	if err != nil {
+		return err
+	}
+	container.Mounts = mounts
+	if err := s.create(ctx, container); err != nil {
+		return s.place.explainMounts(mounts, err)
+	}
+	created := s.renew(container.Name, &container)
+	if len(workload.Archive) == 0 {
+		return nil
+	}
+	return created.Unpack(ctx, bytes.NewReader(workload.Archive))
+}
+
+func (s *sandbox) create(ctx context.Context, container runners.Container) error {
+	return s.pending.during(container.Name, func() error {
+		_, err := s.engine.CreateContainer(ctx, container)
+		return err
+	})
+}
+
+func (s *sandbox) Start(ctx context.Context, container string) (runners.Instance, error) {
+	err := s.engine.Start(ctx, container)
+	if lacksProgram(err) {
+		return nil, noProgramError{err}
+	} else if err != nil {
+		return nil, err
+	}
+	return s.renew(container, nil), nil
+}
+
+// lacksProgram recognises the words of runc and crun, which no engine turns into a status of its own.
+func lacksProgram(err error) bool {
+	text := fmt.Sprint(err)
+	return strings.Contains(text, "executable file") || strings.Contains(text, "exec: ") && strings.Contains(text, "no such file")
+}
+
+// noProgramError is [runners.ErrNoProgram] in the runtime's words.
+type noProgramError struct{ error }
+
+func (noProgramError) Unwrap() error { return runners.ErrNoProgram }
+
+// renew forgets what was known of a container's earlier runs. A nil definition keeps the one that it had.
+func (s *sandbox) renew(name string, definition *runners.Container) *instance {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if earlier := s.instances[name]; definition == nil && earlier != nil {
+		definition = earlier.definition
+	}
+	s.instances[name] = newInstance(s.place, s.proc, name, definition)
+	return s.instances[name]
+}
+
+func (s *sandbox) Attach(container string) (runners.Instance, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if known := s.instances[container]; known != nil {
+		return known, nil
+	}
+	return newInstance(s.place, s.proc, container, nil), nil
+}
+
+func (s *sandbox) Remove(ctx context.Context, kind runners.Kind, name string) error {
+	if kind == runners.KindContainer {
+		s.mu.Lock()
+		delete(s.instances, name)
+		s.mu.Unlock()
+	}
+	return s.engine.Remove(ctx, runners.Resource{Kind: kind, ID: name, Name: name})
+}
+
+func (s *sandbox) Neighbors(ctx context.Context, kind runners.Kind) ([]runners.Resource, error) {
+	return s.engine.List(ctx, kind, "")
+}
+
+// createHelper creates a container of cuebox's own, without a network. One of that name may have been left by a killed program.
+func (s *sandbox) createHelper(ctx context.Context, helper runners.Container) error {
+	helper.Labels, helper.Networking.Mode = map[string]string{runners.Label: s.id}, "none"
+	if err := s.Remove(ctx, runners.KindContainer, helper.Name); err != nil {
+		return err
+	}
+	return s.create(ctx, helper)
+}
