@@ -2,11 +2,12 @@ package confine
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
+	"os"
 	"slices"
-	"unsafe"
 
+	"github.com/landlock-lsm/go-landlock/landlock"
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 )
 
@@ -19,24 +20,39 @@ const (
 )
 
 const (
-	accessResolveUnix = unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
-	accessRead        = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
-	accessContents    = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	accessRead     = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
+	accessContents = ll.AccessFSWriteFile | ll.AccessFSTruncate
 	// accessFile is all that can be granted on something other than a folder.
-	accessFile = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | accessContents | accessResolveUnix
+	accessFile = ll.AccessFSExecute | ll.AccessFSReadFile | accessContents | ll.AccessFSResolveUnix
+
+	scopes = ll.ScopeAbstractUnixSocket | ll.ScopeSignal
 )
 
+// landlockABI returns the version that can be used, or 0.
 func landlockABI() int {
-	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
+	abi, err := ll.LandlockGetABIVersion()
+	if err != nil {
 		return 0
 	}
-	return int(abi)
+	// go-landlock refuses scopes on the first kernels that had them, where they were faulty.
+	if tryLandlock(landlock.Config{Scoped: scopes}) != nil {
+		return min(abi, landlockScopes-1)
+	}
+	return abi
+}
+
+// tryLandlock builds a ruleset and applies nothing.
+func tryLandlock(config landlock.Config, rules ...landlock.Rule) error {
+	ruleset, _, err := config.NewRulesetFD(rules...)
+	if err != nil {
+		return err
+	}
+	return unix.Close(ruleset)
 }
 
 // grant allows some access to all that lies beneath the paths.
 type grant struct {
-	access uint64
+	access landlock.AccessFSSet
 	paths  []string
 }
 
@@ -45,34 +61,43 @@ func (r request) applyLandlock() error {
 	if r.Landlock < landlockRefer {
 		return nil
 	}
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1}
+	config := landlock.Config{HandledAccessFS: ll.AccessFSRefer<<1 - 1}
 	if r.Landlock >= landlockTruncate {
-		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_TRUNCATE
+		config.HandledAccessFS |= ll.AccessFSTruncate
 	}
 	if r.Landlock >= landlockScopes {
-		attr.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
+		config.Scoped = scopes
 	}
 	if r.Landlock >= landlockUnixPaths {
-		attr.Handled_access_fs |= accessResolveUnix
+		config.HandledAccessFS |= ll.AccessFSResolveUnix
 	}
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
-	if errno != 0 {
-		return errno
-	}
-	for _, g := range r.grants(attr.Handled_access_fs) {
+	var rules []landlock.Rule
+	for _, g := range r.grants(config.HandledAccessFS) {
 		for _, path := range g.paths {
-			if err := allow(ruleset, path, g.access&attr.Handled_access_fs); err != nil {
-				return fmt.Errorf("allow %s: %w", path, err)
+			if rule, ok := pathRule(config, path, g.access); ok {
+				rules = append(rules, rule)
 			}
 		}
 	}
-	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
-		return errno
+	ruleset, flags, err := config.NewRulesetFD(rules...)
+	if err != nil {
+		return err
 	}
-	return nil
+	defer unix.Close(ruleset)
+	return ll.LandlockRestrictSelf(ruleset, flags)
 }
 
-func (r request) grants(all uint64) []grant {
+// pathRule reports false for a path that is missing or out of reach, and for a pipe, which takes no rule and needs none.
+func pathRule(config landlock.Config, path string, access landlock.AccessFSSet) (landlock.Rule, bool) {
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		access &= accessFile
+	}
+	rule := landlock.PathAccess(access&config.HandledAccessFS, path)
+	err := tryLandlock(config, rule)
+	return rule, !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, unix.EBADFD)
+}
+
+func (r request) grants(all landlock.AccessFSSet) []grant {
 	grants := []grant{
 		{all, append([]string{"/dev/shm"}, r.Limits.Write...)},
 		{accessRead | accessContents, []string{"/dev", "/proc"}},
@@ -83,33 +108,9 @@ func (r request) grants(all uint64) []grant {
 	switch {
 	case r.Limits.ListedOnly:
 		return append(grants, grant{all, []string{"/tmp"}}, grant{accessRead, slices.Concat(systemPaths, r.Limits.Read)},
-			grant{unix.LANDLOCK_ACCESS_FS_READ_DIR, []string{"/"}})
+			grant{ll.AccessFSReadDir, []string{"/"}})
 	case r.Limits.ReadOnlyRoot:
 		return append(grants, grant{all, []string{"/tmp"}}, grant{accessRead, []string{"/"}})
 	}
-	return append(grants, grant{all &^ accessResolveUnix, []string{"/"}})
-}
-
-func allow(ruleset uintptr, path string, access uint64) error {
-	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil {
-		return err
-	}
-	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
-		access &= accessFile
-	}
-	rule := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}
-	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
-	if errno != 0 && errno != unix.EBADFD { // A pipe takes no rule, and needs none.
-		return errno
-	}
-	return nil
+	return append(grants, grant{all &^ ll.AccessFSResolveUnix, []string{"/"}})
 }
