@@ -51,16 +51,11 @@ type delta struct {
 
 func (d delta) binary() bool { return d.before.isBinary() || d.after.isBinary() }
 
-func (d delta) lines() (before, after []string, err error) {
-	if before, err = linesOf(d.before); err == nil {
-		after, err = linesOf(d.after)
+func (d delta) texts() (before, after string, err error) {
+	if before, err = d.before.text(); err == nil {
+		after, err = d.after.text()
 	}
 	return before, after, err
-}
-
-func linesOf(v *version) ([]string, error) {
-	text, err := v.text()
-	return textdiff.Lines(text), err
 }
 
 func newChanges(deltas []delta, prefix string) (*Changes, error) {
@@ -87,10 +82,10 @@ func (d delta) describe() (Change, error) {
 	if change.Binary {
 		return change, nil
 	}
-	before, after, err := d.lines()
+	before, after, err := d.texts()
 	for _, hunk := range textdiff.Diff(before, after) {
-		change.Deleted += hunk.A1 - hunk.A0
-		change.Added += hunk.B1 - hunk.B0
+		change.Deleted += textdiff.CountLines(before[hunk.A0:hunk.A1])
+		change.Added += textdiff.CountLines(after[hunk.B0:hunk.B1])
 	}
 	return change, err
 }

@@ -139,9 +139,9 @@ func (m *merger) combineFiles(rel string, base, ours, theirs *version) (*version
 			merged = *theirs
 		}
 	default:
-		was, err1 := linesOf(base)
-		our, err2 := linesOf(ours)
-		their, err3 := linesOf(theirs)
+		was, err1 := base.text()
+		our, err2 := ours.text()
+		their, err3 := theirs.text()
 		if err := errors.Join(err1, err2, err3); err != nil {
 			return nil, err
 		}

@@ -31,7 +31,7 @@ func (c *Changes) WritePatch(w io.Writer) error {
 	return out.Flush()
 }
 
-func (d delta) write(out io.Writer) error {
+func (d delta) write(out *bufio.Writer) error {
 	from, to := quotePath("a/"+d.from), quotePath("b/"+d.to)
 	oldMode, newMode := d.before.gitMode(), d.after.gitMode()
 	fmt.Fprintf(out, "diff --git %s %s\n", from, to)
@@ -59,9 +59,10 @@ func (d delta) write(out io.Writer) error {
 		fmt.Fprintln(out, "GIT binary patch")
 		return errors.Join(writeLiteral(out, d.after), writeLiteral(out, d.before))
 	}
-	before, after, err := d.lines()
-	if body := textdiff.Unified(before, after); err == nil && body != "" {
-		fmt.Fprintf(out, "--- %s\n+++ %s\n%s", from, to, body)
+	before, after, err := d.texts()
+	if err == nil && before != after {
+		fmt.Fprintf(out, "--- %s\n+++ %s\n", from, to)
+		textdiff.WriteUnified(out, before, after)
 	}
 	return err
 }

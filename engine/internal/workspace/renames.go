@@ -71,12 +71,12 @@ func pairSimilar(ctx context.Context, gone, added []*delta) error {
 	seed := maphash.MakeSeed()
 	weights := map[*delta]map[uint64]int64{}
 	for _, d := range slices.Concat(gone, added) {
-		lines, err := linesOf(cmp.Or(d.before, d.after))
+		text, err := cmp.Or(d.before, d.after).text()
 		if err != nil {
 			return err
 		}
 		weights[d] = map[uint64]int64{}
-		for _, line := range lines {
+		for line := range strings.Lines(text) {
 			weights[d][maphash.String(seed, line)] += int64(len(line))
 		}
 	}

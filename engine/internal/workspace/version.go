@@ -127,6 +127,7 @@ func (v *version) text() (string, error) {
 		return "", nil
 	}
 	var text strings.Builder
+	text.Grow(int(v.Size))
 	err := v.copyTo(&text)
 	return text.String(), err
 }

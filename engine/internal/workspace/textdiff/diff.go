@@ -4,148 +4,88 @@ package textdiff
 import (
 	"slices"
 	"strings"
+
+	"github.com/aymanbagabas/go-udiff/lcs"
 )
 
-// searchLimit bounds the effort spent on one split. Beyond it a diff is right but may not be the shortest.
-const searchLimit = 1024
+const (
+	// go-udiff finds the shortest diff up to this many added and deleted lines. Beyond it, the middle becomes one hunk.
+	maxEdits = 100
+	// maxLines is how many lines go-udiff is given at once: each costs 16 bytes, however short it is.
+	maxLines = 100_000
+	// maxSplits bounds how often a part is split again, and so the passes over a text.
+	maxSplits = 64
+)
 
-// Hunk says that the lines [A0, A1) of one text became the lines [B0, B1) of the other.
+// Hunk says that the bytes [A0, A1) of one text became the bytes [B0, B1) of the other. Both are whole lines.
 type Hunk struct{ A0, A1, B0, B1 int }
 
-// Lines splits a text, keeping the line ends.
-func Lines(text string) []string { return slices.Collect(strings.Lines(text)) }
-
 // Diff returns the hunks that turn a into b, in order.
-func Diff(a, b []string) []Hunk {
-	left, right := shared(a, b)
-	var hunks []Hunk
-	var nextA, nextB int
-	keep := func(i, j int) {
-		if i > nextA || j > nextB {
-			hunks = append(hunks, Hunk{nextA, i, nextB, j})
-		}
-		nextA, nextB = i+1, j+1
-	}
-	align(left, right, keep)
-	keep(len(a), len(b))
-	return slideDown(hunks, a, b)
+func Diff(a, b string) []Hunk {
+	return slideDown(diff(a, b, Hunk{0, len(a), 0, len(b)}, maxSplits), a, b)
 }
 
-// line is a line's place in its text, and a number that stands for what it says.
-type line struct{ at, id int }
-
-// shared drops the lines that only one side has, which makes light work of a rewritten file.
-func shared(a, b []string) (left, right []line) {
-	ids := make(map[string]int, len(a))
-	for i, text := range a {
-		ids[text] = i
+// diff compares a part of the texts. One that is too much for go-udiff is split at a line that both sides have.
+func diff(a, b string, part Hunk, splits int) []Hunk {
+	part = trim(a, b, part)
+	left, right := a[part.A0:part.A1], b[part.B0:part.B1]
+	switch {
+	case left == right:
+		return nil
+	case left == "" || right == "":
+		return []Hunk{part}
 	}
-	inBoth := make([]bool, len(a))
-	for j, text := range b {
-		if id, ok := ids[text]; ok {
-			inBoth[id] = true
-			right = append(right, line{j, id})
-		}
+	hunks, shortest := []Hunk{part}, false
+	if max(CountLines(left), CountLines(right)) <= maxLines {
+		hunks, shortest = diffLines(left, right, part)
 	}
-	for i, text := range a {
-		if id := ids[text]; inBoth[id] {
-			left = append(left, line{i, id})
-		}
+	if shortest || splits == 0 {
+		return hunks
 	}
-	return left, right
+	i, j, found := anchor(left, right)
+	if !found {
+		return hunks
+	}
+	i, j = part.A0+i, part.B0+j
+	return append(diff(a, b, Hunk{part.A0, i, part.B0, j}, splits-1), diff(a, b, Hunk{i, part.A1, j, part.B1}, splits-1)...)
 }
 
-// align calls keep for each pair of lines in a longest common subsequence, in order.
-func align(a, b []line, keep func(i, j int)) {
-	for len(a) > 0 && len(b) > 0 && a[0].id == b[0].id {
-		keep(a[0].at, b[0].at)
-		a, b = a[1:], b[1:]
+// trim drops the lines that both sides of a part start or end with.
+func trim(a, b string, part Hunk) Hunk {
+	for part.A0 < part.A1 {
+		line := firstLine(a[part.A0:part.A1])
+		if line != firstLine(b[part.B0:part.B1]) {
+			break
+		}
+		part.A0, part.B0 = part.A0+len(line), part.B0+len(line)
 	}
-	n, m := len(a), len(b)
-	for n > 0 && m > 0 && a[n-1].id == b[m-1].id {
-		n, m = n-1, m-1
+	for part.A0 < part.A1 {
+		line := lastLine(a[part.A0:part.A1])
+		if line != lastLine(b[part.B0:part.B1]) {
+			break
+		}
+		part.A1, part.B1 = part.A1-len(line), part.B1-len(line)
 	}
-	if n > 0 && m > 0 {
-		x, y := split(a[:n], b[:m])
-		align(a[:x], b[:y], keep)
-		align(a[x:n], b[y:m], keep)
-	}
-	for i := range len(a) - n {
-		keep(a[n+i].at, b[m+i].at)
-	}
+	return part
 }
 
-// split finds a point on a shortest edit path by searching from both ends until they meet (Myers, 1986).
-func split(a, b []line) (x, y int) {
-	n, m := len(a), len(b)
-	limit := min(n+m, searchLimit)
-	forward := newFront(n, m, limit, func(x, y int) bool { return a[x].id == b[y].id })
-	backward := newFront(n, m, limit, func(x, y int) bool { return a[n-1-x].id == b[m-1-y].id })
-	for edits := 0; edits <= limit; edits++ {
-		if x, y, met := forward.advance(edits, backward); met {
-			return x, y
-		}
-		if x, y, met := backward.advance(edits, forward); met {
-			return n - x, m - y
-		}
+// diffLines has go-udiff compare left and right, which are the two sides of part.
+func diffLines(left, right string, part Hunk) (hunks []Hunk, shortest bool) {
+	a, b := slices.Collect(strings.Lines(left)), slices.Collect(strings.Lines(right))
+	at, line, edits := Hunk{A1: part.A0, B1: part.B0}, 0, 0
+	for _, d := range lcs.DiffLines(a, b) {
+		kept := size(a[line:d.Start])
+		at.A0, at.B0 = at.A1+kept, at.B1+kept
+		at.A1, at.B1 = at.A0+size(a[d.Start:d.End]), at.B0+size(b[d.ReplStart:d.ReplEnd])
+		hunks, line = append(hunks, at), d.End
+		edits += d.End - d.Start + d.ReplEnd - d.ReplStart
 	}
-	for k := -limit; k <= limit; k++ {
-		if reach := forward.at(k); reach >= 0 && 2*reach-k > x+y {
-			x, y = reach, reach-k
-		}
-	}
-	return x, y
-}
-
-// front holds, for each diagonal k = x-y, the furthest x that a search has reached.
-type front struct {
-	n, m, limit int
-	equal       func(x, y int) bool
-	reach       []int
-}
-
-func newFront(n, m, limit int, equal func(x, y int) bool) *front {
-	return &front{n, m, limit, equal, slices.Repeat([]int{-1}, 2*limit+1)}
-}
-
-// at returns -1 for a diagonal that has not been reached.
-func (f *front) at(k int) int {
-	if k < -f.limit || k > f.limit {
-		return -1
-	}
-	return f.reach[k+f.limit]
-}
-
-// advance extends the search to the given number of edits, or until it meets the other one.
-func (f *front) advance(edits int, other *front) (x, y int, met bool) {
-	for k := -edits; k <= edits; k += 2 {
-		x = f.at(k)
-		if edits == 0 {
-			x = 0
-		}
-		if from := f.at(k - 1); from >= 0 && from < f.n {
-			x = max(x, from+1)
-		}
-		if from := f.at(k + 1); from >= 0 && from-k <= f.m {
-			x = max(x, from)
-		}
-		if x < 0 {
-			continue
-		}
-		for x < f.n && x-k < f.m && f.equal(x, x-k) {
-			x++
-		}
-		f.reach[k+f.limit] = x
-		if opposite := other.at(f.n - f.m - k); opposite >= 0 && x+opposite >= f.n {
-			return x, x - k, true
-		}
-	}
-	return 0, 0, false
+	return hunks, edits < maxEdits
 }
 
 // slideDown moves each insertion and deletion among repeated lines as far down as it goes,
 // so that the same edit made on two sides of a merge lands on the same lines.
-func slideDown(hunks []Hunk, a, b []string) []Hunk {
+func slideDown(hunks []Hunk, a, b string) []Hunk {
 	var slid []Hunk
 	for i, h := range hunks {
 		if last := len(slid) - 1; last >= 0 && slid[last].A1 == h.A0 {
@@ -155,10 +95,40 @@ func slideDown(hunks []Hunk, a, b []string) []Hunk {
 		if i+1 < len(hunks) {
 			end = hunks[i+1].A0
 		}
-		for h.A1 < end && (h.A0 == h.A1 && b[h.B0] == b[h.B1] || h.B0 == h.B1 && a[h.A0] == a[h.A1]) {
-			h = Hunk{h.A0 + 1, h.A1 + 1, h.B0 + 1, h.B1 + 1}
+		for h.A1 < end {
+			next := firstLine(a[h.A1:])
+			if (h.A0 != h.A1 || firstLine(b[h.B0:]) != next) && (h.B0 != h.B1 || firstLine(a[h.A0:]) != next) {
+				break
+			}
+			h = Hunk{h.A0 + len(next), h.A1 + len(next), h.B0 + len(next), h.B1 + len(next)}
 		}
 		slid = append(slid, h)
 	}
 	return slid
+}
+
+// CountLines counts a last line that has no line end too.
+func CountLines(text string) int {
+	if text == "" {
+		return 0
+	}
+	return strings.Count(text[:len(text)-1], "\n") + 1
+}
+
+func firstLine(text string) string {
+	if i := strings.IndexByte(text, '\n'); i >= 0 {
+		return text[:i+1]
+	}
+	return text
+}
+
+func lastLine(text string) string {
+	return text[strings.LastIndexByte(strings.TrimSuffix(text, "\n"), '\n')+1:]
+}
+
+func size(lines []string) (bytes int) {
+	for _, line := range lines {
+		bytes += len(line)
+	}
+	return bytes
 }

@@ -1,39 +1,37 @@
 package textdiff
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // Merge combines what two sides did to base. Changes that overlap or touch are a conflict unless
 // they are the same; there the result holds our lines, or theirs if theirsWin.
-func Merge(base, ours, theirs []string, theirsWin bool) (merged string, clean bool) {
+func Merge(base, ours, theirs string, theirsWin bool) (merged string, clean bool) {
 	us := &editor{hunks: Diff(base, ours)}
 	them := &editor{hunks: Diff(base, theirs)}
-	var out []string
+	var out strings.Builder
 	clean, end := true, 0
 	for len(us.hunks)+len(them.hunks) > 0 {
 		start := min(us.next(len(base)), them.next(len(base)))
-		out = append(out, base[end:start]...)
+		out.WriteString(base[end:start])
 		ourStart, theirStart := start+us.shift, start+them.shift
 		for end = start; us.absorb(&end) || them.absorb(&end); {
 			continue
 		}
 		was, our, their := base[start:end], ours[ourStart:end+us.shift], theirs[theirStart:end+them.shift]
-		conflict := !slices.Equal(our, was) && !slices.Equal(their, was) && !slices.Equal(our, their)
+		conflict := our != was && their != was && our != their
 		clean = clean && !conflict
-		if slices.Equal(our, was) || conflict && theirsWin {
+		if our == was || conflict && theirsWin {
 			our = their
 		}
-		out = append(out, our...)
+		out.WriteString(our)
 	}
-	return strings.Join(append(out, base[end:]...), ""), clean
+	out.WriteString(base[end:])
+	return out.String(), clean
 }
 
 // editor is one side of a merge, part way through its hunks.
 type editor struct {
 	hunks []Hunk
-	shift int // how far the hunks so far have moved the lines after them
+	shift int // how far the hunks so far have moved the text after them
 }
 
 func (e *editor) next(none int) int {

@@ -1,38 +1,47 @@
 package textdiff
 
 import (
+	"bufio"
 	"fmt"
 	"strings"
 )
 
 const contextLines = 3
 
-// Unified returns the body of a unified diff: everything from the first @@ line on.
-func Unified(a, b []string) string {
-	var out strings.Builder
+// WriteUnified writes the body of a unified diff: everything from the first @@ line on.
+// go-udiff's own writer splits the whole text into lines, and counts them again for each hunk.
+func WriteUnified(out *bufio.Writer, a, b string) {
+	var done Hunk
+	var lineA, lineB int // the lines up to the end of done
 	for hunks := Diff(a, b); len(hunks) > 0; {
 		n := 1
-		for n < len(hunks) && hunks[n].A0-hunks[n-1].A1 <= 2*contextLines {
+		for n < len(hunks) && CountLines(a[hunks[n-1].A1:hunks[n].A0]) <= 2*contextLines {
 			n++
 		}
-		writeSection(&out, a, b, hunks[:n])
-		hunks = hunks[n:]
+		section := withContext(a, Hunk{hunks[0].A0, hunks[n-1].A1, hunks[0].B0, hunks[n-1].B1})
+		skipped := CountLines(a[done.A1:section.A0])
+		fromA, fromB := lineA+skipped, lineB+skipped
+		lineA, lineB = fromA+CountLines(a[section.A0:section.A1]), fromB+CountLines(b[section.B0:section.B1])
+		fmt.Fprintf(out, "@@ -%s +%s @@\n", span(fromA, lineA), span(fromB, lineB))
+		next := section.A0
+		for _, h := range hunks[:n] {
+			writeLines(out, ' ', a[next:h.A0])
+			writeLines(out, '-', a[h.A0:h.A1])
+			writeLines(out, '+', b[h.B0:h.B1])
+			next = h.A1
+		}
+		writeLines(out, ' ', a[next:section.A1])
+		done, hunks = section, hunks[n:]
 	}
-	return out.String()
 }
 
-func writeSection(out *strings.Builder, a, b []string, hunks []Hunk) {
-	first, last := hunks[0], hunks[len(hunks)-1]
-	before, after := min(contextLines, first.A0), min(contextLines, len(a)-last.A1)
-	fmt.Fprintf(out, "@@ -%s +%s @@\n", span(first.A0-before, last.A1+after), span(first.B0-before, last.B1+after))
-	next := first.A0 - before
-	for _, h := range hunks {
-		writeLines(out, ' ', a[next:h.A0])
-		writeLines(out, '-', a[h.A0:h.A1])
-		writeLines(out, '+', b[h.B0:h.B1])
-		next = h.A1
+// withContext widens a hunk by the unchanged lines around it.
+func withContext(a string, h Hunk) Hunk {
+	for range contextLines {
+		before, after := len(lastLine(a[:h.A0])), len(firstLine(a[h.A1:]))
+		h = Hunk{h.A0 - before, h.A1 + after, h.B0 - before, h.B1 + after}
 	}
-	writeLines(out, ' ', a[next:next+after])
+	return h
 }
 
 func span(from, to int) string {
@@ -45,12 +54,13 @@ func span(from, to int) string {
 	return fmt.Sprintf("%d,%d", from+1, to-from)
 }
 
-func writeLines(out *strings.Builder, mark byte, lines []string) {
-	for _, text := range lines {
-		out.WriteByte(mark)
-		out.WriteString(text)
-		if !strings.HasSuffix(text, "\n") {
-			out.WriteString("\n\\ No newline at end of file\n")
+// writeLines leaves a failed write for out to report when it is flushed.
+func writeLines(out *bufio.Writer, mark byte, text string) {
+	for line := range strings.Lines(text) {
+		_ = out.WriteByte(mark)
+		_, _ = out.WriteString(line)
+		if !strings.HasSuffix(line, "\n") {
+			_, _ = out.WriteString("\n\\ No newline at end of file\n")
 		}
 	}
 }
