@@ -97,7 +97,8 @@ func TestRefusals(t *testing.T) {
 		"spec aliases":    {map[string]string{"cuebox.yaml": laughs}, "cuebox.yaml: " + expands},
 		"compose aliases": {map[string]string{"compose.yaml": "include: [lib.yaml]", "lib.yaml": laughs}, "lib.yaml: " + expands},
 		"nesting":         {map[string]string{"cuebox.json": strings.Repeat("[", 200) + strings.Repeat("]", 200)}, "cuebox.json: " + expands},
-		"code page":       {map[string]string{"cuebox.yaml": "profiles:\n  caf\xe9: {}"}, "cuebox.yaml:2: this line is not UTF-8 or UTF-16 text"},
+		"code page":       {map[string]string{"cuebox.yaml": "profiles:\n  caf\xe9: {}"}, "cuebox.yaml:2: this line is not UTF-8 text"},
+		"unmarked UTF-16": {map[string]string{"cuebox.yaml": asUTF16(binary.LittleEndian, "profiles: {}")}, "or UTF-16 with a byte order mark"},
 		"included env": {
 			map[string]string{"compose.yaml": "include: [lib/db.yaml]", "lib/db.yaml": "services: {}", "lib/.env": asUTF16(binary.LittleEndian, "\ufeffA=b")},
 			"lib/.env: the env file of an included project cannot be UTF-16",

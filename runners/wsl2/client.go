@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"os/exec"
 	"regexp"
@@ -12,7 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/detach"
@@ -147,16 +147,9 @@ func (c *client) explain(said string) error {
 }
 
 // decode reads wsl.exe's own text, which older versions write as UTF-16 whatever WSL_UTF8 says.
-// Narrow text from the Linux side may follow it.
+// It has no byte order mark, and UTF-8 from the Linux side may follow it, so the last zero byte tells where it ends.
 func decode(output []byte) string {
-	wide := 0
-	if last := bytes.LastIndexByte(output, 0); last >= 0 {
-		wide = (last + 1) &^ 1
-	}
-	units := make([]uint16, wide/2)
-	for i := range units {
-		units[i] = binary.LittleEndian.Uint16(output[2*i:])
-	}
-	text := string(utf16.Decode(units)) + string(output[wide:])
-	return strings.NewReplacer("\r", "", "\ufeff", "").Replace(text)
+	wide := (bytes.LastIndexByte(output, 0) + 1) &^ 1
+	text, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(output[:wide]) // bad units become U+FFFD
+	return strings.ReplaceAll(string(text)+string(output[wide:]), "\r", "")
 }

@@ -4,11 +4,12 @@ import (
 	"bytes"
 	_ "embed" // for the parser's script
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 //go:embed parse.ps1
@@ -37,10 +38,7 @@ func (n node) site() site { return site{n.Source, n.Line, n.Column} }
 // ParserCommand returns the command that parses a script with the PowerShell at the given path,
 // and its standard input. The script travels as data: it is not run, and loads no module.
 func ParserCommand(powerShell, script string) (args []string, stdin []byte) {
-	var wide []byte
-	for _, unit := range utf16.Encode([]rune(parser)) {
-		wide = binary.LittleEndian.AppendUint16(wide, unit)
-	}
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(parser)) // any text encodes
 	args = []string{
 		powerShell, "-NoLogo", "-NoProfile", "-NonInteractive", "-OutputFormat", "Text",
 		"-EncodedCommand", base64.StdEncoding.EncodeToString(wide),
@@ -55,7 +53,8 @@ func DecodeTree(stdout []byte) (*Tree, error) {
 		Nodes   []node            `json:"nodes"`
 		Aliases map[string]string `json:"aliases"`
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(stdout, []byte("\uFEFF")), &printed); err != nil {
+	text := transform.NewReader(bytes.NewReader(stdout), unicode.BOMOverride(transform.Nop))
+	if err := json.NewDecoder(text).Decode(&printed); err != nil {
 		return nil, fmt.Errorf("PowerShell's parser printed no tree: %w", err)
 	}
 	if printed.Nodes == nil {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
@@ -172,7 +173,7 @@ func (j *job) scanIncludedEnv(include *tree.Node, dir, projectDir string) {
 	}
 	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return path == "" }) {
 		values, err := j.parseEnvFile(path, "", j.vars.lookup)
-		if err == nil && isUTF16(path) {
+		if err == nil && !isUTF8(path) {
 			err = source.Problems{{
 				Pos: source.Position{File: j.root.Name(path)}, Message: "the env file of an included project cannot be UTF-16", Fix: "save the file with the UTF-8 encoding",
 			}}
@@ -186,9 +187,10 @@ func (j *job) scanIncludedEnv(include *tree.Node, dir, projectDir string) {
 	}
 }
 
-func isUTF16(path string) bool {
+// isUTF8 is for the files that compose-go reads itself, without decoding them.
+func isUTF8(path string) bool {
 	data, err := os.ReadFile(path)
-	return err == nil && source.IsUTF16(data)
+	return err == nil && utf8.Valid(data)
 }
 
 // localPath interpolates and resolves a path. It returns "" for one that is absent,

@@ -71,6 +71,7 @@ func (f folder) ignores(rel string, isDir bool) bool {
 
 func parse(base, text string) []rule {
 	var rules []rule
+	// The result must be git's, which skips this mark and reads no UTF-16.
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		line = strings.TrimRight(line, "\r\n")
 		for strings.HasSuffix(line, " ") && !strings.HasSuffix(line, `\ `) {
