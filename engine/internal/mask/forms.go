@@ -8,32 +8,62 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	xunicode "golang.org/x/text/encoding/unicode"
 )
 
 // minFragment is the shortest piece of base64 worth hiding; shorter ones turn up everywhere.
 const minFragment = 4
 
-// forms lists the texts that give a secret away.
-func forms(secret string) []string {
+// maxWide is the longest encoded form that is also looked for in UTF-16, which takes twice the states.
+const maxWide = 4096
+
+// form is a text that gives a secret away.
+type form struct {
+	text string
+	// context counts the leading bytes that only tell where to look. They are neither hidden nor held back.
+	context int
+	wide    bool // whether it is UTF-16
+}
+
+// forms lists all that is hidden of a secret.
+func forms(secret string) []form {
 	trimmed := strings.TrimSpace(secret)
 	if trimmed == "" {
 		return nil
 	}
-	all := base64Forms(trimmed)
-	for _, text := range append(telltaleLines(trimmed), trimmed) {
-		all = append(all, text)
-		all = append(all, urlForms(text)...)
-		all = append(all, jsonForms(text)...)
+	plain, encoded := append(textLines(trimmed), trimmed), base64Forms(trimmed)
+	for _, text := range plain {
+		encoded = append(append(encoded, urlForms(text)...), jsonForms(text)...)
 	}
-	slices.Sort(all)
-	return slices.Compact(all)
+	var all []form
+	for _, text := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(plain, encoded)))) {
+		all = append(all, form{text: text})
+	}
+	all = append(all, parts(trimmed)...)
+	for _, f := range all {
+		if !strings.ContainsAny(f.text, "\r\n") && (len(f.text) <= maxWide || slices.Contains(plain, f.text)) {
+			all = append(all, f.inUTF16(xunicode.LittleEndian), f.inUTF16(xunicode.BigEndian))
+		}
+	}
+	return all
 }
 
-// telltaleLines leaves out lines of mere punctuation, such as the braces of a JSON key file.
-func telltaleLines(secret string) []string {
+// inUTF16 leaves out a zero byte at either end, which makes both byte orders of ASCII one text.
+func (f form) inUTF16(order xunicode.Endianness) form {
+	encode := func(text string) string {
+		wide, _ := xunicode.UTF16(order, xunicode.IgnoreBOM).NewEncoder().String(text) // bad bytes become U+FFFD
+		return strings.Trim(wide, "\x00")
+	}
+	text := encode(f.text)
+	return form{text: text, context: len(text) - len(encode(f.text[f.context:])), wide: true}
+}
+
+// textLines leaves out lines of mere punctuation, such as the braces of a JSON key file.
+func textLines(secret string) []string {
 	var lines []string
 	for line := range strings.FieldsFuncSeq(secret, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if strings.ContainsFunc(line, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }) {
+		if hasText(line) {
 			lines = append(lines, strings.TrimSpace(line))
 		}
 	}
@@ -115,4 +145,8 @@ func jsonEncode(text string, escaped func(rune) bool) string {
 
 func isAlphanumeric(c byte) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+}
+
+func hasText(s string) bool {
+	return strings.ContainsFunc(s, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
 }

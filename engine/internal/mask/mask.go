@@ -14,10 +14,10 @@ type Masker struct {
 	forms *automaton // nil if there is nothing to hide
 }
 
-// New returns a Masker for the secrets: as they are, line by line, and in
-// base64, URL and JSON encoding. A secret that is only white space is ignored.
+// New returns a Masker for the secrets: as they are, line by line, cut short, in
+// base64, URL and JSON encoding, and in UTF-16. A secret that is only white space is ignored.
 func New(secrets []string) *Masker {
-	var all []string
+	var all []form
 	for _, secret := range secrets {
 		all = append(all, forms(secret)...)
 	}

@@ -7,12 +7,19 @@ import (
 	"errors"
 	"io"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
 	"gotest.tools/v3/assert"
 	"pgregory.net/rapid"
+)
+
+const (
+	token    = "Zq9s3cr3t-t0ken-with-a-long-VALUE"
+	ordinary = "Running test... postgres://localhost:5432 wants a password-for the app"
 )
 
 func TestString(t *testing.T) {
@@ -35,6 +42,13 @@ func TestString(t *testing.T) {
 		"JavaScript's":       {[]string{"a(b)!&"}, "a(b)!%26", "***"},
 		"Python's JSON":      {[]string{"pä😀\""}, `p\u00e4\ud83d\ude00\"`, "***"},
 		"PHP's JSON":         {[]string{"a/b"}, `a\/b`, "***"},
+		"cut by pytest":      {[]string{token}, "assert 'Zq9s3cr3t...ALUE' == 'x'", "assert '***...***' == 'x'"},
+		"cut shorter":        {[]string{token}, "'Zq9s3c…' 'Zq9s3c...' '…ALUE'", "'***' '***' '…***'"},
+		"a long prefix":      {[]string{token}, token[:8] + " " + token[:21] + "!", "*** ***!"},
+		"a long suffix":      {[]string{token}, token[3:] + " " + token[len(token)-16:], "*** ***"},
+		"cut words":          {[]string{"correct-horse-battery-staple"}, "correct-horse-ba horse-battery-staple", "*** ***"},
+		"short parts":        {[]string{token}, "Zq9s3cr VALUE Zq9s...", "Zq9s3cr VALUE Zq9s..."},
+		"ordinary parts":     {[]string{"postgres://app:pw@localhost:5432/app", "test-password-for-ci"}, ordinary, ordinary},
 		"marked by grep":     {[]string{"hunter2"}, "=hu\x1b[01;31m\x1b[Knt\x1b[m\x1b[Ker2.", "=***."},
 		"colours elsewhere":  {[]string{"hunter2"}, "\x1b[1mh\x1b[0m h\x1b[3", "\x1b[1mh\x1b[0m h\x1b[3"},
 		"a colour within":    {[]string{"ab\x1b[1mcd"}, "-ab\x1b[1mcd-", "-***-"},
@@ -54,6 +68,41 @@ func TestHoldsBackOnlyWhatCouldBeginASecret(t *testing.T) {
 	}
 	assert.NilError(t, w.Close())
 	assert.Equal(t, out.String(), "hu")
+}
+
+func TestProgressDotsAreNotHeldBack(t *testing.T) {
+	var out strings.Builder
+	w := New([]string{token}).Writer(&out)
+	for i := range 5 {
+		_, _ = io.WriteString(w, ".")
+		assert.Equal(t, out.Len(), i+1)
+	}
+}
+
+func TestAnyLongPrefixOrSuffix(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		secret := rapid.StringMatching(`([a-zé][!-~é]){10,100}`).Draw(t, "secret")
+		runes := []rune(secret)
+		n := rapid.IntRange(minPart, len(runes)).Draw(t, "n")
+		for _, part := range []string{string(runes[:n]), string(runes[len(runes)-n:])} {
+			assert.Equal(t, inPieces(t, New([]string{secret}), " "+part+" "), " *** ")
+		}
+	})
+}
+
+func TestUTF16(t *testing.T) {
+	m := New([]string{token, "pä€ßword", "пароль", "one\nother line"})
+	hidden := regexp.MustCompile(`[*\x{2a2a}]{3,}`)
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		encoding := unicode.UTF16(order, unicode.UseBOM)
+		wide, err := encoding.NewEncoder().String("a " + token + " b pä€ßword c пароль\r\nother line 'Zq9s3cr3t...ALUE' " + token)
+		assert.NilError(t, err)
+		rapid.Check(t, func(t *rapid.T) {
+			text, err := encoding.NewDecoder().String(inPieces(t, m, wide))
+			assert.NilError(t, err)
+			assert.Equal(t, hidden.ReplaceAllString(text, "*"), "a * b * c *\r\n* '*...*' *")
+		})
+	}
 }
 
 func TestMemoryIsBounded(t *testing.T) {

@@ -16,7 +16,10 @@ const (
 	maxSkipped = 1 << 16
 )
 
-type span struct{ start, end int }
+type span struct {
+	start, end int
+	wide       bool
+}
 
 // writer hides every byte that is part of any match, so overlapping secrets
 // leave nothing of each other. Line breaks stay. All offsets are into window.
@@ -54,7 +57,7 @@ func (w *writer) search(final bool) {
 	forms, at, window, i := w.forms, w.state, w.window, w.searched
 	for ; i < len(window); i++ {
 		c := window[i]
-		if at == root && forms.first[c] == root {
+		if at == root && i+1 < len(window) && !forms.pairs[c][window[i+1]] {
 			continue
 		}
 		next := forms.step(at, c)
@@ -73,7 +76,7 @@ func (w *writer) search(final bool) {
 		}
 		at = next
 		if length := forms.nodes[at].matched; length > 0 {
-			w.hide(span{w.startOf(i+1, length), i + 1})
+			w.hide(span{w.startOf(i+1, length), i + 1, forms.nodes[at].wide})
 		}
 	}
 	w.state, w.searched = at, i
@@ -114,7 +117,7 @@ func (w *writer) startOf(end int, length int32) int {
 
 func (w *writer) hide(s span) {
 	for n := len(w.hidden); n > 0 && w.hidden[n-1].end >= s.start; n-- {
-		s.start = min(s.start, w.hidden[n-1].start)
+		s.start, s.wide = min(s.start, w.hidden[n-1].start), s.wide || w.hidden[n-1].wide
 		w.hidden = w.hidden[:n-1]
 	}
 	w.hidden = append(w.hidden, s)
@@ -125,7 +128,7 @@ func (w *writer) release(end int) error {
 	w.out = w.out[:0]
 	for _, s := range w.hidden {
 		w.show(min(s.start, end))
-		w.replace(min(s.end, end))
+		w.replace(min(s.end, end), s.wide)
 	}
 	w.show(end)
 	w.slide()
@@ -143,11 +146,15 @@ func (w *writer) show(end int) {
 	}
 }
 
-func (w *writer) replace(end int) {
+// replace keeps the length and the zero bytes of UTF-16, so that the text around it still decodes.
+func (w *writer) replace(end int, wide bool) {
 	for ; w.written < end; w.written++ {
-		if c := w.window[w.written]; isLineBreak(c) {
+		switch c := w.window[w.written]; {
+		case isLineBreak(c), wide && c == 0:
 			w.out, w.hiding = append(w.out, c), false
-		} else if !w.hiding {
+		case wide:
+			w.out = append(w.out, replacement[0])
+		case !w.hiding:
 			w.out, w.hiding = append(w.out, replacement...), true
 		}
 	}
@@ -161,7 +168,7 @@ func (w *writer) slide() {
 	w.window = w.window[:copy(w.window, w.window[by:])]
 	w.written, w.searched = w.written-by, w.searched-by
 	for i, s := range w.hidden {
-		w.hidden[i] = span{s.start - by, s.end - by}
+		w.hidden[i] = span{s.start - by, s.end - by, s.wide}
 	}
 	for i := range w.skipped {
 		w.skipped[i] -= by

@@ -17,8 +17,8 @@ import (
 )
 
 // Collect copies the files that match the globs to the same paths under dest; a folder brings its
-// contents. A link counts as what it leads to, unless that is outside the workspace. Each file passes
-// through filter. A file that fails does not stop the others.
+// contents. A link counts as what it leads to, unless that is outside the workspace. The content and
+// the name of each file pass through filter, which masks secrets. A file that fails does not stop the others.
 func (w *Workspace) Collect(globs []string, dest string, filter func(io.Writer) io.WriteCloser) (files int, err error) {
 	if globs, err = cleanPatterns(globs); err != nil || len(globs) == 0 {
 		return 0, err
@@ -30,6 +30,10 @@ func (w *Workspace) Collect(globs []string, dest string, filter func(io.Writer) 
 	defer root.Close()
 	c := collector{root: root, globs: globs, dest: realPath(dest), filter: filter}
 	c.folder(".", slices.Contains(globs, "."), []string{root.Name()})
+	// These come last, so that none takes the name of another file.
+	for _, a := range c.renamed {
+		c.note(a.name, c.save(a, c.freePath(a.name)))
+	}
 	return c.files, errors.Join(c.failures...)
 }
 
@@ -39,14 +43,22 @@ type collector struct {
 	dest     string
 	filter   func(io.Writer) io.WriteCloser
 	files    int
+	renamed  []artifact
 	failures []error
+}
+
+// artifact is a file to copy. Its name is the slash-separated path that it is to have.
+type artifact struct {
+	name, file string
+	mode       fs.FileMode
 }
 
 // folder collects below rel. The trail holds the real path of each folder on the way, to notice loops.
 func (c *collector) folder(rel string, matched bool, trail []string) {
 	here := trail[len(trail)-1]
 	entries, err := mirror.List(c.root, c.inside(here))
-	c.note(rel, err)
+	c.note(c.maskName(rel), err)
+	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
 	for _, info := range entries {
 		child, file := path.Join(rel, info.Name()), filepath.Join(here, info.Name())
 		matches := matched || matchesAny(c.globs, child)
@@ -64,9 +76,42 @@ func (c *collector) folder(rel string, matched bool, trail []string) {
 		case info.IsDir() && file != c.dest && !slices.Contains(trail, file):
 			c.folder(child, matches, append(trail, file))
 		case info.Mode().IsRegular() && matches:
-			c.note(child, c.save(child, file, info))
+			a := artifact{c.maskName(child), file, info.Mode()}
+			if a.name == child {
+				c.note(child, c.save(a, filepath.Join(c.dest, filepath.FromSlash(child))))
+			} else {
+				c.renamed = append(c.renamed, a)
+			}
 		}
 	}
+}
+
+// maskName puts a word in place of the mask's asterisks, which Windows and CI uploads refuse in a name.
+func (c *collector) maskName(rel string) string {
+	var masked strings.Builder
+	filtered := c.filter(&masked)
+	_, _ = io.WriteString(filtered, rel) // A Builder does not fail.
+	_ = filtered.Close()
+	if masked.String() == rel {
+		return rel
+	}
+	return strings.ReplaceAll(masked.String(), "***", "MASKED")
+}
+
+// freePath returns a path under dest for a masked name, with a number in each element that is taken.
+func (c *collector) freePath(name string) string {
+	target, elements := c.dest, strings.Split(name, "/")
+	for i, element := range elements {
+		dir, ext := target, path.Ext(element)
+		target = filepath.Join(dir, element)
+		for n := 2; ; n++ {
+			if info, err := os.Lstat(target); err != nil || info.IsDir() && i < len(elements)-1 {
+				break
+			}
+			target = filepath.Join(dir, fmt.Sprintf("%s-%d%s", strings.TrimSuffix(element, ext), n, ext))
+		}
+	}
+	return target
 }
 
 // inside returns a path for c.root, which refuses any that leaves it.
@@ -95,21 +140,20 @@ func (c *collector) note(rel string, err error) {
 	}
 }
 
-func (c *collector) save(rel, file string, info fs.FileInfo) error {
-	in, err := mirror.Open(c.root, c.inside(file))
+func (c *collector) save(a artifact, target string) error {
+	in, err := mirror.Open(c.root, c.inside(a.file))
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	target := filepath.Join(c.dest, filepath.FromSlash(rel))
-	if target == file {
+	if target == a.file {
 		return nil
 	}
 	_ = os.Remove(target) // If an earlier file stays, creating this one says so.
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
 		return err
 	}
-	out, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm()|0o600)
+	out, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, a.mode.Perm()|0o600)
 	if err != nil {
 		return err
 	}

@@ -3,14 +3,14 @@
 package workspace
 
 import (
-	"bytes"
-	"io"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
 
 	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/engine/internal/mask"
 )
 
 func synced(t testingT, w *Workspace, paths ...string) string {
@@ -64,16 +64,6 @@ func TestSyncAmongWhatStepsWrote(t *testing.T) {
 	assert.ErrorContains(t, err, "not inside the repository")
 }
 
-type shouter struct {
-	bytes.Buffer
-	out io.Writer
-}
-
-func (s *shouter) Close() error {
-	_, err := s.out.Write(bytes.ToUpper(s.Bytes()))
-	return err
-}
-
 func TestCollect(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"../outside/secret.xml": "no"})
@@ -87,12 +77,25 @@ func TestCollect(t *testing.T) {
 	assert.NilError(t, syscall.Mkfifo(w.Dir()+"/reports/fifo", 0o644))
 
 	dest := tempDir(t)
-	count, err := w.Collect([]string{"reports", "**/*.xml", "escape/*", "latest/*.xml", "absent/**"}, dest,
-		func(out io.Writer) io.WriteCloser { return &shouter{out: out} })
+	count, err := w.Collect([]string{"reports", "**/*.xml", "escape/*", "latest/*.xml", "absent/**"}, dest, mask.New(nil).Writer)
 	assert.NilError(t, err)
 	assert.Equal(t, count, 5)
-	holds(t, dest, files{"reports/a.txt": "A", "reports/deep/b": "B", "reports/alias": "C", "src/x/junit.xml": "D", "latest/junit.xml": "D"})
+	holds(t, dest, files{"reports/a.txt": "a", "reports/deep/b": "b", "reports/alias": "c", "src/x/junit.xml": "d", "latest/junit.xml": "d"})
 
 	_, err = w.Collect([]string{"../*"}, dest, nil)
 	assert.ErrorContains(t, err, "not inside the repository")
+}
+
+func TestCollectMasksNamesAndLosesNoFile(t *testing.T) {
+	t.Parallel()
+	w := newProject(t, files{
+		"first.txt": "1 first", "second.txt": "2", "MASKED.txt": "3", "MASKED": "4", "first/a": "5", "second/a": "6", "x/with/slash": "7",
+	}).create("box", Options{})
+	dest := tempDir(t)
+	count, err := w.Collect([]string{"."}, dest, mask.New([]string{"first", "second", "with/slash"}).Writer)
+	assert.NilError(t, err)
+	assert.Equal(t, count, 7)
+	holds(t, dest, files{
+		"MASKED-2.txt": "1 ***", "MASKED-3.txt": "2", "MASKED.txt": "3", "MASKED": "4", "MASKED-2/a": "5", "MASKED-2/a-2": "6", "x/MASKED": "7",
+	})
 }
