@@ -15,6 +15,8 @@ type strategy interface {
 	fill(ctx context.Context, w *Workspace) error
 	// links lists the links that fill would bring, by path from the root, with their targets.
 	links(ctx context.Context, view mirror.Source) (map[string]string, error)
+	// digest adds all that fill would bring.
+	digest(ctx context.Context, d *digester, view mirror.Source) error
 }
 
 func newStrategy(ctx context.Context, options Options) (strategy, error) {
@@ -39,6 +41,10 @@ func (copyOnWrite) links(ctx context.Context, view mirror.Source) (map[string]st
 	return findLinks(ctx, view)
 }
 
+func (copyOnWrite) digest(ctx context.Context, d *digester, view mirror.Source) error {
+	return d.addCopy(ctx, view)
+}
+
 // checkout is the strategy none.
 type checkout struct{ source string }
 
@@ -55,3 +61,7 @@ func (checkout) fill(ctx context.Context, w *Workspace) error {
 
 // The checkout itself promises no isolation that a link could break.
 func (checkout) links(context.Context, mirror.Source) (map[string]string, error) { return nil, nil }
+
+func (c checkout) digest(ctx context.Context, d *digester, _ mirror.Source) error {
+	return d.addCheckout(ctx, c.source)
+}

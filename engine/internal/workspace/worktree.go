@@ -108,6 +108,20 @@ func (t worktree) links(ctx context.Context, view mirror.Source) (map[string]str
 	return links, nil
 }
 
+func (t worktree) digest(ctx context.Context, d *digester, view mirror.Source) error {
+	parts, err := t.repo.Parts(ctx, t.pinned)
+	if err != nil {
+		return err
+	}
+	for _, part := range parts {
+		d.add(part.Path+".git", func() (string, error) { return part.Describe(ctx) })
+	}
+	if t.pinned != "" {
+		return nil // The commits stand for their files.
+	}
+	return d.addCopy(ctx, withoutIgnored(view, ignore.OfParts(ctx, t.repo, parts)))
+}
+
 func skipsRoute(view mirror.Source, rel string) bool {
 	return rel != "." && (view.Skip(rel, false) || skipsRoute(view, path.Dir(rel)))
 }

@@ -89,7 +89,7 @@ func (p Part) Borrow(ctx context.Context, dir, branch string) error {
 	if _, err := clone.run(ctx, "init", "--quiet", "--template=", "--object-format="+hash, "--initial-branch="+branch); err != nil {
 		return err
 	}
-	if err := p.lend(ctx, filepath.Join(dir, ".git"), branch); err != nil {
+	if err := p.shareHistory(ctx, filepath.Join(dir, ".git"), branch); err != nil {
 		return err
 	}
 	name, email := p.identity(ctx)
@@ -109,28 +109,17 @@ func (p Part) Borrow(ctx context.Context, dir, branch string) error {
 	return err
 }
 
-// lend writes the files through which a new repository knows the original's history.
-func (p Part) lend(ctx context.Context, gitDir, branch string) error {
+// shareHistory writes the files through which a new repository knows the original's history.
+func (p Part) shareHistory(ctx context.Context, gitDir, branch string) error {
 	objects, err := p.path(ctx, "objects")
 	if err != nil {
 		return err
 	}
-	refs, err := p.refs(ctx, branch)
+	files, err := p.sharedFiles(ctx, branch)
 	if err != nil {
 		return err
 	}
-	files := map[string]string{"objects/info/alternates": filepath.ToSlash(objects) + "\n", "packed-refs": refs}
-	for _, name := range []string{"shallow", "info/exclude", "info/attributes"} {
-		original, err := p.path(ctx, name)
-		if err != nil {
-			return err
-		}
-		if text, err := os.ReadFile(original); err == nil {
-			files[name] = string(text)
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
+	files["objects/info/alternates"] = filepath.ToSlash(objects) + "\n"
 	for name, text := range files {
 		file := filepath.Join(gitDir, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o777), os.WriteFile(file, []byte(text), 0o666)); err != nil {
@@ -138,6 +127,27 @@ func (p Part) lend(ctx context.Context, gitDir, branch string) error {
 		}
 	}
 	return nil
+}
+
+// sharedFiles returns what a new repository gets a copy of, by path in its .git.
+func (p Part) sharedFiles(ctx context.Context, branch string) (map[string]string, error) {
+	refs, err := p.refs(ctx, branch)
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]string{"packed-refs": refs}
+	for _, name := range []string{"shallow", "info/exclude", "info/attributes"} {
+		original, err := p.path(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if text, err := os.ReadFile(original); err == nil {
+			files[name] = string(text)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return files, nil
 }
 
 // refs returns a packed-refs file: the original's branches and tags, and the new branch in place of any in its way.
