@@ -40,6 +40,10 @@ linters:
           deny:
             - {pkg: github.com/cuebox/cuebox/runners/, desc: the engine knows no concrete runner}
             - {pkg: cuelang.org/go, desc: CUE stops in spec}
+        plan:
+          files: ["${base-path}/engine/plan/*.go", "!${base-path}/engine/plan/lower*.go", "!$test"]
+          deny:
+            - {pkg: github.com/compose-spec/compose-go, desc: Compose stops at lowering}
         runners:
           files: ["${base-path}/runners/**", "!$test"]
           deny:
@@ -63,6 +67,9 @@ linters:
       # A method that implements an interface is documented there.
       - linters: [revive]
         text: "^exported: exported method"
+      # What one of the module's packages exports for another is deprecated only for other programs.
+      - linters: [staticcheck]
+        text: "^SA1019: .*It is exported for"
 
 formatters:
   enable: [gofmt, goimports]

@@ -18,7 +18,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		{`^runners/internal/\w+test$`, `^(runners|e2e/testbed)`},
 		{`^runners`, `^runners`},
 		{`^engine/event$`, `^$`},
-		{`^engine/plan`, `^(spec$|runners$|engine/plan|engine/internal/(hostpath|script|rules|symbol|legacy)$)`},
+		{`^engine/plan`, `^(spec$|spec/toposort$|runners$|engine/plan|engine/internal/(hostpath|script|rules|symbol|legacy)$)`},
 		{`^engine`, `^(spec$|runners$|runners/atomicfile$|engine/)`},
 		{`^cmd`, `^(schema|spec|runners|engine|cmd)`},
 		{`^e2e`, ``},

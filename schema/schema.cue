@@ -241,6 +241,7 @@ package schema
 	live?: [...#Name]
 }
 
+// A program that embeds cuebox may add its own.
 #Runner: "podman" | "docker" | "wsl2" | "local"
 #Shell:  *"sh" | "bash" | "powershell"
 #Run:    #Text | [...#Scalar]

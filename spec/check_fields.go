@@ -117,7 +117,6 @@ func (d *draft) checkSymbols(env *tree.Node, field string) {
 
 func (d *draft) checkProcesses() {
 	byPort, byVariable := map[float64]string{}, map[string]string{}
-	toVariable := strings.NewReplacer("-", "_", ".", "_")
 	for _, process := range d.processes() {
 		d.checkRun(process)
 		if port := process.Get("port"); port.Is(tree.Number) {
@@ -126,7 +125,7 @@ func (d *draft) checkProcesses() {
 			}
 			byPort[number(port)] = process.Key
 		}
-		variable := "CUEBOX_ADDR_" + strings.ToUpper(toVariable.Replace(process.Key))
+		variable := AddressVariable(process.Key, 0)
 		if other, taken := byVariable[variable]; taken {
 			d.report(process.Node, process.field, fmt.Sprintf("the address of the process %q is in %s too", other, variable), "rename one of them")
 		}

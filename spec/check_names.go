@@ -2,7 +2,6 @@ package spec
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tree"
+	"github.com/cuebox/cuebox/spec/toposort"
 )
 
 // role is what a name stands for.
@@ -32,8 +32,7 @@ type namespace struct {
 	*draft
 	members  map[string]member
 	services types.Services
-	// started holds the services that `up` starts; nil means all.
-	started map[string]bool
+	uses     map[string]ServiceUse
 	// partial means that some names are not known, for a reason that has been reported.
 	partial bool
 }
@@ -70,27 +69,14 @@ func (d *draft) namespace() *namespace {
 	if c := d.profile.Provision.Compose; c != nil && c.Project == nil {
 		n.partial = true
 	} else if c != nil {
-		n.services = c.Project.Services
+		n.services, n.uses = c.Project.Services, d.profile.ServiceUses()
 		for name := range n.services {
 			n.members[name] = member{entry{Node: &tree.Node{Pos: c.Positions["services."+name]}}, roleService}
-		}
-		if len(c.Up) > 0 {
-			n.started = map[string]bool{}
-			n.start(c.Up)
 		}
 	}
 	n.declare(d.processes(), roleProcess)
 	n.declare(d.steps(), roleStep)
 	return n
-}
-
-func (n *namespace) start(services []string) {
-	for _, name := range services {
-		if !n.started[name] {
-			n.started[name] = true
-			n.start(slices.Collect(maps.Keys(n.services[name].DependsOn)))
-		}
-	}
 }
 
 func (n *namespace) declare(entries []entry, r role) {
@@ -145,7 +131,7 @@ func (n *namespace) suggest(name string, roles []role) string {
 }
 
 func (n *namespace) checkStarted(name *tree.Node, field string) {
-	if n.members[name.Text].role == roleService && n.started != nil && !n.started[name.Text] {
+	if n.members[name.Text].role == roleService && n.uses[name.Text].Cause == "" {
 		n.report(name, field, fmt.Sprintf("the service %q is not started", name.Text), "add it to provision.compose.up")
 	}
 }
@@ -163,27 +149,26 @@ func (n *namespace) checkNeeds(e entry) {
 	}
 }
 
-// checkCycles visits each member once, depth first, and reports each need that closes a cycle.
+// checkCycles reports each need that closes a cycle. Those that run through services are left to the planner.
 func (n *namespace) checkCycles(waiters []entry) {
-	var chain []string
-	onChain, done := map[string]int{}, map[string]bool{}
-	var visit func(e entry)
-	visit = func(e entry) {
-		if done[e.Key] {
-			return
-		}
-		onChain[e.Key], chain = len(chain), append(chain, e.Key)
-		for _, need := range e.Get("needs").Strings() {
-			if start, ok := onChain[need.Text]; ok {
-				n.report(need, e.field+".needs", "needs form a cycle: "+strings.Join(chain[start:], " -> ")+" -> "+need.Text, "remove one of these needs")
-			} else if next, ok := n.members[need.Text]; ok && next.role != roleService && next.stage == e.stage {
-				visit(next.entry)
+	type need struct {
+		from entry
+		name *tree.Node
+	}
+	needsOf := func(e entry) (needs []need) {
+		for _, name := range e.Get("needs").Strings() {
+			if next, ok := n.members[name.Text]; ok && next.role != roleService && next.stage == e.stage {
+				needs = append(needs, need{e, name})
 			}
 		}
-		delete(onChain, e.Key)
-		done[e.Key], chain = true, chain[:len(chain)-1]
+		return needs
 	}
-	for _, e := range waiters {
-		visit(e)
+	_, cycles := toposort.Sort(waiters, needsOf, func(need need) entry { return n.members[need.name.Text].entry })
+	for _, cycle := range cycles {
+		chain, last := []string{cycle[0].from.Key}, cycle[len(cycle)-1]
+		for _, need := range cycle {
+			chain = append(chain, need.name.Text)
+		}
+		n.report(last.name, last.from.field+".needs", "needs form a cycle: "+strings.Join(chain, " -> "), "remove one of these needs")
 	}
 }

@@ -2,12 +2,8 @@ package spec
 
 import (
 	"fmt"
-	"net/netip"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
@@ -43,36 +39,23 @@ func (n *namespace) checkProbeNames(probe entry) {
 
 // checkAddress checks a probe's http or tcp, and reports whether it names something in the stack.
 func (n *namespace) checkAddress(address *tree.Node, field string) bool {
-	text, example := address.Text, "http://web:80/health"
+	probe, example := Probe{HTTP: address.Text}, "http://web:80/health"
 	if address.Key == "tcp" {
-		text, example = "http://"+text, "db:5432"
+		probe, example = Probe{TCP: address.Text}, "db:5432"
 	}
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || !validPort(u.Port()) ||
-		strings.Contains(u.Host, "$") || address.Key == "tcp" && u.Host != address.Text {
+	to, ok := probe.Address()
+	if !ok {
 		n.report(address, field, fmt.Sprintf("%q is not an address to probe", address.Text), fmt.Sprintf("name a service or process and its own port, as in %q", example))
 		return false
 	}
-	host := u.Hostname()
-	if address.Key == "tcp" && u.Port() == "" && (isLocal(host) || n.members[host].role == roleService) {
+	host := to.Host
+	if address.Key == "tcp" && to.Port == 0 && (to.Local || n.members[host].role == roleService) {
 		n.report(address, field, fmt.Sprintf("%q has no port", host), "only a process may be named without one")
 	}
-	if isLocal(host) {
+	if to.Local {
 		return false
 	}
 	return n.isAlias(host) || n.lookup(&tree.Node{Pos: address.Pos, Text: host}, field, roleService, roleProcess)
-}
-
-func validPort(port string) bool {
-	number, err := strconv.ParseUint(port, 10, 16)
-	return port == "" || err == nil && number > 0
-}
-
-func isLocal(host string) bool {
-	if address, err := netip.ParseAddr(host); err == nil {
-		return address.IsLoopback() || address.IsUnspecified()
-	}
-	return strings.EqualFold(host, "localhost")
 }
 
 // isAlias reports whether a service answers to host under a name that is not its own.

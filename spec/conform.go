@@ -19,6 +19,8 @@ import (
 // conformer checks values against the schema, each on its own, so that no mistake hides another.
 type conformer struct {
 	problems Problems
+	// runners holds further values for #Runner.
+	runners []string
 }
 
 // conform returns the value with nulls removed, defaults added and mistakes marked invalid.
@@ -29,6 +31,9 @@ func (c *conformer) conform(n *tree.Node, t *shape.Type, field string) *tree.Nod
 			c.problems = append(c.problems, problem)
 		}
 		return invalid(n)
+	}
+	if t == shape.Runner() {
+		t = t.Admitting(c.runners)
 	}
 	match := typeFor(n, t)
 	if match == nil {

@@ -22,10 +22,14 @@ type Secret struct {
 }
 
 // SecretSymbol returns the text that stands for a secret's value until a sandbox runs.
+//
+// Deprecated: It is exported for the engine.
 func SecretSymbol(name string) string { return "${CUEBOX_SECRET_" + name + "}" }
 
 // ReadSecretFile returns the secret in a file, whose path may be relative to root. It drops what an
 // editor or a shell adds: a byte order mark, UTF-16, and the last line's end. All else is kept.
+//
+// Deprecated: It is exported for the engine.
 func ReadSecretFile(root, file string) (string, error) {
 	repository := source.Root(root)
 	if err := repository.Check(file); err != nil { // a pipe, above all, could be read only once

@@ -33,6 +33,8 @@ type Options struct {
 	Command *Run
 	// ProvisionOnly allows a profile that has nothing to validate.
 	ProvisionOnly bool
+	// Runners holds the names that a profile's runners may use besides the schema's: those of the program's own runners.
+	Runners []string
 }
 
 // Spec is an evaluated spec. It is safe for concurrent use. It does not follow

@@ -19,8 +19,10 @@ type Request struct {
 }
 
 // Facts is what was observed before planning.
+//
+// Deprecated: It is exported for the engine, which gathers it.
 type Facts struct {
-	// Known holds the runners that exist, in order of preference. Empty means podman, docker, wsl2 and local.
+	// Known holds the runners that exist, in order of preference. Empty means those of the first release.
 	Known []runners.Traits
 	// Runners holds the candidates that were tried, in order, up to the first that fits.
 	Runners []RunnerFacts

@@ -1,10 +1,7 @@
 package plan
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 )
 
 const workspaceID = string(KindWorkspace)
@@ -20,12 +17,16 @@ func operationID(kind Kind, name string) string {
 type graph struct {
 	nodes []*node
 	byID  map[string]*node
+	// early holds the steps that builds, services and processes wait for.
+	early []string
 }
 
 type node struct {
 	Operation
 	at    place
 	edges []edge
+	// modelAddresses holds the address variables in what it takes from the Compose file; commandAddresses, those in its command.
+	modelAddresses, commandAddresses []string
 }
 
 type edge struct {
@@ -37,6 +38,15 @@ type edge struct {
 
 // reason tells why one operation waits for another, and how the user can undo that, if at all.
 type reason struct{ text, remedy string }
+
+var (
+	writtenOrder = reason{"steps run in written order", "reorder the steps or set parallel: true"}
+	statedNeed   = reason{"its needs say so", "drop a need"}
+	earlyStep    = reason{"a step that waits for no service runs before them", "give the early step needs: []"}
+	wholeStack   = reason{"a step with an image and no needs waits for everything", "list what the step needs, or write needs: []"}
+)
+
+var dependsOn = reason{"it depends on it", "drop a depends_on"}
 
 func (g *graph) add(op Operation, at place) *node {
 	op.ID, op.Pos = operationID(op.Kind, op.Name), at.pos
@@ -63,6 +73,8 @@ func (n *node) follows(why reason, ids ...string) {
 // uses makes n wait for what it is made of.
 func (n *node) uses(ids ...string) { n.needs(reason{text: "it uses it"}, ids...) }
 
+func (g *graph) awaitEarlySteps(n *node) { n.needs(earlyStep, g.early...) }
+
 // waitsFor returns a test of whether an operation waits for target, directly or not.
 func (g *graph) waitsFor(target string) func(*node) bool {
 	known := map[*node]bool{}
@@ -75,92 +87,4 @@ func (g *graph) waitsFor(target string) func(*node) bool {
 		return known[n]
 	}
 	return reaches
-}
-
-// sortOperations lists each operation after those that it waits for, and reports cycles.
-func (p *planner) sortOperations() {
-	stages := []Stage{Provision, Validate, Teardown}
-	first := []Kind{KindWorkspace, KindPull, KindNetwork, KindVolume, KindBuild, KindCreate}
-	rank := func(n *node) int {
-		if i := slices.Index(first, n.Kind); i >= 0 {
-			return i
-		}
-		return len(first) + slices.Index(stages, n.Stage)
-	}
-	nodes := slices.SortedStableFunc(slices.Values(p.graph.nodes), func(a, b *node) int { return cmp.Compare(rank(a), rank(b)) })
-
-	var (
-		path  []link
-		depth = map[*node]int{} // of the nodes on the path
-		done  = map[*node]bool{}
-		visit func(n *node)
-	)
-	visit = func(n *node) {
-		if done[n] {
-			return
-		}
-		if start, onPath := depth[n]; onPath {
-			p.refuseCycle(path[start:])
-			return
-		}
-		depth[n] = len(path)
-		// Stages are barriers, which makes edges between them idle.
-		n.edges = slices.DeleteFunc(n.edges, func(e edge) bool {
-			other := p.graph.byID[e.to]
-			return other == nil || other.Stage != n.Stage
-		})
-		for _, e := range n.edges {
-			path = append(path, link{n, e})
-			visit(p.graph.byID[e.to])
-			path = path[:len(path)-1]
-		}
-		done[n] = true
-		p.plan.Operations = append(p.plan.Operations, n.withEdges())
-	}
-	for _, n := range nodes {
-		visit(n)
-	}
-}
-
-func (n *node) withEdges() Operation {
-	mustPass := map[string]bool{}
-	for _, e := range n.edges {
-		mustPass[e.to] = mustPass[e.to] || !e.ended
-	}
-	op := n.Operation
-	for _, id := range sortedKeys(mustPass) {
-		if mustPass[id] {
-			op.Needs = append(op.Needs, id)
-		} else {
-			op.After = append(op.After, id)
-		}
-	}
-	return op
-}
-
-// link is an edge with the node that it leaves.
-type link struct {
-	from *node
-	edge
-}
-
-func (p *planner) refuseCycle(cycle []link) {
-	// Begin at a link that the user can undo.
-	start := max(0, slices.IndexFunc(cycle, func(l link) bool { return l.why.remedy != "" }))
-	cycle = slices.Concat(cycle[start:], cycle[:start])
-
-	chain := []string{cycle[0].from.ID}
-	var lines, remedies []string
-	for _, l := range cycle {
-		chain = append(chain, l.to)
-		if l.why.remedy == "" {
-			continue
-		}
-		lines = append(lines, fmt.Sprintf("%s waits for %s: %s", l.from.ID, l.to, l.why.text))
-		if !slices.Contains(remedies, l.why.remedy) {
-			remedies = append(remedies, l.why.remedy)
-		}
-	}
-	lines = append(lines, "to break the cycle, "+strings.Join(remedies, ", or "))
-	p.refuse(cycle[0].from.at, "these wait for each other: "+strings.Join(chain, " -> "), strings.Join(lines, "\n"))
 }

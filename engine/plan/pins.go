@@ -13,10 +13,12 @@ func ImageName(image string) string {
 }
 
 // Pinned returns an image by its digest if the lock file pins it, and else as it is.
-func (p *Plan) Pinned(image string) string {
+func (p *Plan) Pinned(image string) string { return pin(p.Pins, image) }
+
+func pin(pins map[string]string, image string) string {
 	named, err := reference.ParseDockerRef(image)
-	if err != nil || p.Pins[named.String()] == "" {
+	if err != nil || pins[named.String()] == "" {
 		return image
 	}
-	return named.Name() + "@" + p.Pins[named.String()]
+	return named.Name() + "@" + pins[named.String()]
 }

@@ -3,6 +3,9 @@
 // Planning is pure: it reads no file and calls no engine. What only a running
 // sandbox knows stays symbolic, as ${CUEBOX_…} in any string of the plan.
 //
+// [New] has four stages: choose a runner, lower the profile and its Compose project
+// to operations, constrain them by the limits, and link them into an order.
+//
 // Most programs get a [Plan] from the engine, which observes the facts, and only read it.
 // A field that has no comment carries over the field of that name in the spec or the Compose file.
 package plan

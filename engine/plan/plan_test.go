@@ -22,9 +22,9 @@ import (
 
 var (
 	linux  = runners.HostInfo{OS: "linux", Sh: "/bin/sh", Bash: "/bin/bash", PowerShell: "/bin/pwsh"}
-	docker = plan.RunnerFacts{Name: "docker", Host: linux, Engine: &runners.EngineInfo{
+	docker = confining(plan.RunnerFacts{Name: "docker", Host: linux, Engine: &runners.EngineInfo{
 		Name: "docker", Enforces: runners.Enforcement{Memory: true, CPUs: true, Pids: true},
-	}}
+	}})
 	noPodman = plan.RunnerFacts{Name: "podman", Unavailable: &runners.UnavailableError{Reason: "it is not installed"}}
 	usual    = plan.Facts{Runners: []plan.RunnerFacts{noPodman, docker, {Name: "local", Host: linux}}, CallerVariables: []string{"GOFLAGS", "EDITOR"}}
 )

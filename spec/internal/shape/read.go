@@ -21,6 +21,9 @@ func Spec() *Type { return readSchema().read["#Spec"] }
 // Policy returns the type of an operator's policy.
 func Policy() *Type { return readSchema().read["#Policy"] }
 
+// Runner returns the type of a runner's name.
+func Runner() *Type { return readSchema().read["#Runner"] }
+
 // Profile returns the type of one profile.
 func Profile() *Type { return Spec().Field("profiles").Elem }
 

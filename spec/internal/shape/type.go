@@ -72,3 +72,14 @@ func (t *Type) FieldNames() []string {
 func (t *Type) Takes(kind Kind) bool {
 	return t.Kind == kind || slices.ContainsFunc(t.Options, func(o *Type) bool { return o.Kind == kind })
 }
+
+// Admitting returns a copy of an enumeration that has further values.
+func (t *Type) Admitting(values []string) *Type {
+	wider := *t
+	for _, value := range values {
+		if !slices.Contains(wider.Enum, value) {
+			wider.Enum = append(slices.Clip(wider.Enum), value)
+		}
+	}
+	return &wider
+}

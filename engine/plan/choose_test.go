@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -46,6 +47,43 @@ func TestCandidates(t *testing.T) {
 			got, _, _ = strings.Cut(err.Error(), "\n")
 		}
 		assert.Equal(t, got, test.want)
+	}
+}
+
+func TestAnyRunnerIsChosenByItsTraits(t *testing.T) {
+	known := []runners.Traits{
+		{Name: "cluster", Containers: true, OnlyByName: true},
+		{Name: "vm", Containers: true, OffHost: true},
+		{Name: "box", Containers: true},
+		{Name: "here"},
+	}
+	for _, test := range []struct {
+		profile *spec.Profile
+		request plan.Request
+		want    string
+	}{
+		{oneStep(onHost), plan.Request{}, "here"},
+		{oneStep(inImage), plan.Request{}, "vm:guest+containers box+containers"},
+		{oneStep(inImage), plan.Request{Host: "far"}, "box:far+containers"},
+		{oneStep(onHost, "docker", "vm", "cluster"), plan.Request{}, "vm:guest cluster+containers"},
+		{oneStep(onHost, "docker"), plan.Request{}, `there is no runner "docker"; use cluster, vm, box or here`},
+		{oneStep(onHost), plan.Request{Runner: "vm", Host: "far"}, "vm is a runner of this machine, not of the host far; use cluster, box or here"},
+		{oneStep(inImage, "here"), plan.Request{}, "the here runner has no containers, and step test runs in an image; use cluster, vm or box"},
+	} {
+		test.profile.WSL2.Distro = "guest"
+		var asked []string
+		_, err := plan.Ask(test.profile, test.request, known, func(runner runners.Traits, to runners.Connection) plan.RunnerFacts {
+			text := strings.TrimSuffix(runner.Name+":"+to.Host+to.Distro, ":")
+			if to.Containers {
+				text += "+containers"
+			}
+			asked = append(asked, text)
+			return noPodman
+		})
+		if problems, ok := errors.AsType[spec.Problems](err); ok {
+			asked = append(asked, problems[0].Message+"; "+problems[0].Fix)
+		}
+		assert.Check(t, is.Equal(strings.Join(asked, " "), test.want))
 	}
 }
 
