@@ -27,7 +27,7 @@ type Images interface {
 	// InspectImage returns [ErrNotFound] unless the engine has the image.
 	InspectImage(ctx context.Context, ref string) (Image, error)
 	// PullImage uses the user's registry credentials and never prompts.
-	// An empty platform is the engine's own, and progress may be nil.
+	// An empty platform is the default one, and progress may be nil.
 	PullImage(ctx context.Context, ref, platform string, progress func(Progress)) error
 	// BuildImage returns the id of the image that this call built, and tagged.
 	// buildContext is a tar stream, or nil if build names a remote one. log may be nil.
@@ -108,6 +108,16 @@ type EngineInfo struct {
 	Subpaths bool
 	// Enforces tells which resource limits hold; an engine may accept and ignore the others.
 	Enforces Enforcement
+	// UserNSRemap is set where Docker's userns-remap shifts the ids of containers and of copied files.
+	UserNSRemap bool
+	// DefaultPlatform is what pulls and builds that name no platform get; empty for the engine's own.
+	DefaultPlatform string
+	// FoundBy says how the engine was found, as in "DOCKER_HOST is set".
+	FoundBy string
+	// Explicit is set if a variable of the user's names the engine.
+	Explicit bool
+	// OwnService is set if the engine answers only because this run, or an earlier one, started its service.
+	OwnService bool
 }
 
 // Enforcement tells which resource limits hold.

@@ -5,9 +5,12 @@ type Image struct {
 	// ID is spelt sha256:… on every engine.
 	ID string
 	// Digests holds the registry digests that the image is known by, as name@sha256:….
+	// After a pull, the first is the one that the name led to: that of the index, if there is one.
 	Digests []string
 	// Platform is os/architecture[/variant].
 	Platform string
+	// OtherPlatforms holds those for which the engine has the image too, as Docker's containerd store may.
+	OtherPlatforms []string
 	// Health is the image's own HEALTHCHECK, if any.
 	Health *Health
 	// Exposed holds the ports of EXPOSE, as in "5432/tcp".
@@ -45,6 +48,18 @@ type Build struct {
 	Secrets    []BuildSecret     `json:"secrets,omitempty"`
 	NoCache    bool              `json:"no_cache,omitempty"`
 	Pull       bool              `json:"pull,omitempty"`
+	// CacheTo is written like CacheFrom: a name in a registry, or "type=TYPE,KEY=VALUE".
+	// The src and dest of type=local are folders on the caller's machine.
+	CacheTo []string   `json:"cache_to,omitempty"`
+	SSH     []BuildSSH `json:"ssh,omitempty"`
+}
+
+// BuildSSH is what `RUN --mount=type=ssh` gets. Podman's API has no way to pass it.
+type BuildSSH struct {
+	// ID is "default" unless the mount names another.
+	ID string `json:"id"`
+	// Path is a key file or an agent's socket on the caller's machine; empty for the caller's own agent.
+	Path string `json:"path,omitempty"`
 }
 
 // BuildSecret is what `RUN --mount=type=secret` gets. No layer holds it.

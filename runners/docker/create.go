@@ -64,6 +64,8 @@ func (e *engine) create(ctx context.Context, request client.ContainerCreateOptio
 }
 
 func (e *engine) createRequest(ctx context.Context, c runners.Container) (client.ContainerCreateOptions, error) {
+	c.Env, c.Platform = e.defaults.Env(c.Env), e.platformFor(ctx, c)
+	c.Networking.ExtraHosts = e.resolveHostGateway(ctx, c.Networking.ExtraHosts)
 	request := client.ContainerCreateOptions{Name: c.Name, Config: e.config(c), HostConfig: hostConfig(c)}
 	if c.Platform != "" {
 		request.Platform = new(engineapi.Platform(c.Platform))
@@ -114,8 +116,8 @@ func (e *engine) config(c runners.Container) *container.Config {
 func hostConfig(c runners.Container) *container.HostConfig {
 	isolation := c.Isolation
 	host := &container.HostConfig{
-		// The daemon's default driver may be one that cannot be read back.
-		LogConfig:      container.LogConfig{Type: "json-file"},
+		// The daemon's default driver may be one that cannot be read back, and its rotation would lose output.
+		LogConfig:      container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "1t", "max-file": "1", "compress": "false"}},
 		RestartPolicy:  container.RestartPolicy{Name: container.RestartPolicyMode(c.Restart), MaximumRetryCount: c.MaxRestarts},
 		GroupAdd:       c.Groups,
 		VolumesFrom:    c.VolumesFrom,

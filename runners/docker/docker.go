@@ -17,6 +17,7 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/credentials"
 	"github.com/cuebox/cuebox/runners/internal/endpoint"
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
+	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
 // Options says which Docker to open.
@@ -28,18 +29,24 @@ type Options struct {
 }
 
 type engine struct {
-	api       *client.Client
-	transport *http.Transport
-	host      runners.Host
-	info      runners.EngineInfo
-	gate      engineapi.Gate
-	logins    credentials.Store
-	buildKit  bool
+	api      *client.Client
+	link     *endpoint.Link
+	host     runners.Host
+	env      environ.Env
+	info     runners.EngineInfo
+	machine  struct{ name, system string }
+	gate     engineapi.Gate
+	logins   credentials.Store
+	defaults engineapi.Defaults
+	pulled   engineapi.Pulled
+	// containerd is set if images are in containerd's store.
+	buildKit, containerd bool
 }
 
 // Open finds Docker as its own client does. It fails with a [*runners.UnavailableError], or with ctx's error.
 func Open(ctx context.Context, host runners.Host, opts Options) (runners.Containers, error) {
-	link, err := find(ctx, endpoint.Dialer{Host: host, Env: opts.Environ, Program: "docker"}, opts.Endpoint)
+	dialer := endpoint.Dialer{Host: host, Env: opts.Environ, Program: "docker"}
+	link, err := find(ctx, dialer, opts.Endpoint)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +59,10 @@ func Open(ctx context.Context, host runners.Host, opts Options) (runners.Contain
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{api: api, transport: link.Transport, host: host, gate: engineapi.NewGate(), logins: credentials.ForDocker(opts.Environ)}
+	e := &engine{
+		api: api, link: link, host: host, env: opts.Environ, gate: engineapi.NewGate(),
+		logins: credentials.ForDocker(opts.Environ), defaults: engineapi.ReadDefaults(dialer, link.Address),
+	}
 	if err := e.introduce(ctx, link.Address); err != nil {
 		api.Close()
 		return nil, err
@@ -85,12 +95,15 @@ func (e *engine) introduce(ctx context.Context, address endpoint.Address) error 
 	}
 	// Before 23 a daemon has BuildKit without recommending it; it names the classic builder if it is switched off.
 	e.buildKit = ping.BuilderVersion != build.BuilderV1
-	e.info = describe(address, about.Info)
-	e.info.Subpaths = e.speaks("1.45")
+	e.containerd = slices.Contains(about.Info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
+	e.machine.name, e.machine.system = about.Info.Name, about.Info.OperatingSystem
+	e.info = describe(e.link, about.Info)
+	e.info.Subpaths, e.info.DefaultPlatform = e.speaks("1.45"), e.defaults.Platform
 	return nil
 }
 
-func describe(address endpoint.Address, about system.Info) runners.EngineInfo {
+func describe(link *endpoint.Link, about system.Info) runners.EngineInfo {
+	address := link.Address
 	has := func(feature string) bool {
 		return slices.ContainsFunc(about.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name="+feature) })
 	}
@@ -103,6 +116,9 @@ func describe(address endpoint.Address, about system.Info) runners.EngineInfo {
 		Distant:     address.Distant(),
 		Rootless:    has("rootless"),
 		SELinux:     has("selinux"),
+		UserNSRemap: has("userns"),
+		FoundBy:     link.FoundBy(),
+		Explicit:    link.Origin.Variable,
 	}
 	if about.CgroupDriver != "none" {
 		info.Enforces = runners.Enforcement{Memory: about.MemoryLimit, CPUs: about.CPUCfsQuota, Pids: about.PidsLimit}
@@ -113,7 +129,7 @@ func describe(address endpoint.Address, about system.Info) runners.EngineInfo {
 func (e *engine) Info() runners.EngineInfo { return e.info }
 
 func (e *engine) Close() error {
-	e.transport.CloseIdleConnections()
+	e.link.Transport.CloseIdleConnections()
 	return e.api.Close()
 }
 

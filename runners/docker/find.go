@@ -25,7 +25,7 @@ func advice() endpoint.Advice {
 // find connects to the engine that the user chose or, if there is no choice, to one at a usual place.
 func find(ctx context.Context, dialer endpoint.Dialer, reopen string) (*endpoint.Link, error) {
 	var address endpoint.Address
-	var origin string
+	var origin endpoint.Origin
 	var err error
 	switch {
 	case reopen != "":
@@ -36,11 +36,16 @@ func find(ctx context.Context, dialer endpoint.Dialer, reopen string) (*endpoint
 		address, origin, err = chosen(dialer.Env)
 	}
 	if err != nil {
-		return nil, endpoint.Unavailable("correct "+cmp.Or(origin, "the address"), "Docker cannot be found by %s: %v", cmp.Or(origin, reopen), err)
+		fix := "correct " + cmp.Or(origin.Name, "the address")
+		return nil, endpoint.Unavailable(fix, "Docker cannot be found by %s: %v", cmp.Or(origin.Name, reopen), err)
 	}
 	if address.Scheme != "" {
 		link, err := dialer.Connect(ctx, address)
-		return link, advice().Explain(err, origin)
+		if err != nil {
+			return nil, advice().Explain(err, origin.Name)
+		}
+		link.Origin = origin
+		return link, nil
 	}
 	link, err := dialer.First(ctx, usualPlaces(dialer.Host.Info(), dialer.Settings()))
 	if endpoint.Is(err, endpoint.Absent) && !dialer.Installed(ctx) {
@@ -50,7 +55,7 @@ func find(ctx context.Context, dialer endpoint.Dialer, reopen string) (*endpoint
 }
 
 // chosen returns the address that the user's settings name, if any, and the setting that names it.
-func chosen(env environ.Env) (address endpoint.Address, origin string, err error) {
+func chosen(env environ.Env) (address endpoint.Address, origin endpoint.Origin, err error) {
 	if host := env.Get("DOCKER_HOST"); host != "" {
 		address, err = endpoint.Parse(host)
 		var settings endpoint.TLS
@@ -58,29 +63,29 @@ func chosen(env environ.Env) (address endpoint.Address, origin string, err error
 			settings = certificates(cmp.Or(env.Get("DOCKER_CERT_PATH"), env.DockerConfig()))
 			settings.Enabled, settings.SkipVerify = true, !verify
 		}
-		return secured(address, settings), "DOCKER_HOST", err
+		return secured(address, settings), endpoint.Origin{Name: "DOCKER_HOST", Variable: true}, err
 	}
-	name, origin := env.Get("DOCKER_CONTEXT"), "DOCKER_CONTEXT"
+	name, origin := env.Get("DOCKER_CONTEXT"), endpoint.Origin{Name: "DOCKER_CONTEXT", Variable: true}
 	if name == "" {
 		// Like docker itself, go on without a file that cannot be read.
 		var config struct{ CurrentContext string }
 		_ = environ.ReadJSON(env.DockerConfig("config.json"), &config)
-		name, origin = config.CurrentContext, "the current `docker context`"
+		name, origin = config.CurrentContext, endpoint.Origin{Name: "the current `docker context`"}
 	}
 	if name == "" || name == "default" {
-		return endpoint.Address{}, "", nil
+		return endpoint.Address{}, endpoint.Origin{}, nil
 	}
 	address, err = contextAddress(env, name)
 	return address, origin, err
 }
 
 // chosenByLogin is chosen for a remote host, whose settings files are not read.
-func chosenByLogin(login environ.Env) (address endpoint.Address, origin string, err error) {
+func chosenByLogin(login environ.Env) (address endpoint.Address, origin endpoint.Origin, err error) {
 	if named := login.Get("DOCKER_HOST"); named != "" {
 		address, err = endpoint.Parse(named)
-		return secured(address, endpoint.TLS{}), "the host's DOCKER_HOST", err
+		return secured(address, endpoint.TLS{}), endpoint.Origin{Name: "the host's DOCKER_HOST", Variable: true}, err
 	}
-	return address, "", nil
+	return address, origin, nil
 }
 
 func contextAddress(env environ.Env, name string) (endpoint.Address, error) {

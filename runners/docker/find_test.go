@@ -10,6 +10,7 @@ import (
 	"net/http/httputil"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -27,11 +28,12 @@ func TestFind(t *testing.T) {
 	})
 	assert.NilError(t, os.Symlink(socket, dir+"/docker.sock"))
 	for name, c := range map[string]struct {
-		env           []string
-		found, reason string
+		env               []string
+		found, by, reason string
 	}{
-		"usual socket":    {env: []string{"XDG_RUNTIME_DIR=" + dir}, found: dir + "/docker.sock"},
-		"current context": {env: []string{"XDG_RUNTIME_DIR=" + dir, "DOCKER_CONFIG=" + dir + "/chosen"}, found: socket},
+		"usual socket":    {env: []string{"XDG_RUNTIME_DIR=" + dir}, found: dir + "/docker.sock", by: "it answers at unix://"},
+		"variable":        {env: []string{"DOCKER_HOST=unix://" + socket}, found: socket, by: "DOCKER_HOST is set"},
+		"current context": {env: []string{"XDG_RUNTIME_DIR=" + dir, "DOCKER_CONFIG=" + dir + "/chosen"}, found: socket, by: "it is the current `docker context`"},
 		"unknown context": {env: []string{"DOCKER_CONFIG=" + dir + "/chosen", "DOCKER_CONTEXT=other"}, reason: `no context "other"`},
 		"no falling back": {env: []string{"XDG_RUNTIME_DIR=" + dir, "DOCKER_HOST=unix://" + dir + "/none"}, reason: "/none (from DOCKER_HOST)"},
 		"bad address":     {env: []string{"DOCKER_HOST=" + socket}, reason: "is not a unix://"},
@@ -48,6 +50,8 @@ func TestFind(t *testing.T) {
 			assert.NilError(t, err)
 			defer engine.Close()
 			assert.Equal(t, engine.Info().Endpoint, "unix://"+c.found)
+			assert.Check(t, strings.HasPrefix(engine.Info().FoundBy, c.by), engine.Info().FoundBy)
+			assert.Equal(t, engine.Info().Explicit, name == "variable")
 		})
 	}
 }
@@ -87,5 +91,7 @@ func TestEndpointKeepsItsTLSSettings(t *testing.T) {
 	second, err := docker.Open(t.Context(), host, docker.Options{Endpoint: first.Info().Endpoint})
 	assert.NilError(t, err)
 	defer second.Close()
-	assert.DeepEqual(t, first.Info(), second.Info())
+	want := first.Info()
+	want.FoundBy, want.Explicit = "it answers at tcp://"+address, false
+	assert.DeepEqual(t, second.Info(), want)
 }

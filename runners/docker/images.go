@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"io"
 
 	"github.com/distribution/reference"
 	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
@@ -15,12 +16,25 @@ import (
 )
 
 func (e *engine) InspectImage(ctx context.Context, ref string) (runners.Image, error) {
-	found, err := e.api.ImageInspect(ctx, ref)
+	var options []client.ImageInspectOption
+	if e.containerd && e.speaks("1.48") {
+		options = append(options, client.ImageInspectWithManifests(true))
+	}
+	found, err := e.api.ImageInspect(ctx, ref, options...)
 	if err != nil {
 		return runners.Image{}, failed(err, "inspect image", ref)
 	}
 	platform := ocispec.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant}
-	return engineapi.Describe(found.ID, found.RepoDigests, platform, *cmp.Or(found.Config, &dockerspec.DockerOCIImageConfig{})), nil
+	digests := e.pulled.First(ref, found.RepoDigests)
+	image := engineapi.Describe(found.ID, digests, platform, *cmp.Or(found.Config, &dockerspec.DockerOCIImageConfig{}))
+	for _, manifest := range found.Manifests {
+		// Available will not do: a pull skips layers that are unpacked already, and the image runs without them.
+		pulled, data := manifest.Size.Content > manifest.Descriptor.Size, manifest.ImageData
+		if pulled && data != nil && engineapi.PlatformName(data.Platform) != image.Platform {
+			image.OtherPlatforms = append(image.OtherPlatforms, engineapi.PlatformName(data.Platform))
+		}
+	}
+	return image, nil
 }
 
 func (e *engine) PullImage(ctx context.Context, ref, platform string, progress func(runners.Progress)) error {
@@ -29,12 +43,25 @@ func (e *engine) PullImage(ctx context.Context, ref, platform string, progress f
 		return failed(err, "pull", ref)
 	}
 	login, loginProblem := e.logins.Lookup(ctx, named.Name())
-	answer, err := e.api.ImagePull(ctx, ref, client.ImagePullOptions{RegistryAuth: credentials.Header(login), Platforms: platforms(platform)})
-	if err == nil {
-		defer answer.Close()
-		err = engineapi.ReadPull(answer, progress)
-	}
+	options := client.ImagePullOptions{RegistryAuth: credentials.Header(login), Platforms: platforms(cmp.Or(platform, e.defaults.Platform))}
+	digest, err := engineapi.Pull(ctx, progress, func() (io.ReadCloser, error) { return e.api.ImagePull(ctx, ref, options) })
+	e.pulled.Note(ref, digest)
 	return engineapi.PullFailed(cmp.Or(ctx.Err(), classify(err)), ref, loginProblem)
+}
+
+// platformFor returns the default platform only if the image is there for it: a create never pulls.
+func (e *engine) platformFor(ctx context.Context, c runners.Container) string {
+	if c.Platform != "" || e.defaults.Platform == "" {
+		return c.Platform
+	}
+	image, _ := e.InspectImage(ctx, c.Image) // The create reports an image that is missing.
+	wanted := engineapi.Platform(e.defaults.Platform)
+	for _, other := range image.OtherPlatforms {
+		if has := engineapi.Platform(other); has.Architecture == wanted.Architecture && cmp.Or(wanted.Variant, has.Variant) == has.Variant {
+			return other
+		}
+	}
+	return ""
 }
 
 func platforms(platform string) []ocispec.Platform {

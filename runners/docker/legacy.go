@@ -20,7 +20,7 @@ func (e *engine) sending(fields legacyFields) (*client.Client, error) {
 	if e.speaks("1.44") || fields == (legacyFields{}) {
 		return e.api, nil
 	}
-	return newClient(legacyTransport{e.transport, fields}, client.WithAPIVersion(e.api.ClientVersion()))
+	return newClient(legacyTransport{e.link.Transport, fields}, client.WithAPIVersion(e.api.ClientVersion()))
 }
 
 type legacyTransport struct {

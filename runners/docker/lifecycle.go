@@ -20,7 +20,7 @@ func (e *engine) Start(ctx context.Context, name string) error {
 		return err
 	})
 	// A fixed address that is taken is worded like a port, and is a conflict as well.
-	return failed(engineapi.MarkPortTaken(err), "start", name)
+	return failed(engineapi.StartFailed(err), "start", name)
 }
 
 func (e *engine) Stop(ctx context.Context, name string, grace time.Duration) error {

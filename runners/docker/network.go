@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"net/url"
 	"strconv"
 
 	"github.com/moby/moby/api/types/container"
@@ -51,8 +52,8 @@ func (e *engine) removeNetwork(ctx context.Context, id string) error {
 		_, err := e.api.NetworkRemove(ctx, id, client.NetworkRemoveOptions{})
 		if stuck(err) {
 			// If either call fails, so does the next removal, and that is the error to tell.
-			found, _ := e.api.NetworkInspect(ctx, id, client.NetworkInspectOptions{})
-			for _, member := range found.Network.Containers {
+			found, _ := get[networkData](ctx, e, "/networks/"+url.PathEscape(id))
+			for _, member := range found.Containers {
 				_, _ = e.api.NetworkDisconnect(ctx, id, client.NetworkDisconnectOptions{Container: member.Name, Force: true})
 			}
 		}

@@ -72,20 +72,6 @@ func (e *engine) listContainers(ctx context.Context, filters client.Filters) (fo
 	return found, err
 }
 
-func (e *engine) listNetworks(ctx context.Context, filters client.Filters) (found []runners.Resource, err error) {
-	list, err := e.api.NetworkList(ctx, client.NetworkListOptions{Filters: filters})
-	for _, n := range list.Items {
-		resource := runners.Resource{Kind: runners.KindNetwork, ID: n.ID, Name: n.Name, Labels: n.Labels, Created: n.Created}
-		for _, config := range n.IPAM.Config {
-			if config.Subnet.IsValid() {
-				resource.Subnets = append(resource.Subnets, config.Subnet.String())
-			}
-		}
-		found = append(found, resource)
-	}
-	return found, err
-}
-
 func (e *engine) listVolumes(ctx context.Context, filters client.Filters) (found []runners.Resource, err error) {
 	list, err := e.api.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
 	for _, v := range list.Items {

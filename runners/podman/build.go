@@ -23,21 +23,28 @@ import (
 )
 
 func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
-	answer, err := e.startBuild(ctx, b, buildContext)
+	log = engineapi.OrDiscard(log)
+	answer, err := e.startBuild(ctx, e.defaults.Build(b), buildContext, log)
 	if err != nil {
 		return "", engineapi.During(err, "build", b.Tag)
 	}
 	defer answer.Close()
-	id, err := engineapi.ReadBuild(answer, engineapi.OrDiscard(log), nil)
-	return id, engineapi.During(cmp.Or(ctx.Err(), err), "build", b.Tag)
+	id, err := engineapi.ReadBuild(answer, log)
+	return id, engineapi.During(cmp.Or(ctx.Err(), engineapi.AdviseOnRegistry(err)), "build", b.Tag)
 }
 
-func (e *engine) startBuild(ctx context.Context, b runners.Build, buildContext io.Reader) (_ io.ReadCloser, err error) {
+func (e *engine) startBuild(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (_ io.ReadCloser, err error) {
+	if len(b.SSH) > 0 {
+		return nil, errors.New("ssh cannot be passed through Podman's API: give the key as a build secret, or use Docker")
+	}
 	if b.ExtraHosts, err = e.resolveHostGateway(ctx, runners.Networking{Mode: b.Network, ExtraHosts: b.ExtraHosts}); err != nil {
 		return nil, err
 	}
 	build := post("/build", "")
 	if build.query, err = buildQuery(b); err != nil {
+		return nil, err
+	}
+	if err := e.setCaches(build.query, b, log); err != nil {
 		return nil, err
 	}
 	build.header = http.Header{"Content-Type": {"application/x-tar"}}
@@ -83,7 +90,32 @@ func packSecrets(secrets []runners.BuildSecret) (entries *bytes.Buffer, options 
 	return entries, options, archive.Flush()
 }
 
-// buildQuery leaves out CacheFrom, a mere hint, by which Podman means repositories of its own cache format.
+// setCaches names repositories: Podman keeps each layer there under a tag of its own making.
+func (e *engine) setCaches(query url.Values, b runners.Build, log io.Writer) error {
+	for parameter, entries := range map[string][]string{"cachefrom": b.CacheFrom, "cacheto": b.CacheTo} {
+		caches, err := engineapi.ParseCaches(entries)
+		if err != nil {
+			return err
+		}
+		var repositories []string
+		for _, cache := range caches {
+			named, err := reference.ParseNormalizedNamed(cache.Attributes["ref"])
+			switch {
+			case cache.Type != "registry" || !e.since(4, 4):
+				cache.Skip(log, "Podman keeps caches only in a registry, from 4.4 on")
+			case err != nil:
+				return fmt.Errorf("the cache %q: %w", cache.Attributes["ref"], err)
+			default:
+				repositories = append(repositories, named.Name())
+			}
+		}
+		if len(repositories) > 0 {
+			query.Set(parameter, encode(repositories))
+		}
+	}
+	return nil
+}
+
 func buildQuery(b runners.Build) (url.Values, error) {
 	tag, err := reference.ParseDockerRef(b.Tag)
 	if err != nil {

@@ -27,6 +27,7 @@ func (e *engine) prepare(ctx context.Context, c runners.Container) (*spec, error
 	if len(c.Limits.Ulimits) > 0 && !e.since(5, 0) && !e.info.Rootless && !e.info.Distant {
 		c.Limits.Ulimits = e.completeUlimits(ctx, c.Limits.Ulimits)
 	}
+	c.Env = e.defaults.Env(c.Env)
 	s, err := newSpec(c, e.info)
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ func advice(host runners.HostInfo) endpoint.Advice {
 // choice is the places where one engine may answer, and the setting that names them, if any.
 type choice struct {
 	places []endpoint.Address
-	origin string
+	origin endpoint.Origin
 }
 
 // find connects to the engine that the user chose or, if there is no choice, to the host's own.
@@ -33,7 +33,7 @@ func find(ctx context.Context, dialer endpoint.Dialer, own service, opts Options
 	host := dialer.Host.Info()
 	chosen, err := choose(ctx, dialer, opts.Endpoint)
 	if err != nil {
-		origin := cmp.Or(chosen.origin, "its address")
+		origin := cmp.Or(chosen.origin.Name, "its address")
 		return nil, endpoint.Unavailable("correct "+origin, "Podman cannot be found by %s: %v", origin, err)
 	}
 	switch {
@@ -43,28 +43,32 @@ func find(ctx context.Context, dialer endpoint.Dialer, own service, opts Options
 		return own.connect(ctx, opts.NoStart)
 	}
 	link, err := dialer.First(ctx, chosen.places)
-	return link, advice(host).Explain(err, chosen.origin)
+	if err != nil {
+		return nil, advice(host).Explain(err, chosen.origin.Name)
+	}
+	link.Origin = chosen.origin
+	return link, nil
 }
 
 func choose(ctx context.Context, dialer endpoint.Dialer, reopen string) (choice, error) {
 	host, env := dialer.Host.Info(), dialer.Settings()
 	var target connection
-	var origin string
+	origin := endpoint.Origin{Variable: true}
 	var err error
 	switch {
 	case reopen != "":
 		address, err := endpoint.Parse(reopen)
 		return choice{places: []endpoint.Address{address}}, err
 	case host.Remote:
-		target, origin = connection{URI: env.Get("CONTAINER_HOST")}, "the host's CONTAINER_HOST"
+		target, origin.Name = connection{URI: env.Get("CONTAINER_HOST")}, "the host's CONTAINER_HOST"
 	case env.Get("CONTAINER_HOST") != "":
-		target, origin = connection{URI: env.Get("CONTAINER_HOST"), Identity: env.Get("CONTAINER_SSHKEY")}, "CONTAINER_HOST"
+		target, origin.Name = connection{URI: env.Get("CONTAINER_HOST"), Identity: env.Get("CONTAINER_SSHKEY")}, "CONTAINER_HOST"
 	case env.Get("CONTAINER_CONNECTION") != "":
-		origin = "CONTAINER_CONNECTION"
-		target, err = loadConnection(env, env.Get(origin))
+		origin.Name = "CONTAINER_CONNECTION"
+		target, err = loadConnection(env, env.Get(origin.Name))
 	case host.OS != "linux" || !dialer.Installed(ctx):
 		// Only a podman that cannot run containers itself turns to its default connection.
-		origin = "the default `podman system connection`"
+		origin = endpoint.Origin{Name: "the default `podman system connection`"}
 		target, err = loadConnection(env, "")
 	}
 	if err != nil || target.URI == "" {
@@ -106,6 +110,7 @@ func behindDockerHost(ctx context.Context, dialer endpoint.Dialer) *endpoint.Lin
 		link.Transport.CloseIdleConnections()
 		return nil
 	}
+	link.Origin = endpoint.Origin{Name: "DOCKER_HOST", Variable: true}
 	return link
 }
 
@@ -128,8 +133,13 @@ func machinePlaces(system string, env environ.Env, machine string) []endpoint.Ad
 		}
 		return []endpoint.Address{endpoint.Pipe(machine)}
 	}
-	dir := cmp.Or(env.Get("XDG_RUNTIME_DIR"), env.Get("TMPDIR"), "/tmp")
-	places := []endpoint.Address{endpoint.Socket(strings.TrimSuffix(dir, "/") + "/podman/" + machine + "-api.sock")}
+	var places []endpoint.Address
+	// On macOS Podman ignores the first, which some users set for other programs.
+	for _, dir := range []string{env.Get("XDG_RUNTIME_DIR"), cmp.Or(env.Get("TMPDIR"), "/tmp")} {
+		if dir != "" {
+			places = append(places, endpoint.Socket(strings.TrimSuffix(dir, "/")+"/podman/"+machine+"-api.sock"))
+		}
+	}
 	if version4 := env.Home(".local", "share", "containers", "podman", "machine", "podman.sock"); version4 != "" {
 		places = append(places, endpoint.Socket(version4))
 	}

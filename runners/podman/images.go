@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -21,6 +22,7 @@ import (
 
 type imageData struct {
 	ID          string
+	Digest      string
 	RepoDigests []string
 	ocispec.Platform
 	Config      dockerspec.DockerOCIImageConfig
@@ -66,7 +68,7 @@ func (e *engine) InspectImage(ctx context.Context, ref string) (runners.Image, e
 		return runners.Image{}, engineapi.During(err, "inspect image", ref)
 	}
 	image.Config.Healthcheck = cmp.Or(image.Healthcheck, image.Config.Healthcheck)
-	described := engineapi.Describe(image.ID, image.RepoDigests, image.Platform, image.Config)
+	described := engineapi.Describe(image.ID, e.pulled.First(ref, image.RepoDigests), image.Platform, image.Config)
 	// Podman tells of triggers only in the history, where those that have already fired stay too.
 	described.HasTriggers = slices.ContainsFunc(image.History, func(h ocispec.History) bool { return strings.Contains(h.CreatedBy, "ONBUILD ") })
 	return described, nil
@@ -77,7 +79,7 @@ func (e *engine) PullImage(ctx context.Context, ref, platform string, progress f
 	if err != nil {
 		return engineapi.During(err, "pull", ref)
 	}
-	wanted := engineapi.Platform(platform)
+	wanted := engineapi.Platform(cmp.Or(platform, e.defaults.Platform))
 	pull := post("/images/pull", "").with(url.Values{
 		"reference": {named.String()},
 		"OS":        {wanted.OS},
@@ -91,10 +93,9 @@ func (e *engine) PullImage(ctx context.Context, ref, platform string, progress f
 	if login.ServerAddress != "" {
 		pull.header = http.Header{"X-Registry-Config": {credentials.Header(map[string]registry.AuthConfig{login.ServerAddress: login})}}
 	}
-	answer, err := e.api.open(ctx, pull)
+	_, err = engineapi.Pull(ctx, progress, func() (io.ReadCloser, error) { return e.api.open(ctx, pull) })
 	if err == nil {
-		defer answer.Close()
-		err = engineapi.ReadPull(answer, progress)
+		e.pulled.Note(ref, e.indexDigest(ctx, named, pull.header))
 	}
 	return engineapi.PullFailed(cmp.Or(ctx.Err(), err), ref, loginProblem)
 }

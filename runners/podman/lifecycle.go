@@ -16,7 +16,7 @@ import (
 
 func (e *engine) Start(ctx context.Context, name string) error {
 	err := e.gate.Finish(ctx, func(ctx context.Context) error { return e.api.call(ctx, post("/containers/%s/start", name), nil) })
-	return engineapi.During(engineapi.MarkPortTaken(err), "start", name)
+	return engineapi.During(engineapi.StartFailed(err), "start", name)
 }
 
 func (e *engine) Stop(ctx context.Context, name string, grace time.Duration) error {

@@ -25,12 +25,14 @@ type Options struct {
 }
 
 type engine struct {
-	api    *api
-	link   *endpoint.Link
-	host   runners.Host
-	info   runners.EngineInfo
-	gate   engineapi.Gate
-	logins credentials.Store
+	api      *api
+	link     *endpoint.Link
+	host     runners.Host
+	info     runners.EngineInfo
+	gate     engineapi.Gate
+	logins   credentials.Store
+	defaults engineapi.Defaults
+	pulled   engineapi.Pulled
 	// lease, if any, keeps the service from exiting.
 	lease io.Closer
 }
@@ -45,6 +47,7 @@ func Open(ctx context.Context, host runners.Host, opts Options) (runners.Contain
 		return nil, err
 	}
 	e := &engine{api: newAPI(link), link: link, host: host, gate: engineapi.NewGate(), logins: credentials.ForPodman(opts.Environ)}
+	e.defaults = engineapi.ReadDefaults(dialer, link.Address)
 	if link.Address == own.address() {
 		e.lease, err = lease(ctx, link)
 	}
@@ -78,6 +81,14 @@ func (e *engine) introduce(ctx context.Context, opts Options) error {
 		SELinux:     traits.SELinux,
 		Subpaths:    e.since(4, 5),
 		Enforces:    traits.Enforces,
+
+		DefaultPlatform: e.defaults.Platform,
+		FoundBy:         e.link.FoundBy(),
+		Explicit:        e.link.Origin.Variable,
+		OwnService:      e.lease != nil,
+	}
+	if e.info.OwnService {
+		e.info.FoundBy = "it is installed, and cuebox started its service"
 	}
 	return err
 }

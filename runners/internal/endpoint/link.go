@@ -44,15 +44,38 @@ func (d Dialer) Settings() environ.Env {
 type Link struct {
 	Address Address
 	// Dial opens a connection that is ready for plain HTTP.
-	Dial      func(context.Context) (net.Conn, error)
+	Dial func(context.Context) (net.Conn, error)
+	// DialHTTP2 is like Dial, for HTTP/2.
+	DialHTTP2 func(context.Context) (net.Conn, error)
 	Transport *http.Transport
 	// PodmanVersion is empty unless the engine is Podman.
 	PodmanVersion string
+	// Origin is the setting that names the address, if any.
+	Origin Origin
+}
+
+// Origin is a setting that names an engine.
+type Origin struct {
+	Name string
+	// Variable is set for a variable. Other settings are in files, which installers write too.
+	Variable bool
+}
+
+// FoundBy says why the link leads where it does.
+func (l *Link) FoundBy() string {
+	switch {
+	case l.Origin.Variable:
+		return l.Origin.Name + " is set"
+	case l.Origin.Name != "":
+		return "it is " + l.Origin.Name
+	}
+	return "it answers at " + l.Address.URL()
 }
 
 // Connect pings the engine at address. It fails with a [*ConnectError], or with ctx's error.
 func (d Dialer) Connect(ctx context.Context, address Address) (*Link, error) {
 	link := &Link{Address: address, Dial: func(ctx context.Context) (net.Conn, error) { return d.dial(ctx, address) }}
+	link.DialHTTP2 = func(ctx context.Context) (net.Conn, error) { return d.dial(ctx, address, "h2") }
 	link.Transport = &http.Transport{
 		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return link.Dial(ctx) },
 		DisableCompression: true,
@@ -110,7 +133,7 @@ func (l *Link) ping(ctx context.Context) error {
 	return nil
 }
 
-func (d Dialer) dial(ctx context.Context, address Address) (net.Conn, error) {
+func (d Dialer) dial(ctx context.Context, address Address, protocols ...string) (net.Conn, error) {
 	switch address.Scheme {
 	case "ssh":
 		return d.dialSSH(ctx, address)
@@ -128,6 +151,7 @@ func (d Dialer) dial(ctx context.Context, address Address) (net.Conn, error) {
 		conn.Close()
 		return nil, err
 	}
+	config.NextProtos = protocols
 	return tls.Client(conn, config), nil
 }
 

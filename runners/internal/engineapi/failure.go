@@ -50,22 +50,15 @@ func Mark(err, kind error, phrases ...string) error {
 	return err
 }
 
-// MarkPortTaken recognises a start that failed for a host port.
-func MarkPortTaken(err error) error {
+// StartFailed recognises a start that failed for a host port. One that the user may not have is held by nobody, so it is no conflict.
+func StartFailed(err error) error {
+	const ephemeral = `let the engine pick the port with ports: "ephemeral"`
+	switch {
+	case Says(err, "cannot expose privileged port"), Says(err, "failed to bind port") && Says(err, "permission denied"):
+		return Fail(nil, "%v (a rootless engine may not publish a low port: lower the sysctl net.ipv4.ip_unprivileged_port_start, or %s)", err, ephemeral)
+	case Says(err, "vmnetd", "bind: permission denied"):
+		return Fail(nil, "%v (a port below 1024 needs a privilege: in Docker Desktop allow privileged port mapping, or %s)", err, ephemeral)
+	}
 	return Mark(err, runners.ErrConflict,
 		"address already in use", "port is already allocated", "ports are not available", "only one usage of each socket address")
-}
-
-// PullFailed words a failed pull. loginProblem is what went wrong in looking for a login, if anything did.
-func PullFailed(err error, ref string, loginProblem error) error {
-	refused := Says(err, "unauthorized", "denied", "authentication required", "no basic auth", "invalid username")
-	switch {
-	case refused && loginProblem != nil:
-		err = Fail(err, "%v (no login could be read: %v)", err, loginProblem)
-	case refused:
-		err = Fail(err, "%v (if the image is private, log in with `docker login` or `podman login`)", err)
-	default:
-		err = Mark(err, runners.ErrNotFound, "manifest unknown", "name unknown")
-	}
-	return During(err, "pull", ref)
 }

@@ -17,7 +17,7 @@ import (
 func Describe(id string, digests []string, platform ocispec.Platform, config dockerspec.DockerOCIImageConfig) runners.Image {
 	image := runners.Image{
 		ID:          imageID(id),
-		Platform:    path.Join(platform.OS, platform.Architecture, platform.Variant),
+		Platform:    PlatformName(platform),
 		Labels:      config.Labels,
 		HasTriggers: len(config.OnBuild) > 0,
 	}
@@ -72,6 +72,9 @@ func PerTag(image runners.Resource, tags []string) []runners.Resource {
 	}
 	return listed
 }
+
+// PlatformName writes os/architecture[/variant].
+func PlatformName(p ocispec.Platform) string { return path.Join(p.OS, p.Architecture, p.Variant) }
 
 // Platform reads os[/architecture[/variant]].
 func Platform(text string) ocispec.Platform {

@@ -43,10 +43,13 @@ func readMessages(answer io.Reader, handle func(message)) error {
 	}
 }
 
-// ReadPull follows a pull to its end, and reports the sum over its layers.
-func ReadPull(answer io.Reader, report func(runners.Progress)) error {
+// readPull follows a pull to its end, and reports the sum over its layers.
+func readPull(answer io.Reader, report func(runners.Progress)) (digest string, err error) {
 	layers := map[string]runners.Progress{}
-	return readMessages(answer, func(m message) {
+	err = readMessages(answer, func(m message) {
+		if told, ok := strings.CutPrefix(m.Status, "Digest: "); ok {
+			digest = told
+		}
 		switch m.Status {
 		case "Downloading":
 			layers[m.ID] = runners.Progress{Done: m.Progress.Current, Total: m.Progress.Total}
@@ -64,16 +67,15 @@ func ReadPull(answer io.Reader, report func(runners.Progress)) error {
 			report(sum)
 		}
 	})
+	return digest, err
 }
 
 // ReadBuild follows a build to its end, and returns the id of its image. That is among the builder's
-// last words, which no step's output can follow. trace, if not nil, is given BuildKit's progress.
-func ReadBuild(answer io.Reader, log io.Writer, trace func(json.RawMessage)) (id string, err error) {
+// last words, which no step's output can follow.
+func ReadBuild(answer io.Reader, log io.Writer) (id string, err error) {
 	err = readMessages(answer, func(m message) {
 		var built struct{ ID string }
 		switch line := strings.TrimSpace(m.Stream); {
-		case m.ID == "moby.buildkit.trace" && trace != nil:
-			trace(m.Aux)
 		case json.Unmarshal(m.Aux, &built) == nil && built.ID != "":
 			id = built.ID
 		case IsImageID(line):

@@ -36,7 +36,7 @@ func TestAFrameThatBreaksOffIsAnError(t *testing.T) {
 
 func TestReadPullSumsLayersAndFindsTheError(t *testing.T) {
 	var last runners.Progress
-	err := ReadPull(strings.NewReader(`
+	_, err := readPull(strings.NewReader(`
 		{"id": "a", "status": "Downloading", "progressDetail": {"current": 1, "total": 10}}
 		{"id": "b", "status": "Downloading", "progressDetail": {"current": 2, "total": 20}}
 		{"id": "a", "status": "Download complete"}

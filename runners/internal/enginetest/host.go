@@ -36,16 +36,19 @@ func (h fencedHost) Dial(ctx context.Context, network, address string) (net.Conn
 	return h.Host.Dial(ctx, network, address)
 }
 
-// Socket returns the socket of the testbed's first engine of a kind.
-func Socket(t *testing.T, kind string) string {
+// First returns the testbed's first engine of a kind.
+func First(t *testing.T, kind string) testbed.Engine {
 	for _, engine := range testbed.Engines(t) {
 		if engine.Kind == kind {
-			return engine.Socket
+			return engine
 		}
 	}
 	testbed.Missing(t, "the testbed has no "+kind)
-	return ""
+	return testbed.Engine{}
 }
+
+// Socket returns the socket of that engine.
+func Socket(t *testing.T, kind string) string { return First(t, kind).Socket }
 
 // Unavailable checks that err gives the reason, and a fix.
 func Unavailable(t *testing.T, err error, reason string) *runners.UnavailableError {

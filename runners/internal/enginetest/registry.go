@@ -2,17 +2,10 @@
 package enginetest
 
 import (
-	"archive/tar"
-	"bytes"
-	"context"
-	"crypto/rand"
 	"encoding/base64"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -23,8 +16,7 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-// Registries checks pulls, and builds on registry images, with the engine that open returns for an environment.
-func Registries(t *testing.T, open func(t *testing.T, environ ...string) runners.Containers) {
+func checkLogins(t *testing.T, e testbed.Engine, open Opener) {
 	private := testbed.AuthRegistry(t)
 	login := base64.StdEncoding.EncodeToString([]byte(private.User + ":" + private.Password))
 	saved := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, private.Addr, login)
@@ -42,14 +34,15 @@ func Registries(t *testing.T, open func(t *testing.T, environ ...string) runners
 	} {
 		t.Run(name, func(t *testing.T) {
 			home := Folder(t, c.files)
-			engine := open(t, "HOME="+home, "PATH="+home, "XDG_RUNTIME_DIR="+home)
-			checkPull(t, engine, publish(t, engine, c.registry))
-			checkBuildFrom(t, engine, publish(t, engine, c.registry))
+			engine := open(t, e, "HOME="+home, "PATH="+home, "XDG_RUNTIME_DIR="+home)
+			checkPull(t, engine, publish(t, engine, c.registry).ref)
+			base := publish(t, engine, c.registry).ref
+			Build(t, engine, runners.Build{Pull: true}, "FROM "+base+"\nLABEL base="+base)
 		})
 	}
 	t.Run("refused", func(t *testing.T) {
 		home := Folder(t, map[string]string{".docker/config.json": `{"credsStore": "gone"}`})
-		engine := open(t, "HOME="+home, "XDG_RUNTIME_DIR="+home)
+		engine := open(t, e, "HOME="+home, "XDG_RUNTIME_DIR="+home)
 		err := engine.PullImage(t.Context(), private.Addr+"/busybox", "", nil)
 		assert.Check(t, is.ErrorContains(err, "docker-credential-gone is not on PATH"))
 		err = engine.PullImage(t.Context(), testbed.Registry(t).Addr+"/busybox:absent", "", nil)
@@ -64,51 +57,6 @@ func checkPull(t *testing.T, engine runners.Containers, ref string) {
 	image, err := engine.InspectImage(t.Context(), ref)
 	assert.NilError(t, err)
 	assert.Check(t, is.Contains(strings.Join(image.Digests, " "), ref+"@sha256:"))
-}
-
-func checkBuildFrom(t *testing.T, engine runners.Containers, ref string) {
-	var stream bytes.Buffer
-	dockerfile := "FROM " + ref + "\nLABEL base=" + ref + "\n"
-	archive := tar.NewWriter(&stream)
-	assert.NilError(t, archive.WriteHeader(&tar.Header{Name: "Dockerfile", Mode: 0o644, Size: int64(len(dockerfile))}))
-	_, err := io.WriteString(archive, dockerfile)
-	assert.NilError(t, err)
-	assert.NilError(t, archive.Close())
-	removeAfter(t, engine, ref+":built")
-	var log strings.Builder
-	_, err = engine.BuildImage(t.Context(), runners.Build{Tag: ref + ":built", Dockerfile: "Dockerfile", Pull: true}, &stream, &log)
-	assert.NilError(t, err, log.String())
-}
-
-func removeAfter(t *testing.T, engine runners.Containers, tag string) {
-	t.Cleanup(func() {
-		assert.Check(t, engine.Remove(context.Background(), runners.Resource{Kind: runners.KindImage, Name: tag}))
-	})
-}
-
-// publish gives the registry's busybox a name that no engine knows yet.
-func publish(t *testing.T, engine runners.Containers, registry testbed.ImageRegistry) string {
-	const manifestTypes = "application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.manifest.v1+json"
-	call := func(method, path, kind string, body []byte) ([]byte, string) {
-		request, err := http.NewRequestWithContext(t.Context(), method, "http://"+registry.Addr+"/v2/"+path, bytes.NewReader(body))
-		assert.NilError(t, err)
-		request.Header = http.Header{"Accept": {manifestTypes}, "Content-Type": {kind}}
-		request.SetBasicAuth(registry.User, registry.Password)
-		response, err := http.DefaultClient.Do(request)
-		assert.NilError(t, err)
-		defer response.Body.Close()
-		answer, err := io.ReadAll(response.Body)
-		assert.Assert(t, err == nil && response.StatusCode < 300, "%s %s: %s", method, path, answer)
-		return answer, response.Header.Get("Content-Type")
-	}
-	name := "runners-" + strings.ToLower(rand.Text()[:10])
-	manifest, kind := call(http.MethodGet, "busybox/manifests/latest", "", nil)
-	for _, digest := range regexp.MustCompile(`sha256:[0-9a-f]{64}`).FindAllString(string(manifest), -1) {
-		call(http.MethodPost, name+"/blobs/uploads/?from=busybox&mount="+digest, "", nil)
-	}
-	call(http.MethodPut, name+"/manifests/latest", kind, manifest)
-	removeAfter(t, engine, registry.Addr+"/"+name)
-	return registry.Addr + "/" + name
 }
 
 // Folder returns a new folder with the given files, all executable. Its path is short enough for sockets.
