@@ -58,7 +58,7 @@ type Resources interface {
 
 // Lifecycle starts, stops and observes containers.
 type Lifecycle interface {
-	// Start returns [ErrConflict] if a host port is taken.
+	// Start returns once Inspect has the published ports, or [ErrConflict] if a host port is taken.
 	Start(ctx context.Context, container string) error
 	// Stop sends the stop signal, and kills after grace. A stopped container is no error.
 	Stop(ctx context.Context, container string, grace time.Duration) error

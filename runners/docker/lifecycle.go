@@ -19,6 +19,9 @@ func (e *engine) Start(ctx context.Context, name string) error {
 		_, err := e.api.ContainerStart(ctx, name, client.ContainerStartOptions{})
 		return err
 	})
+	if err == nil {
+		e.awaitBindings(ctx, name)
+	}
 	// A fixed address that is taken is worded like a port, and is a conflict as well.
 	return failed(engineapi.StartFailed(err), "start", name)
 }
