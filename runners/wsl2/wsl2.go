@@ -62,7 +62,7 @@ func Open(ctx context.Context, options Options) (runners.Host, error) {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, &runners.UnavailableError{
 			Reason: "WSL does not answer",
-			Fix:    "run `wsl --shutdown`; if that hangs too, restart the WSL service or Windows",
+			Fix:    "if WSL is not installed, run `wsl --install`; otherwise run `wsl --shutdown`, and if that hangs too, restart Windows",
 		}
 	} else if err != nil {
 		return nil, err

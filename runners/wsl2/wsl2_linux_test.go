@@ -53,6 +53,7 @@ func TestUnavailable(t *testing.T) {
 		{fakewsl.Machine{Off: true}, "", "", "turned off", "wsl --install"},
 		{fakewsl.Machine{}, "", "", "WSL has no distro", "wsl --install Ubuntu"},
 		{fakewsl.Machine{Distros: installed.Distros, Faltering: true}, "", "", "wsl.exe failed", "try again"},
+		{fakewsl.Machine{Distros: []fakewsl.Distro{{Name: "docker-desktop", Version: 2}}}, "", "", "Docker Desktop's own", "wsl2.distro"},
 		{installed, "Debian", "", "no distro Debian", "Legacy, Ubuntu-24.04"},
 		{installed, "", "", "Legacy is a WSL1 distro", "wsl --set-version Legacy 2"},
 		{installed, "ubuntu-24.04", "nemo", "Ubuntu-24.04 has no user nemo", "wsl2.user"},
