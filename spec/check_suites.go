@@ -27,7 +27,7 @@ func (n *namespace) warnOfUnheardSuites() {
 		return
 	}
 	for _, name := range suites(c.Project) {
-		if len(c.Up) == 0 && !slices.Contains(n.namedServices(), name) && n.tree.Get("provision", "ready", name) == nil {
+		if len(c.Up) == 0 && n.uses[name].Cause != "" && !slices.Contains(n.namedServices(), name) && n.tree.Get("provision", "ready", name) == nil {
 			n.profile.Warnings = append(n.profile.Warnings, Problem{
 				Pos:     c.Positions["services."+name],
 				Message: fmt.Sprintf("service %s looks like a test suite, and nothing waits for its verdict", name),

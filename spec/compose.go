@@ -31,7 +31,7 @@ func (d *draft) loadCompose(ctx context.Context) {
 		return
 	}
 	c.Project, c.Positions, c.Profiles = loaded.Project, loaded.Positions, loaded.Profiles
-	c.Files, c.EnvFiles = loaded.Files, loaded.EnvFiles
+	c.Files, c.EnvFiles, c.OnDemand = loaded.Files, loaded.EnvFiles, loaded.OnDemand
 	for _, variable := range loaded.Variables {
 		c.Variables = append(c.Variables, Variable(variable))
 	}

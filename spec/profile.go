@@ -80,7 +80,10 @@ type Compose struct {
 	EnvFiles []string
 	// Profiles holds the Compose profiles that are enabled, whatever enabled them.
 	Profiles []string
-	// Up names the services to start, with what they depend on; empty means all.
+	// OnDemand holds the services whose Compose profile is enabled only because one of its services is named.
+	// They start only if they are named themselves, or are depended on.
+	OnDemand []string
+	// Up names the services to start, with what they depend on; empty means all but those in OnDemand.
 	Up []string
 	// Ports is "declared" or "ephemeral".
 	Ports string

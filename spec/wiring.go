@@ -104,7 +104,7 @@ func (p *Profile) ServiceUses() map[string]ServiceUse {
 		switch {
 		case slices.Contains(compose.Up, name):
 			use.Cause, use.Named = "named in up", true
-		case len(compose.Up) == 0 && (use.Named || !use.Fresh):
+		case len(compose.Up) == 0 && (use.Named || !use.Fresh && !slices.Contains(compose.OnDemand, name)):
 			use.Cause = "a service of the stack"
 		}
 		uses[name] = use

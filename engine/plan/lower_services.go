@@ -107,7 +107,7 @@ func (l *serviceLowerer) preStartHooks(start *node, s *service, replica int) []C
 		} else {
 			container.Image = l.images.named(start, s, hook.ContainerSpec)
 		}
-		detach(container, false)
+		detach(container)
 		hooks = append(hooks, create)
 	}
 	return hooks

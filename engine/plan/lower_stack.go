@@ -71,6 +71,8 @@ func newStack(profile *spec.Profile, found *findings) *stack {
 		if s.isUsed() {
 			st.used = append(st.used, s)
 			st.reviewKeys("services", name, s.ServiceConfig)
+		} else if len(compose.Up) == 0 && s.use.Cause == "" {
+			found.note(NoBearing, s.at(), "not started: nothing names it, depends on it or lists its Compose profile")
 		}
 	}
 	if len(st.all) == 0 {
@@ -127,6 +129,8 @@ func (st *stack) runningContainer(at place, name string) string {
 		return s.containerName(1)
 	case s.GetScale() == 0:
 		st.found.refuse(at, fmt.Sprintf("the service %s has no replicas", name), "give it one")
+	case len(st.compose.Up) == 0:
+		st.found.refuse(at, fmt.Sprintf("the service %s is not started", name), "name it in the needs of a step")
 	default:
 		st.found.refuse(at, fmt.Sprintf("the service %s is not started", name), "add it to provision.compose.up")
 	}

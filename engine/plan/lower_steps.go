@@ -227,7 +227,10 @@ func (l *stepLowerer) runFresh(n *node, name string) {
 	container := &create.Container
 	container.Name, container.Image = oneOffName("step", n.Name), l.images.ofService(n, s)
 	container.Labels = containerLabels(s.Name, s.Labels, 0)
-	detach(container, !s.started)
+	if s.started {
+		detach(container)
+		n.Cause += ", whose name stays with its running containers"
+	}
 	overrideCommand(container, step.Args)
 	switch {
 	case step.Dir == "":
@@ -253,13 +256,10 @@ func overrideCommand(container *runners.Container, args []string) {
 	}
 }
 
-// detach keeps a one-off container from answering for its service.
-func detach(container *runners.Container, keepAddresses bool) {
+// detach keeps a one-off container from answering for its service, under its names or its fixed addresses.
+func detach(container *runners.Container) {
 	for i, attachment := range container.Networking.Networks {
-		if attachment.Aliases = nil; !keepAddresses {
-			attachment = runners.Attachment{Network: attachment.Network}
-		}
-		container.Networking.Networks[i] = attachment
+		container.Networking.Networks[i] = runners.Attachment{Network: attachment.Network}
 	}
 }
 

@@ -42,6 +42,8 @@ type Result struct {
 	Files, EnvFiles, Profiles []string
 	// Read holds every file that was read, and Disabled the services that were left out.
 	Read, Disabled []string
+	// OnDemand holds the services that only [Request.Enable] has enabled: those it names, and the others of their profiles.
+	OnDemand []string
 	Variables      []Variable
 	// Outside holds the values that came by variables, and from env and label files.
 	Outside   []string
@@ -113,7 +115,8 @@ func (j *job) build(ctx context.Context) (err error) {
 	if len(services) > maxServices {
 		return tooManyServices(j.Pos, len(services))
 	}
-	j.result.Profiles = j.enabledProfiles(services)
+	asked := j.askedProfiles()
+	j.result.Profiles = j.enabledProfiles(asked, services)
 	options := loader.ToOptions(&details, []func(*loader.Options){configure, loader.WithProfiles(j.result.Profiles)})
 	project, err := toProject(model, options, details)
 	if err != nil {
@@ -129,19 +132,28 @@ func (j *job) build(ctx context.Context) (err error) {
 	}
 	absolute.restore(project, string(j.root))
 	j.narrow(project)
+	for _, name := range project.ServiceNames() {
+		if !project.Services[name].HasProfile(asked) {
+			j.result.OnDemand = append(j.result.OnDemand, name)
+		}
+	}
 	return nil
 }
 
-// enabledProfiles returns the profiles that are asked for, and those of the services that the spec names.
-func (j *job) enabledProfiles(services map[string]any) []string {
-	var enabled []string
+// askedProfiles returns the profiles that the spec lists, or else those of COMPOSE_PROFILES.
+func (j *job) askedProfiles() (asked []string) {
 	for _, profile := range j.Profiles {
-		enabled = append(enabled, profile.Text)
+		asked = append(asked, profile.Text)
 	}
-	if len(enabled) == 0 {
-		enabled = strings.FieldsFunc(j.vars.setting("COMPOSE_PROFILES"), func(r rune) bool { return r == ',' || r == ' ' })
+	if len(asked) == 0 {
+		return strings.FieldsFunc(j.vars.setting("COMPOSE_PROFILES"), func(r rune) bool { return r == ',' || r == ' ' })
 	}
-	asked := slices.Clone(enabled)
+	return asked
+}
+
+// enabledProfiles returns the profiles that are asked for, and those of the services that the spec names.
+func (j *job) enabledProfiles(asked []string, services map[string]any) []string {
+	enabled := slices.Clone(asked)
 	for _, name := range j.Enable {
 		service, _ := services[name].(map[string]any)
 		written, _ := service["profiles"].([]any)

@@ -120,7 +120,7 @@ func (l loaded) withProfiles(names []string) []string {
 
 func (r Result) clone() (Result, error) {
 	r.Files, r.EnvFiles, r.Profiles = slices.Clone(r.Files), slices.Clone(r.EnvFiles), slices.Clone(r.Profiles)
-	r.Positions = maps.Clone(r.Positions)
+	r.Positions, r.OnDemand = maps.Clone(r.Positions), slices.Clone(r.OnDemand)
 	var err error
 	r.Project, err = r.Project.WithServicesEnabled() // with no names, a deep copy
 	return r, err
