@@ -147,6 +147,8 @@ package schema
 	service?: #Name
 	// Run in a one-off container of the service, by default with its own command.
 	fresh?: bool
+	// Hand run to the fresh container's entrypoint, as `docker compose run` does, in place of replacing it.
+	entrypoint?: bool
 	// Run in a container of this image, with the workspace at /workspace.
 	image?: #Text
 	// Steps, services and processes to wait for.

@@ -46,6 +46,9 @@ func (d *draft) checkStep(step entry) {
 		d.report(image, step.field, "a step runs in a service or in an image, not both", "remove one of them")
 	case fresh.True() && service == nil:
 		d.report(fresh, step.field+".fresh", "a fresh step needs a service", "name the service to make a one-off container of")
+	case step.Get("entrypoint").True() && !fresh.True() && !fresh.Is(tree.Invalid):
+		d.report(step.Get("entrypoint"), step.field+".entrypoint", "only a fresh container of a service runs its entrypoint for a step",
+			"name the service and add fresh: true, or remove entrypoint")
 	case step.Get("run") == nil && !fresh.True() && !fresh.Is(tree.Invalid):
 		d.report(step.Node, step.field, `the field "run" is missing`, "only a step with fresh: true may leave it out")
 	}

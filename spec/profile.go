@@ -160,6 +160,8 @@ type Step struct {
 	Service string
 	Fresh   bool
 	Image   string
+	// Entrypoint hands Run to the entrypoint of the Fresh container, which Run otherwise replaces.
+	Entrypoint bool
 	// Needs is nil if it is not written, and empty for `needs: []`.
 	Needs   []string
 	Env     map[string]string

@@ -76,6 +76,7 @@ func (op *Operation) details() (r remarks) {
 		return op.Ready.details()
 	case KindStep:
 		r.when(op.Step.Text == "", "the service's own command")
+		r.when(op.Step.Entrypoint, "through its entrypoint")
 		r.when(op.Step.Shell != "" && op.Step.Shell != "sh", "%s", op.Step.Shell)
 		r.when(op.Step.Warm != "", "in a container that its steps share")
 		r.when(op.Step.Dir != "", "in %s", op.Step.Dir)

@@ -69,7 +69,11 @@ func (op *Operation) meaning() Operation {
 		m.Step = new(*m.Step)
 		if m.Step.OneOff != nil && len(m.Step.Args) > 0 {
 			m.Step.OneOff = new(*m.Step.OneOff)
-			m.Step.OneOff.Container.Entrypoint = nil
+			if container := &m.Step.OneOff.Container; m.Step.Entrypoint {
+				container.Command = nil
+			} else {
+				container.Entrypoint = nil
+			}
 		}
 	case m.Process != nil:
 		m.Process = new(*m.Process)

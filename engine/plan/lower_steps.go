@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -141,6 +142,7 @@ func (l *stepLowerer) addStep(stage Stage, step spec.Step) *node {
 		l.runInImage(n, step.Image)
 	case step.Fresh:
 		n.Cause = "a step in a fresh container of " + step.Service
+		lowered.Entrypoint = step.Entrypoint && len(lowered.Args) > 0
 		l.runFresh(n, step.Service)
 	case step.Service != "":
 		n.Cause = "a step in the service " + step.Service
@@ -208,7 +210,7 @@ func (l *stepLowerer) runInImage(n *node, image string) {
 	if !path.IsAbs(container.Dir) {
 		container.Dir = path.Join(ContainerWorkspace, container.Dir)
 	}
-	overrideCommand(&container, step.Args)
+	step.Apply(&container)
 	for _, name := range l.stack.joinedNetworks() {
 		container.Networking.Networks = append(container.Networking.Networks, runners.Attachment{Network: l.resources.network(n, name)})
 	}
@@ -231,7 +233,11 @@ func (l *stepLowerer) runFresh(n *node, name string) {
 		detach(container)
 		n.Cause += ", whose name stays with its running containers"
 	}
-	overrideCommand(container, step.Args)
+	if step.Entrypoint && ignoresArguments(s.Entrypoint) {
+		l.found.refuse(n.at, "the entrypoint of "+name+" is a script that never reads its arguments, so the step's run would not run",
+			`remove entrypoint: true, or end that script with exec "$$@" and put one more word, such as "--", after it`)
+	}
+	step.Apply(container)
 	switch {
 	case step.Dir == "":
 	case path.IsAbs(step.Dir):
@@ -249,11 +255,14 @@ func (l *stepLowerer) runFresh(n *node, name string) {
 	step.OneOff = &create
 }
 
-// overrideCommand replaces the entrypoint too: one that ignores its arguments would pass a step that never ran.
-func overrideCommand(container *runners.Container, args []string) {
-	if len(args) > 0 {
-		container.Entrypoint, container.Command = args, []string{}
-	}
+var (
+	posixShell    = regexp.MustCompile(`(^|/)(a|ba|da|z)?sh$`)
+	readsArgument = regexp.MustCompile(`\$\{?[@*0-9]|\bfor \w+\s*(;|\sdo\b)`)
+)
+
+// ignoresArguments recognises an entrypoint such as `sh -c "npm test"`.
+func ignoresArguments(entrypoint []string) bool {
+	return len(entrypoint) >= 3 && posixShell.MatchString(entrypoint[0]) && introducesScript(entrypoint[1]) && !readsArgument.MatchString(entrypoint[2])
 }
 
 // detach keeps a one-off container from answering for its service, under its names or its fixed addresses.

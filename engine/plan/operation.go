@@ -206,11 +206,25 @@ type Step struct {
 	// OneOff already holds the command and its folder; the engine adds the environment.
 	// If the step has Args they are its Entrypoint, where no symbol is to be expanded.
 	OneOff *Create `json:"one_off,omitempty"`
+	// Entrypoint is set if OneOff keeps its service's entrypoint, and has Args as its Command.
+	Entrypoint bool `json:"entrypoint,omitempty"`
 	// Warm, if set, names a container like OneOff that this step shares with others.
 	Warm    string        `json:"warm,omitempty"`
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
 	Retries int           `json:"retries,omitempty"`
 	Sources []string      `json:"sources,omitempty"`
+}
+
+// Apply makes a container like OneOff's run the step's Args, if it has any. Without Entrypoint
+// they replace the container's own: one that ignores its arguments would pass a step that never ran.
+func (s *Step) Apply(container *runners.Container) {
+	switch {
+	case len(s.Args) == 0:
+	case s.Entrypoint:
+		container.Command = s.Args
+	default:
+		container.Entrypoint, container.Command = s.Args, []string{}
+	}
 }
 
 // idle keeps a container running. While the shell waits it reaps what commands leave behind, and
