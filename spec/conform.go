@@ -237,6 +237,9 @@ func checkFormat(text, format string) error {
 		_, err := parseSize(text)
 		return err
 	case "glob":
+		if err := checkAlternatives(text); err != nil {
+			return err
+		}
 		if !doublestar.ValidatePattern(text) {
 			return fmt.Errorf("the glob %q has an unclosed bracket or brace", text)
 		}

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"context"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,16 +23,13 @@ type document struct {
 	addStep string
 }
 
-func readDocument(ctx context.Context, root source.Root, path string, opts Options) (document, error) {
+func readDocument(root source.Root, path string, opts Options) (document, error) {
 	var doc document
 	var err error
 	if path == "" {
 		doc.name = root.Name(compose.Discover(root)[0])
 		doc.standForCompose(nil)
-	} else if doc, err = readFile(ctx, root, path, opts); err != nil {
-		if ctx.Err() != nil {
-			return doc, context.Cause(ctx)
-		}
+	} else if doc, err = readFile(root, path, opts); err != nil {
 		var problems Problems
 		source.Add(&problems, Position{}, "", err)
 		return doc, problems
@@ -53,7 +49,7 @@ func readDocument(ctx context.Context, root source.Root, path string, opts Optio
 }
 
 // parseFile reads CUE, JSON or else YAML.
-func parseFile(ctx context.Context, root source.Root, path string, opts Options) (document, error) {
+func parseFile(root source.Root, path string, opts Options) (document, error) {
 	doc := document{name: root.Name(path), files: []string{root.Name(path)}}
 	text, err := root.Read(path)
 	if err != nil {
@@ -62,7 +58,7 @@ func parseFile(ctx context.Context, root source.Root, path string, opts Options)
 	switch filepath.Ext(path) {
 	case ".cue":
 		var result cuefile.Result
-		result, err = cuefile.Load(ctx, cuefile.Request{Root: root, Path: path, Text: text, Inputs: opts.Inputs, Environ: opts.Environ})
+		result, err = cuefile.Load(cuefile.Request{Root: root, Path: path, Inputs: opts.Inputs, Environ: opts.Environ})
 		doc.tree, doc.files = result.Tree, result.Files
 	case ".json":
 		doc.tree, err = tree.ParseJSON(doc.name, text)
@@ -73,8 +69,8 @@ func parseFile(ctx context.Context, root source.Root, path string, opts Options)
 }
 
 // readFile reads a spec, or converts a file that stands for one.
-func readFile(ctx context.Context, root source.Root, path string, opts Options) (document, error) {
-	doc, err := parseFile(ctx, root, path, opts)
+func readFile(root source.Root, path string, opts Options) (document, error) {
+	doc, err := parseFile(root, path, opts)
 	switch {
 	case err != nil, filepath.Ext(path) == ".cue":
 	case doc.tree.Get("profiles") != nil:

@@ -2,15 +2,12 @@ package spec
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 
 	"github.com/cuebox/cuebox/spec/internal/shape"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
-
-const maxSteps = 5000
 
 var stages = []string{"provision", "validate", "teardown"}
 
@@ -50,8 +47,7 @@ func (s *Spec) draft(name string, from lineage) *draft {
 }
 
 func (d *draft) finish(ctx context.Context) (*Profile, error) {
-	if count := len(d.steps()); count > maxSteps {
-		d.report(d.tree, "", fmt.Sprintf("the profile has %d steps, and the limit is %d", count, maxSteps), "split it into several profiles")
+	if !d.checkSize() {
 		return nil, d.problems.Err()
 	}
 	// Without its parent a profile lacks much, and saying so would bury the cause.

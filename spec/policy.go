@@ -61,7 +61,7 @@ func LoadPolicy(ctx context.Context, file string, environ []string) (*Policy, er
 
 func readPolicy(ctx context.Context, file string, environ []string) (*tree.Node, error) {
 	dir := source.Root(filepath.Dir(file))
-	doc, err := parseFile(ctx, dir, file, Options{Environ: environ})
+	doc, err := source.Bounded(ctx, dir.Name(file), func() (document, error) { return parseFile(dir, file, Options{Environ: environ}) })
 	if problems, ok := errors.AsType[Problems](err); ok {
 		for i := range problems {
 			placeIn(&problems[i].Pos, dir)

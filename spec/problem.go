@@ -9,7 +9,7 @@ type Position = source.Position
 
 // Problem is one mistake in what the user wrote: its Pos, its Field (a dotted path such
 // as "profiles.e2e.validate.steps.api.timeout"), a Message and, where one is known, a Fix.
-// Runaway is set if a CUE evaluation was given up on and still runs; see [Load].
+// Runaway is set if an evaluation was given up on and still runs; see [Load].
 // Its String method gives all that a user needs to read.
 type Problem = source.Problem
 

@@ -35,6 +35,9 @@ func ReadSecretFile(root, file string) (string, error) {
 	if err := repository.Check(file); err != nil { // a pipe, above all, could be read only once
 		return "", err
 	}
+	if info, err := os.Stat(repository.Abs(file)); err == nil && info.Size() > maxSecret {
+		return "", fmt.Errorf("%s is larger than the limit of %d KiB, so no variable can hold it", repository.Name(file), maxSecret>>10)
+	}
 	content, err := os.ReadFile(repository.Abs(file))
 	if err == nil {
 		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)

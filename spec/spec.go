@@ -56,7 +56,7 @@ type Spec struct {
 // Load finds and evaluates the spec of the repository at dir. Mistakes are
 // [Problems]; those within a profile are left for [Spec.Profile] to report.
 //
-// CUE cannot be interrupted. After an evaluation is cancelled or refused for
+// CUE and Compose cannot be interrupted. After an evaluation is cancelled or refused for
 // running away, it goes on in the background, and the program should end.
 func Load(ctx context.Context, dir string, opts Options) (*Spec, error) {
 	root, err := openRoot(dir)
@@ -67,7 +67,15 @@ func Load(ctx context.Context, dir string, opts Options) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc, err := readDocument(ctx, root, path, opts)
+	if path == "" {
+		return load(root, path, opts)
+	}
+	return source.Bounded(ctx, root.Name(path), func() (*Spec, error) { return load(root, path, opts) })
+}
+
+// load reads the spec at path or, if that is empty, makes the one that a Compose file stands for.
+func load(root source.Root, path string, opts Options) (*Spec, error) {
+	doc, err := readDocument(root, path, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +84,9 @@ func Load(ctx context.Context, dir string, opts Options) (*Spec, error) {
 		profiles: map[string]*tree.Node{}, lineages: map[string]lineage{},
 	}
 	problems := s.readTopLevel()
+	if err := s.checkSize(); err != nil {
+		return nil, err
+	}
 	if s.lock, err = readLock(root); err != nil {
 		source.Add(&problems, Position{File: LockFile}, "", err)
 	}
@@ -136,6 +147,10 @@ func (s *Spec) File() string { return s.document.name }
 // Profile resolves and checks one profile, and loads its Compose project. The
 // name may be a built-in's, or empty if the spec has one profile. Mistakes are [Problems].
 func (s *Spec) Profile(ctx context.Context, name string) (*Profile, error) {
+	return source.Bounded(ctx, s.File(), func() (*Profile, error) { return s.profile(ctx, name) })
+}
+
+func (s *Spec) profile(ctx context.Context, name string) (*Profile, error) {
 	if name == "" && len(s.names) == 1 {
 		name = s.names[0]
 	}

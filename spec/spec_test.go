@@ -85,7 +85,7 @@ func TestRefusals(t *testing.T) {
 		return text.String()
 	}
 	laughs := "x-0: &a0 [ha]\n" + repeat(40, "x-%[1]d: &a%[1]d [*a%[2]d, *a%[2]d]\n")
-	const expands = "the file expands beyond the limit of 500000 values or 100 levels"
+	const expands = "the file expands beyond the limit of 500000 values, 16 MiB of text or 100 levels"
 	for name, c := range map[string]struct {
 		files map[string]string
 		want  string

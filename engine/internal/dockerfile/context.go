@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -55,8 +54,10 @@ func Open(source Source) (*Context, error) {
 	}
 	c := &Context{Name: strayName, given: source.Dir, dir: dir}
 	text, ignoreFiles := []byte(source.Inline), []string{filepath.Join(source.Dir, ignoreName)}
+	name := "dockerfile_inline"
 	if source.Inline == "" {
-		if text, err = os.ReadFile(source.Path); err != nil {
+		name = filepath.Base(source.Path)
+		if text, err = readFile(source.Path, name); err != nil {
 			return nil, fmt.Errorf("read the Dockerfile: %w", err)
 		}
 		ignoreFiles = slices.Insert(ignoreFiles, 0, source.Path+ignoreName)
@@ -66,7 +67,7 @@ func Open(source Source) (*Context, error) {
 			}
 		}
 	}
-	if c.File, err = parse(text, source); err != nil {
+	if c.File, err = parse(name, text, source); err != nil {
 		return nil, err
 	}
 	c.recipe = append([]string{source.Path}, ignoreFiles...)
@@ -75,7 +76,7 @@ func Open(source Source) (*Context, error) {
 
 func (c *Context) readIgnoreFile(candidates []string) error {
 	for _, candidate := range candidates {
-		text, err := os.ReadFile(candidate)
+		text, err := readFile(candidate, filepath.Base(candidate))
 		if err == nil {
 			c.ignoreText = text
 			break

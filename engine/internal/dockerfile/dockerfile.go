@@ -40,15 +40,18 @@ type stage struct {
 }
 
 // parse reads a Dockerfile as a build of source would.
-func parse(text []byte, source Source) (*File, error) {
+func parse(name string, text []byte, source Source) (*File, error) {
 	tree, err := parser.Parse(bytes.NewReader(text))
 	if err != nil {
 		return nil, fmt.Errorf("read the Dockerfile: %w", err)
 	}
-	reader := reader{lexer: shell.NewLex(tree.EscapeToken), args: source.Args}
+	reader := reader{lexer: shell.NewLex(tree.EscapeToken), args: source.Args, globals: arguments{}}
 	reader.definePlatforms(source.Platform)
 	for _, node := range tree.AST.Children {
 		reader.instruction(node)
+		if reader.expanded > maxExpansion {
+			return nil, beyondLimit(name, node.StartLine, fmt.Sprintf("the arguments expand beyond the limit of %d MiB", maxExpansion>>20))
+		}
 	}
 	file := &File{written: text, text: text}
 	last := len(reader.stages) - 1
@@ -124,8 +127,10 @@ func indexWord(line, word string) int {
 type reader struct {
 	lexer   *shell.Lex
 	args    map[string]string
-	globals []string
-	stages  []stage
+	globals arguments
+	// expanded adds up the work of expanding words.
+	expanded float64
+	stages   []stage
 	// guessed names the globals that only the engine knows for certain.
 	guessed   []string
 	usedGuess bool
@@ -140,7 +145,7 @@ func (r *reader) definePlatforms(target string) {
 		}
 		parts := append(strings.Split(platform, "/"), "")
 		for name, value := range map[string]string{"PLATFORM": platform, "OS": parts[0], "ARCH": parts[1], "VARIANT": parts[2]} {
-			r.globals = append(r.globals, prefix+name+"="+cmp.Or(r.args[prefix+name], value))
+			r.globals[prefix+name] = cmp.Or(r.args[prefix+name], value)
 			if !known {
 				r.guessed = append(r.guessed, prefix+name)
 			}
@@ -173,9 +178,9 @@ func (r *reader) instruction(node *parser.Node) {
 		for _, word := range words {
 			name, value, hasDefault := strings.Cut(word, "=")
 			if given, ok := r.args[name]; ok {
-				r.globals = append(r.globals, name+"="+given)
+				r.globals[name] = given
 			} else if hasDefault {
-				r.globals = append(r.globals, name+"="+r.expand(value))
+				r.globals[name] = r.expand(value)
 			}
 		}
 	case keyword == "copy" || keyword == "add":
@@ -190,7 +195,11 @@ func (r *reader) instruction(node *parser.Node) {
 func (r *reader) current() *stage { return &r.stages[len(r.stages)-1] }
 
 func (r *reader) expand(word string) string {
-	expanded, err := r.lexer.ProcessWordWithMatches(word, shell.EnvsFromSlice(r.globals))
+	r.expanded += r.globals.expansion(word)
+	if r.expanded > maxExpansion {
+		return ""
+	}
+	expanded, err := r.lexer.ProcessWordWithMatches(word, r.globals)
 	if err != nil {
 		return word // the engine reports it, with the line
 	}

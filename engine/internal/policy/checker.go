@@ -1,10 +1,14 @@
 package policy
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 )
+
+// maxRefusals is how many are reported of one script.
+const maxRefusals = 100
 
 // checker is one reading of a script.
 type checker struct {
@@ -75,8 +79,11 @@ func (c *checker) run() {
 }
 
 func (c *checker) refuse(at site, field Field, reason string) {
-	command, _, more := strings.Cut(at.source, "\n")
-	if more {
+	if len(c.refusals) == maxRefusals {
+		return
+	}
+	command, _, _ := strings.Cut(fmt.Sprintf("%.200s", at.source), "\n")
+	if command != at.source {
 		command += "..."
 	}
 	// A parser's message may quote the script.

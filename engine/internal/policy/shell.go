@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/cuebox/cuebox/engine/internal/script"
 )
 
 const maxDepth = 6
@@ -49,8 +51,7 @@ func (w *walker) file(language syntax.LangVariant) bool {
 	if !w.unambiguousText() {
 		return false
 	}
-	parser := syntax.NewParser(syntax.Variant(language), syntax.KeepComments(true))
-	file, err := parser.Parse(strings.NewReader(w.source), "")
+	file, err := script.Parse(w.source, syntax.Variant(language), syntax.KeepComments(true))
 	if err != nil {
 		w.unparsed(err)
 		return false
@@ -70,7 +71,7 @@ func (w *walker) unparsed(err error) {
 	} else if e, ok := errors.AsType[syntax.LangError](err); ok {
 		offset, reason = int(e.Pos.Offset()), "this shell has no "+e.Feature
 	}
-	if w.dialect != Bash {
+	if w.dialect != Bash && !errors.Is(err, script.ErrTooDeep) {
 		reason += ` (if the script is for bash, say shell: "bash")`
 	}
 	w.unknowable(w.span(offset, len(w.source)), "a script that does not parse cannot be checked: "+reason)

@@ -4,10 +4,12 @@ package script
 import (
 	"cmp"
 	"encoding/base64"
+	"fmt"
 	"iter"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -25,14 +27,49 @@ func Argv(run spec.Run, host *runners.HostInfo) []string {
 	if host != nil {
 		shells = *host
 	}
-	switch {
-	case run.Shell == "powershell":
-		return []string{cmp.Or(shells.PowerShell, "pwsh"), "-NoLogo", "-NoProfile", "-NonInteractive", "-Command", powerShellCommand(run.Script)}
-	case run.Shell == "bash" || shells.Bash != "":
-		return []string{cmp.Or(shells.Bash, "bash"), "--norc", "-e", "-o", "pipefail", "-c", run.Script}
+	if run.Shell == "powershell" {
+		return append([]string{cmp.Or(shells.PowerShell, "pwsh"), "-NoLogo", "-NoProfile", "-NonInteractive", "-Command"}, powerShellCommand(run.Script)...)
 	}
 	sh := cmp.Or(shells.Sh, "/bin/sh")
-	return []string{sh, "-c", shPrelude(run.Script), sh, run.Script}
+	if run.Shell == "bash" || shells.Bash != "" {
+		bash := cmp.Or(shells.Bash, "bash")
+		return append([]string{bash, "--norc", "-e", "-o", "pipefail", "-c"}, shellOperands(bash, run.Script)...)
+	}
+	prelude, operands := shPrelude(run.Script), shellOperands(sh, run.Script)
+	if len(operands) > 1 {
+		prelude = strings.ReplaceAll(prelude, `"$1"`, `"$@"`)
+	}
+	return append([]string{sh, "-c", prelude, sh}, operands...)
+}
+
+// maxArgument keeps below the 128 KiB that Linux allows for one argument.
+const maxArgument = 100 << 10
+
+// shellOperands returns what follows a shell's -c. A long script travels in several arguments, which the shell joins again.
+func shellOperands(shell, script string) []string {
+	parts := split(script)
+	if len(parts) == 1 {
+		return parts
+	}
+	// shift stands on the script's first line, so that line numbers stay true.
+	join := fmt.Sprintf(`eval "shift %d; `, len(parts))
+	for i := range parts {
+		join += fmt.Sprintf("${%d}", i+1)
+	}
+	return append([]string{join + `"`, shell}, parts...)
+}
+
+// split cuts text into arguments. It cuts no character in two, as a plan is JSON.
+func split(text string) []string {
+	var parts []string
+	for len(text) > maxArgument {
+		n := maxArgument
+		for n > maxArgument-utf8.UTFMax && !utf8.RuneStart(text[n]) {
+			n--
+		}
+		parts, text = append(parts, text[:n]), text[n:]
+	}
+	return append(parts, text)
 }
 
 // HostShell returns the program that runs scripts for shell, or nothing if the host has none.
@@ -58,9 +95,11 @@ func shPrelude(script string) string {
 
 // powerShellCommand wraps a script so that errors stop it and a program's exit status
 // becomes its own. The script travels as base64, which no rule of quoting can alter;
-// -EncodedCommand would do that too, but turns errors into XML.
-func powerShellCommand(script string) string {
-	return strings.Join([]string{
+// -EncodedCommand would do that too, but turns errors into XML. PowerShell joins the
+// arguments of a long one with spaces, which base64 ignores.
+func powerShellCommand(script string) []string {
+	encoded := split(base64.StdEncoding.EncodeToString([]byte(script)))
+	return strings.Split(strings.Join([]string{
 		`$ErrorActionPreference = 'Stop'`,
 		`$PSNativeCommandUseErrorActionPreference = $true`,
 		`$ProgressPreference = 'SilentlyContinue'`,
@@ -69,18 +108,18 @@ func powerShellCommand(script string) string {
 		`if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }`,
 		`$global:LASTEXITCODE = 0`,
 		`try { & ([scriptblock]::Create($OutputEncoding.GetString([Convert]::FromBase64String('` +
-			base64.StdEncoding.EncodeToString([]byte(script)) + `')))) | Out-Default } catch { ` +
+			strings.Join(encoded, "\n") + `')))) | Out-Default } catch { ` +
 			`$e = $_.Exception; ` +
 			`if ($e.InnerException.Errors) { [Console]::Error.WriteLine($e.InnerException.Message) } ` +
 			`else { [Console]::Error.WriteLine(('line {0}: {1}' -f $_.InvocationInfo.ScriptLineNumber, $e.Message)) }; ` +
 			`if ($e.ExitCode) { exit $e.ExitCode }; exit 1 }`,
 		`exit $LASTEXITCODE`,
-	}, "; ")
+	}, "; "), "\n")
 }
 
 // shellNodes walks a script's syntax tree. A script that does not parse has none; its shell will say why.
 func shellNodes(script string) iter.Seq[syntax.Node] {
-	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	file, err := Parse(script)
 	if err != nil {
 		return func(func(syntax.Node) bool) {}
 	}

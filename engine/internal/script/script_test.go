@@ -16,6 +16,9 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
+// long is more than one argument can hold.
+var long = strings.Repeat("# éééééé\n", 20_000)
+
 type scriptTest struct {
 	script string
 	exit   int
@@ -28,8 +31,8 @@ func (test scriptTest) check(t *testing.T, shell string, host *runners.HostInfo)
 	args := script.Argv(spec.Run{Script: test.script, Shell: shell}, host)
 	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	output, _ := command.CombinedOutput()
-	assert.Check(t, cmp.Equal(command.ProcessState.ExitCode(), test.exit), test.script)
-	assert.Check(t, cmp.Regexp(test.output, string(output)), test.script)
+	assert.Check(t, cmp.Equal(command.ProcessState.ExitCode(), test.exit), "%.80s", test.script)
+	assert.Check(t, cmp.Regexp(test.output, string(output)), "%.80s", test.script)
 }
 
 func TestAScriptStopsAtItsFirstFailure(t *testing.T) {
@@ -41,6 +44,8 @@ func TestAScriptStopsAtItsFirstFailure(t *testing.T) {
 				{"(exit 3)\necho on", 3, `^$`},
 				{"(exit 4) | cat\necho on", 4, `^$`},
 				{"true\n\nno-such-program", 127, `\b3: no-such-program`},
+				{"echo start $#\n" + long + "echo é; (exit 4) | cat\necho on", 4, `^start 0\né\n$`},
+				{long + "no-such-program", 127, `\b20001: .*no-such-program`},
 			} {
 				test.check(t, "sh", host)
 			}
@@ -68,6 +73,7 @@ func TestPowerShell(t *testing.T) {
 		"program": {"sh -c 'echo oops >&2; exit 3'\n'on'", 3, `^oops\nline 1: .*3.*\n$`},
 		"cmdlet":  {"'a'\nGet-Item /no/such/file\n'on'", 1, `^a\nline 2: Cannot find path.*\n$`},
 		"exit":    {"'a'\nexit 7", 7, `^a\n$`},
+		"long":    {long + "'é'; exit 7", 7, `^é\n$`},
 		"syntax":  {"'a'\nif (", 1, `^At line:2`},
 	} {
 		t.Run(name, func(t *testing.T) {

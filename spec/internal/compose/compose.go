@@ -54,12 +54,16 @@ type Result struct {
 // job is one load.
 type job struct {
 	Request
-	root     source.Root
-	vars     *variables
-	dir      string
-	configs  []types.ConfigFile
-	layers   []layer
-	scanned  map[string]bool
+	root      source.Root
+	vars      *variables
+	dir       string
+	configs   []types.ConfigFile
+	layers    []layer
+	documents int
+	// scanned holds what each file that was read costs, with all that it includes.
+	scanned map[string]tree.Size
+	// extended holds the file of the base of each service that extends one in another file.
+	extended map[*tree.Node]string
 	result   Result
 	problems source.Problems
 }
@@ -68,10 +72,19 @@ func load(ctx context.Context, root source.Root, environ []string, request Reque
 	var j *job
 	var err error
 	logged := standardLog.capture(func() {
-		j = &job{Request: request, root: root, vars: newVariables(request, environ), dir: string(root), scanned: map[string]bool{}}
+		j = &job{
+			Request: request, root: root, vars: newVariables(request, environ), dir: string(root),
+			scanned: map[string]tree.Size{}, extended: map[*tree.Node]string{},
+		}
 		j.readFiles()
 		if err = j.problems.Err(); err == nil {
+			err = j.spendOnExtends()
+		}
+		if err == nil {
 			err = j.build(ctx)
+		}
+		if text := j.vars.excessive; text != "" {
+			err = tooLarge(j.search(func(written string) bool { return written == text }))
 		}
 	})
 	if err != nil {

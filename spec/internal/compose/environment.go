@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
@@ -49,28 +48,63 @@ func (j *job) readEnvFiles() map[string]Variable {
 	return fromFiles
 }
 
-var dotenvPlace = regexp.MustCompile(`^line (\d+): `)
-
 func (j *job) parseEnvFile(path, format string, lookup dotenv.LookupFn) (map[string]string, error) {
+	if j.vars.budget.exceeded() {
+		return nil, nil // That has been reported.
+	}
 	text, err := j.read(path)
 	if err != nil {
 		return nil, err
 	}
+	name := j.root.Name(path)
+	if !j.vars.budget.spend(tree.Size{Values: 1 + int64(bytes.Count(text, []byte("="))), Bytes: int64(len(text))}) {
+		return nil, tooLarge(source.Position{File: name})
+	}
 	switch format {
 	case "raw":
-		return parseRaw(string(text), lookup), nil
-	case "", dotenv.DotEnv:
-	default:
-		return nil, fmt.Errorf(`unknown env file format %q: leave it out, or write "raw"`, format)
-	}
-	values, err := dotenv.ParseWithLookup(bytes.NewReader(text), lookup)
-	if err != nil {
-		problem := source.Problem{Pos: source.Position{File: j.root.Name(path)}, Message: err.Error(), Fix: "write each line as NAME=VALUE"}
-		if place := dotenvPlace.FindStringSubmatch(problem.Message); place != nil {
-			problem.Pos.Line, _ = strconv.Atoi(place[1])
-			problem.Message = problem.Message[len(place[0]):]
+		values := parseRaw(string(text), j.vars.budget.metered(lookup))
+		if j.vars.budget.exceeded() {
+			return nil, tooLarge(source.Position{File: name})
 		}
-		return nil, source.Problems{problem}
+		return values, nil
+	case "", dotenv.DotEnv:
+		return j.parseDotEnv(name, string(text), lookup)
+	}
+	return nil, fmt.Errorf(`unknown env file format %q: leave it out, or write "raw"`, format)
+}
+
+var (
+	// statement matches a comment, an assignment whose quoted value may span lines, or else the rest of a line.
+	statement = regexp.MustCompile(`^[^\S\n]*#.*\n?|^[^=:\n]*[=:][\t\v\f\r \x85\xa0]*(?s:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|^.*\n?`)
+	// dotenvLine is the line in an error of compose-go's, which counts from the start of the statement.
+	dotenvLine = regexp.MustCompile(`^line \d+: `)
+)
+
+// parseDotEnv gives compose-go one statement at a time. That way every error has a line,
+// and a value that is made of earlier ones is paid for before it is built.
+func (j *job) parseDotEnv(file, text string, lookup dotenv.LookupFn) (map[string]string, error) {
+	values := map[string]string{}
+	metered := j.vars.budget.metered(func(name string) (string, bool) {
+		if value, ok := lookup(name); ok {
+			return value, true
+		}
+		value, ok := values[name]
+		return value, ok
+	})
+	for pos := (source.Position{File: file, Line: 1}); text != ""; {
+		next := statement.FindString(text)
+		if !j.vars.budget.spendOnTemplate(next) {
+			return nil, tooLarge(pos)
+		}
+		parsed, err := dotenv.UnmarshalWithLookup(next, metered)
+		if j.vars.budget.exceeded() {
+			return nil, tooLarge(pos)
+		}
+		if err != nil {
+			return nil, source.Problems{{Pos: pos, Message: dotenvLine.ReplaceAllString(err.Error(), ""), Fix: "write each line as NAME=VALUE"}}
+		}
+		maps.Copy(values, parsed)
+		text, pos.Line = text[len(next):], pos.Line+strings.Count(next, "\n")
 	}
 	return values, nil
 }
@@ -119,6 +153,12 @@ func (j *job) resolveEnvironments(project *types.Project) error {
 
 func (j *job) resolveEnvironment(container *types.ContainerSpec) error {
 	own := container.Environment.Resolve(j.vars.lookup)
+	for _, value := range own {
+		// One large variable can be passed through to every service.
+		if value != nil && !j.vars.budget.exceeded() && !j.vars.budget.spend(tree.Size{Bytes: int64(len(*value))}) {
+			return tooLarge(source.Position{})
+		}
+	}
 	merged := own.ToMapping()
 	for _, file := range container.EnvFiles {
 		if !bool(file.Required) && j.root.Find(file.Path) == "" {
@@ -167,7 +207,7 @@ func (j *job) passedThrough() []string {
 	var names []string
 	for _, l := range j.layers {
 		for _, service := range l.Get("services").Fields() {
-			names = slices.Concat(names, bareNames(service.Get("environment")), bareNames(service.Get("build", "args")))
+			names = append(append(names, bareNames(service.Get("environment"))...), bareNames(service.Get("build", "args"))...)
 		}
 		for _, resource := range slices.Concat(l.Get("secrets").Fields(), l.Get("configs").Fields()) {
 			if name, _ := j.vars.preview(resource.Get("environment").Value()); name != "" {

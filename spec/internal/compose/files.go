@@ -106,19 +106,44 @@ func withResets(n *tree.Node, levels int) *tree.Node {
 
 // scan reads a Compose file whose relative paths start at dir, and the files that it refers to.
 func (j *job) scan(path, dir string, from source.Position, field string, borrowed bool) []byte {
+	if j.vars.budget.exceeded() {
+		return nil
+	}
+	key, before := fmt.Sprint(path, borrowed), j.vars.budget.spent
+	cost, scanned := j.scanned[key]
+	if scanned && field == "include" && !j.vars.budget.spend(cost) {
+		j.problems = append(j.problems, tooLarge(from)...)
+	}
+	if scanned && (borrowed || field == "include") {
+		return nil // compose-go reads these itself.
+	}
+	j.scanned[key] = cost
 	text, err := j.read(path)
-	var documents []*tree.Node
-	if key := fmt.Sprint(path, borrowed); err == nil && !j.scanned[key] {
-		j.scanned[key] = true
-		documents, err = tree.ParseYAML(j.root.Name(path), text)
+	if err == nil {
+		err = j.scanText(text, layer{path: path, borrowed: borrowed}, dir, scanned)
 	}
 	if err != nil {
 		source.Add(&j.problems, from, field, err)
 	}
-	for _, document := range documents {
-		j.addLayer(layer{document, path, borrowed}, dir)
-	}
+	j.scanned[key] = tree.Size{Values: j.vars.budget.spent.Values - before.Values, Bytes: j.vars.budget.spent.Bytes - before.Bytes}
 	return text
+}
+
+// scanText pays for each document in a file's text and, unless the file is listed again, adds it as a layer.
+func (j *job) scanText(text []byte, file layer, dir string, again bool) error {
+	documents, err := tree.ParseYAML(j.root.Name(file.path), text)
+	for _, file.Node = range documents {
+		if j.documents++; j.documents > maxDocuments {
+			return source.Problems{{Pos: file.Pos, Message: fmt.Sprintf("the project has more files and YAML documents than the limit of %d", maxDocuments)}}
+		}
+		if !j.vars.budget.spend(file.Size().Plus(tree.Size{Values: fileCost})) {
+			return tooLarge(file.Pos)
+		}
+		if !again {
+			j.addLayer(file, dir)
+		}
+	}
+	return err
 }
 
 func (j *job) read(path string) ([]byte, error) {
@@ -142,6 +167,7 @@ func (j *job) addLayer(l layer, dir string) {
 		field := tree.Join("services", service.Key) + ".extends.file"
 		// A fault in a service that nothing borrows is no fault, so compose-go is left to find it.
 		if path := j.localPath(file, dir, field); path != "" && (!l.borrowed || j.root.Check(path) == nil) {
+			j.extended[service] = path
 			j.scan(path, filepath.Dir(path), file.Pos, field, true)
 		}
 	}
@@ -182,7 +208,7 @@ func (j *job) scanIncludedEnv(include *tree.Node, dir, projectDir string) {
 			source.Add(&j.problems, include.Pos, "include", err)
 		}
 		for name, value := range values {
-			j.vars.included = append(j.vars.included, Variable{name, value, j.root.Name(path)})
+			j.vars.included[name] = append(j.vars.included[name], Variable{name, value, j.root.Name(path)})
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"maps"
 	"runtime"
 	"slices"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/cuebox/cuebox/spec/internal/source"
 )
 
 // Variable is a value that a project asked for, and where it came from.
@@ -26,14 +29,18 @@ func OfSandbox(name string) bool {
 type variables struct {
 	values map[string]Variable
 	// included holds what the env files of included projects set, for those projects alone.
-	included []Variable
+	included map[string][]Variable
 	recorded map[string]Variable
 	// uses holds every name that bore on the result, recorded or not.
-	uses map[string]bool
+	uses   map[string]bool
+	budget budget
+	// excessive is the text whose interpolation used up the budget.
+	excessive string
 }
 
 func newVariables(request Request, environ []string) *variables {
 	v := &variables{values: map[string]Variable{}, recorded: map[string]Variable{}, uses: map[string]bool{}}
+	v.included = map[string][]Variable{}
 	for _, pair := range environ {
 		if name, value, _ := strings.Cut(pair, "="); name != "" {
 			v.values[name] = Variable{name, value, "caller"}
@@ -90,7 +97,7 @@ func (v *variables) substitute(text string, scope template.Mapping) (string, err
 	if !strings.Contains(text, "$") {
 		return text, nil
 	}
-	return template.Substitute(text, func(name string) (string, bool) {
+	return v.interpolate(text, func(name string) (string, bool) {
 		value, ok := v.lookup(name)
 		if !ok {
 			if value, ok = scope(name); ok {
@@ -101,9 +108,21 @@ func (v *variables) substitute(text string, scope template.Mapping) (string, err
 	})
 }
 
+// interpolate is [template.Substitute] within the budget. It notes the text that takes the project beyond it.
+func (v *variables) interpolate(text string, lookup template.Mapping) (result string, err error) {
+	if v.budget.spendOnTemplate(text) {
+		result, err = template.Substitute(text, v.budget.metered(lookup))
+	}
+	if v.budget.exceeded() {
+		v.excessive = cmp.Or(v.excessive, text)
+		return "", tooLarge(source.Position{})
+	}
+	return result, err
+}
+
 func (v *variables) recordIncluded(name, value string) {
-	if i := slices.IndexFunc(v.included, func(in Variable) bool { return in.Name == name && in.Value == value }); i >= 0 {
-		v.recorded[name] = v.included[i]
+	if i := slices.IndexFunc(v.included[name], func(in Variable) bool { return in.Value == value }); i >= 0 {
+		v.recorded[name] = v.included[name][i]
 	}
 }
 
@@ -113,10 +132,10 @@ func (v *variables) preview(text string) (result string, complete bool) {
 		return text, true
 	}
 	complete = true
-	result, err := template.Substitute(text, func(name string) (string, bool) {
+	result, err := v.interpolate(text, func(name string) (string, bool) {
 		found, ok := v.find(name)
-		if i := slices.IndexFunc(v.included, func(in Variable) bool { return in.Name == name }); !ok && i >= 0 {
-			return v.included[i].Value, true
+		if !ok && len(v.included[name]) > 0 {
+			return v.included[name][0].Value, true
 		}
 		complete = complete && ok
 		return found.Value, ok

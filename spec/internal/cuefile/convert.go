@@ -23,7 +23,7 @@ type converter struct {
 	order    order
 	names    map[string]string // of files, as they are shown
 
-	values       int
+	size         tree.Size
 	tooLarge     bool
 	foundInvalid bool
 }
@@ -47,7 +47,8 @@ func (c *converter) position(pos token.Pos, otherwise source.Position) source.Po
 
 func (c *converter) convert(written cue.Value, key string, pos source.Position, depth int) *tree.Node {
 	n := &tree.Node{Key: key, Pos: pos}
-	if c.values++; c.values > tree.MaxValues || depth > tree.MaxDepth {
+	c.size = c.size.Plus(tree.Size{Values: 1, Bytes: int64(len(key))})
+	if c.size.Exceeds(tree.Size{Values: tree.MaxValues, Bytes: tree.MaxBytes}) || depth > tree.MaxDepth {
 		c.tooLarge = true
 	}
 	if c.tooLarge {
@@ -60,6 +61,8 @@ func (c *converter) convert(written cue.Value, key string, pos source.Position, 
 	case cue.StringKind:
 		n.Kind = tree.String
 		n.Text, err = value.String()
+		c.size.Bytes += int64(len(n.Text))
+		c.tooLarge = c.size.Bytes > tree.MaxBytes
 	case cue.BoolKind:
 		n.Kind, n.Text = tree.Bool, fmt.Sprint(value)
 	case cue.IntKind, cue.FloatKind:

@@ -2,7 +2,8 @@
 package cuefile
 
 import (
-	"context"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +23,6 @@ import (
 type Request struct {
 	Root source.Root
 	Path string
-	Text []byte
 	// Inputs holds NAME=VALUE pairs.
 	Inputs []string
 	// Environ tells CUE where the modules that a package imports are.
@@ -36,9 +36,15 @@ type Result struct {
 	Files []string
 }
 
-// Load evaluates a spec under a watchdog.
-func Load(ctx context.Context, request Request) (Result, error) {
-	return watchdog{maxTime, maxHeap}.run(ctx, request.Root.Name(request.Path), request.evaluate)
+// Load evaluates a spec. Nothing interrupts it, so call it within [source.Bounded].
+func Load(request Request) (result Result, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			at := source.Position{File: request.Root.Name(request.Path)}
+			err = source.Problems{{Pos: at, Message: fmt.Sprint("CUE cannot evaluate the spec: ", cause)}}
+		}
+	}()
+	return request.evaluate()
 }
 
 // Trusted evaluates CUE that is part of the program. Its values have no position.
@@ -48,7 +54,7 @@ func Trusted(text string) *tree.Node {
 
 func (r Request) evaluate() (Result, error) {
 	c := converter{root: r.Root, fallback: source.Position{File: r.Root.Name(r.Path)}}
-	file, err := parser.ParseFile(r.Path, r.Text)
+	file, err := parse(r.Root, r.Path, parser.NewConfig())
 	if err != nil {
 		return Result{}, c.problems(err, c.fallback, true)
 	}
@@ -92,11 +98,22 @@ func (r Request) build(file *ast.File) (cue.Value, []*ast.File, error) {
 	if err != nil {
 		return cue.Value{}, nil, err
 	}
+	var refused error // The loader would reword it.
 	instance := load.Instances([]string{target}, &load.Config{
 		Dir:     filepath.Dir(r.Path),
 		Env:     append([]string{}, r.Environ...), // nil would mean this process's
 		Overlay: overlay,
+		ParseFile: func(path string, _ any, config parser.Config) (*ast.File, error) {
+			file, err := parse(r.Root, path, config)
+			if problems, ours := errors.AsType[source.Problems](err); ours {
+				refused = problems
+			}
+			return file, err
+		},
 	})[0]
+	if refused != nil {
+		return cue.Value{}, nil, refused
+	}
 	if instance.Err != nil {
 		return cue.Value{}, nil, instance.Err
 	}

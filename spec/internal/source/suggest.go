@@ -7,8 +7,17 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
+// Beyond these a suggestion costs more than it is worth.
+const (
+	maxWord       = 100
+	maxCandidates = 1000
+)
+
 // Nearest returns the candidate that word is most likely a misspelling of, or "".
 func Nearest(word string, candidates []string) string {
+	if len(word) > maxWord || len(candidates) > maxCandidates {
+		return ""
+	}
 	word = strings.ToLower(word)
 	nearest, least := "", min(1+len(word)/4, 3)+1
 	for _, candidate := range candidates {

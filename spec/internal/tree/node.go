@@ -10,12 +10,6 @@ import (
 	"github.com/cuebox/cuebox/spec/internal/source"
 )
 
-// Limits on one file, with aliases and references expanded.
-const (
-	MaxValues = 500_000
-	MaxDepth  = 100
-)
-
 // Kind is the sort of a value.
 type Kind int
 
@@ -195,15 +189,6 @@ func duplicate(first, second *Node) source.Problem {
 		Pos:     second.Pos,
 		Message: fmt.Sprintf("the key %q is already written on line %d", second.Key, first.Pos.Line),
 		Fix:     "merge the two, or rename one",
-	}
-}
-
-// TooLarge is the problem of a file that goes beyond MaxValues or MaxDepth.
-func TooLarge(pos source.Position) source.Problem {
-	return source.Problem{
-		Pos:     pos,
-		Message: fmt.Sprintf("the file expands beyond the limit of %d values or %d levels", MaxValues, MaxDepth),
-		Fix:     "look for aliases or references that repeat each other",
 	}
 }
 

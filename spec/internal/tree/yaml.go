@@ -83,7 +83,7 @@ func errorLine(err error, place string) int {
 
 type yamlReader struct {
 	file     string
-	values   int
+	size     Size
 	problems source.Problems
 }
 
@@ -92,7 +92,8 @@ func (r *yamlReader) withinLimits(y *yaml.Node, depth int) bool {
 	if y.Kind == yaml.AliasNode {
 		y = y.Alias
 	}
-	if r.values++; r.values > MaxValues || depth > MaxDepth {
+	r.size = r.size.Plus(Size{1, int64(len(y.Value))})
+	if r.size.Exceeds(Size{MaxValues, MaxBytes}) || depth > MaxDepth {
 		return false
 	}
 	for _, child := range y.Content {

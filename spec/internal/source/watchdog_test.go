@@ -1,4 +1,4 @@
-package cuefile
+package source
 
 import (
 	"context"
@@ -7,29 +7,31 @@ import (
 	"time"
 
 	"gotest.tools/v3/assert"
+	"gotest.tools/v3/assert/cmp"
 )
 
 func TestWatchdog(t *testing.T) {
 	// hold stands for an evaluation that takes some memory and does not end.
-	hold := func(size int) func() (Result, error) {
-		return func() (Result, error) {
+	hold := func(size int) func() error {
+		return func() error {
 			memory := make([]byte, size)
 			<-t.Context().Done()
 			runtime.KeepAlive(memory)
-			return Result{}, nil
+			return nil
 		}
 	}
-	_, err := watchdog{time.Millisecond, maxHeap}.run(t.Context(), "cuebox.cue", hold(0))
+	err := watchdog{time.Millisecond, maxHeap}.run(t.Context(), "cuebox.cue", hold(0))
 	assert.ErrorContains(t, err, "cuebox.cue: evaluation takes longer than the limit of 1ms")
 
-	_, err = watchdog{time.Minute, 1 << 20}.run(t.Context(), "cuebox.cue", hold(32<<20))
+	err = watchdog{time.Minute, 1 << 20}.run(t.Context(), "cuebox.cue", hold(32<<20))
 	assert.ErrorContains(t, err, "cuebox.cue: evaluation takes more memory than the limit of 1 MiB")
 
-	_, err = watchdog{time.Minute, maxHeap}.run(t.Context(), "cuebox.cue", func() (Result, error) { panic("a bug") })
-	assert.Error(t, err, "cuebox.cue: CUE cannot evaluate the spec: a bug")
+	assert.Assert(t, cmp.Panics(func() {
+		_ = watchdog{time.Minute, maxHeap}.run(t.Context(), "cuebox.cue", func() error { panic("a bug") })
+	}))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = watchdog{time.Minute, maxHeap}.run(ctx, "cuebox.cue", hold(0))
+	err = watchdog{time.Minute, maxHeap}.run(ctx, "cuebox.cue", hold(0))
 	assert.ErrorIs(t, err, context.Canceled)
 }
