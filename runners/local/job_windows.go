@@ -39,9 +39,9 @@ func spawn(t *proctree.Tree, terminal bool, cmd exec.Cmd) (*exec.Cmd, error) {
 		_ = windows.CloseHandle(job)
 		return nil, err
 	}
-	var enlisted error
-	err = cmd.Process.WithHandle(func(process uintptr) { enlisted = enlist(job, windows.Handle(process)) })
-	if err = errors.Join(err, enlisted); err != nil {
+	var addErr error
+	err = cmd.Process.WithHandle(func(process uintptr) { addErr = addToJob(job, windows.Handle(process)) })
+	if err = errors.Join(err, addErr); err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 		_ = windows.CloseHandle(job)
@@ -56,7 +56,7 @@ func openJob(t proctree.Tree) (windows.Handle, error) {
 	return windows.CreateJobObject(nil, windows.StringToUTF16Ptr(`Global\cuebox-`+t.Token.String()))
 }
 
-func enlist(job, process windows.Handle) error {
+func addToJob(job, process windows.Handle) error {
 	if err := windows.AssignProcessToJobObject(job, process); err != nil {
 		return err
 	}

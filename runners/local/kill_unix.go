@@ -27,7 +27,7 @@ func (machine) List(_ context.Context, since time.Duration) (proctree.Table, err
 	processes = slices.DeleteFunc(processes, func(p proctree.Process) bool { return p.Born < since || p.PID == self })
 	for i := range processes {
 		p := &processes[i]
-		p.Tokens = brandOf(p.PID)
+		p.Tokens = tokensOf(p.PID)
 		for variable := range strings.SplitSeq(environOf(p.PID), "\x00") {
 			p.Note(variable)
 		}

@@ -77,5 +77,5 @@ func (l ledger) read() ([]proctree.Tree, error) {
 	return slices.Collect(maps.Values(trees)), nil
 }
 
-// remove outlasts a last update on Windows, where an open file cannot be removed.
+// remove waits for a last update on Windows, where an open file cannot be removed.
 func (l ledger) remove() error { return robustio.RemoveAll(string(l)) }

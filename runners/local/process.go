@@ -35,7 +35,7 @@ func (h *host) Start(ctx context.Context, command runners.Command) (runners.Proc
 	}
 	path, err := environ.Env(command.Env).LookPath(command.Args[0], command.Dir)
 	if err != nil {
-		return neverRan(command, err)
+		return startFailure(command, err)
 	}
 	ledger := h.ledger(command.Sandbox)
 	p := &process{tree: proctree.Tree{Token: hostwide.NewToken()}, done: make(chan struct{})}
@@ -53,7 +53,7 @@ func (h *host) Start(ctx context.Context, command runners.Command) (runners.Proc
 	})
 	if err != nil {
 		wires.finish()
-		return neverRan(command, err)
+		return startFailure(command, err)
 	}
 	ledger.update(p.tree)
 	wires.started()
@@ -88,8 +88,8 @@ type refused int
 func (r refused) Wait() (int, error)       { return int(r), nil }
 func (refused) Kill(context.Context) error { return nil }
 
-// neverRan reports, as a shell does, a failure that is the program's. Any other is an error.
-func neverRan(command runners.Command, err error) (runners.Process, error) {
+// startFailure reports, as a shell does, a failure that is the program's. Any other is an error.
+func startFailure(command runners.Command, err error) (runners.Process, error) {
 	status, reason := refused(126), "cannot be executed"
 	switch {
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):

@@ -30,9 +30,9 @@ func spawn(t *proctree.Tree, terminal bool, template exec.Cmd) (*exec.Cmd, error
 		switch {
 		case err == nil:
 			t.PID = cmd.Process.Pid
-			brand(t.PID, t.Token)
+			setToken(t.PID, t.Token)
 			t.Boot = currentBoot()
-			t.Born = birthOf(t.PID)
+			t.Born = startTimeOf(t.PID)
 			return &cmd, nil
 		case errors.Is(err, syscall.ENOEXEC) && attempt == 0:
 			// As in a shell, a script needs no #! line.

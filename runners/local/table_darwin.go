@@ -25,7 +25,7 @@ func listProcesses() ([]proctree.Process, error) {
 	return table, err
 }
 
-func birthOf(pid int) time.Duration {
+func startTimeOf(pid int) time.Duration {
 	p, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	if err != nil {
 		return 0
@@ -45,5 +45,5 @@ func tableClock() time.Duration { return time.Duration(time.Now().UnixNano()) }
 func currentBoot() string { return "" }
 
 // macOS has no spare limit that could carry a token.
-func brand(int, hostwide.Token)    {}
-func brandOf(int) []hostwide.Token { return nil }
+func setToken(int, hostwide.Token)  {}
+func tokensOf(int) []hostwide.Token { return nil }

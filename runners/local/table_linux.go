@@ -32,7 +32,7 @@ func listProcesses() ([]proctree.Process, error) {
 	return table, err
 }
 
-func birthOf(pid int) time.Duration {
+func startTimeOf(pid int) time.Duration {
 	p, _ := proctree.ParseStat(pid, procFile(pid, "stat"))
 	return p.Born
 }
@@ -57,8 +57,8 @@ func currentBoot() string {
 	return string(bytes.TrimSpace(boot)) + " " + namespace
 }
 
-// brand gives the token to a process that has just started, and to any child it has already.
-func brand(pid int, token hostwide.Token) {
+// setToken gives the token to a process that has just started, and to any child it has already.
+func setToken(pid int, token hostwide.Token) {
 	var limit unix.Rlimit
 	if unix.Prlimit(pid, unix.RLIMIT_RSS, nil, &limit) != nil {
 		return
@@ -67,12 +67,12 @@ func brand(pid int, token hostwide.Token) {
 	_ = unix.Prlimit(pid, unix.RLIMIT_RSS, &limit, nil)
 	for child := range strings.FieldsSeq(procFile(pid, fmt.Sprintf("task/%d/children", pid))) {
 		if pid, err := strconv.Atoi(child); err == nil {
-			brand(pid, token)
+			setToken(pid, token)
 		}
 	}
 }
 
-func brandOf(pid int) []hostwide.Token {
+func tokensOf(pid int) []hostwide.Token {
 	var limit unix.Rlimit
 	_ = unix.Prlimit(pid, unix.RLIMIT_RSS, nil, &limit)
 	return []hostwide.Token{hostwide.Token(limit.Cur)}

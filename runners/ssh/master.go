@@ -18,9 +18,9 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/posix"
 )
 
-// lingering is how long the master stays without a client: enough to bridge the gap before
+// idleTimeout is how long the master stays without a client: enough to bridge the gap before
 // our first one, and little enough to be soon gone if cuebox is killed.
-const lingering = "ControlPersist=5"
+const idleTimeout = "ControlPersist=5"
 
 var errNoTunnels = errors.New("sshd forbids tunnels")
 
@@ -74,7 +74,7 @@ func (m *master) logIn(ctx context.Context) error {
 	_ = os.Remove(m.client.socket) // A master that was killed leaves it behind.
 	for try := 1; ; try++ {
 		// With -N and ControlPersist, ssh returns as soon as the master is in the background.
-		stderr, err := run(ctx, m.client.command([]string{"-N", "-o", "ControlMaster=yes", "-o", lingering}))
+		stderr, err := run(ctx, m.client.command([]string{"-N", "-o", "ControlMaster=yes", "-o", idleTimeout}))
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -113,7 +113,7 @@ func (m *master) close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	_, _ = run(ctx, m.client.command([]string{"-O", "stop"})) // Failing that, it ends after lingering.
+	_, _ = run(ctx, m.client.command([]string{"-O", "stop"})) // Failing that, it ends once it is idle.
 	if err := m.tunnels.Close(); !errors.Is(err, net.ErrClosed) {
 		return err
 	}

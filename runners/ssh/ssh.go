@@ -14,8 +14,8 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/posix"
 )
 
-// patience bounds a login. ssh's own timeouts do not cover a far shell that is alive and never answers.
-const patience = time.Minute
+// loginTimeout bounds a login. ssh's own timeouts do not cover a far shell that is alive and never answers.
+const loginTimeout = time.Minute
 
 // Options says where to log in.
 type Options struct {
@@ -42,7 +42,7 @@ func Open(ctx context.Context, options Options) (runners.Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
 	h, err := open(ctx, c)
 	if errors.Is(err, context.DeadlineExceeded) {

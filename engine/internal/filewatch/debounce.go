@@ -33,8 +33,8 @@ func (d *debounce) add(path string, existed bool, now time.Time) {
 	}
 }
 
-// lose records that there were changes to unknown paths.
-func (d *debounce) lose(now time.Time) {
+// addUnknown records that there were changes to unknown paths.
+func (d *debounce) addUnknown(now time.Time) {
 	d.touch(now)
 	d.lost, d.lastNew = true, now
 }

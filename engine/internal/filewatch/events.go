@@ -65,7 +65,7 @@ func (e *events) put(hint fsnotify.Event) {
 	e.signal()
 }
 
-// fail takes any error for lost events, as an overflow is, but for that of removing a watch which has just ended.
+// fail treats an error as lost events, unless it comes from removing a watch that has just ended.
 func (e *events) fail(err error) {
 	if errors.Is(err, syscall.EINVAL) {
 		return

@@ -12,15 +12,15 @@ import (
 
 const (
 	pollEvery = 250 * time.Millisecond
-	// restFactor keeps scanning under 1 % of a processor. While the user is at work, busyRestFactor allows 10 %.
+	// restFactor keeps scanning under 1 % of a processor. While files are changing, busyRestFactor allows 10 %.
 	restFactor, busyRestFactor = 150, 10
 	// A rest grows by this share of the time for which nothing has changed.
 	quietShare = 10
 	// A scan of a slow mount mostly waits. So a rest is at most longRest, or restPerEntry for each entry if that is longer.
 	longRest     = 10 * time.Second
 	restPerEntry = 1500 * time.Microsecond
-	// maxFavourites is how many files that changed lately are looked at between scans.
-	maxFavourites = 32
+	// maxRecent is how many files that changed lately are looked at between scans.
+	maxRecent = 32
 
 	// coarsestClock is the step of the coarsest file times, those of FAT.
 	coarsestClock = 2 * time.Second
@@ -30,7 +30,7 @@ const (
 // poller paces the scans of a tree. A large one is scanned seldom, but the files being worked on are looked at often.
 type poller struct {
 	due, scanDue time.Time
-	favourites   []string
+	recent       []string
 	// quietSince is the time of the last change, or of the first scan.
 	quietSince time.Time
 }
@@ -41,7 +41,7 @@ func (p *poller) poll(t *tree, changing bool) {
 		p.time(t, t.scanAll)
 		return
 	}
-	for _, path := range p.favourites {
+	for _, path := range p.recent {
 		t.check(path, false)
 	}
 	p.due = time.Now().Add(pollEvery)
@@ -60,10 +60,10 @@ func restAfter(scan, quiet time.Duration, entries int) time.Duration {
 	return min(scan*restFactor, max(scan*busyRestFactor, quiet/quietShare), max(longRest, time.Duration(entries)*restPerEntry))
 }
 
-func (p *poller) favour(path string) {
+func (p *poller) markRecent(path string) {
 	p.quietSince = time.Now()
-	if !slices.Contains(p.favourites, path) {
-		p.favourites = append(p.favourites[max(len(p.favourites)+1-maxFavourites, 0):], path)
+	if !slices.Contains(p.recent, path) {
+		p.recent = append(p.recent[max(len(p.recent)+1-maxRecent, 0):], path)
 	}
 }
 
@@ -89,10 +89,10 @@ func restamp(path string, was stamp) (now stamp, changed bool) {
 			now.sum = crc32.ChecksumIEEE(data)
 		}
 	}
-	return now, was.info == nil || !alike(was.info, info) || was.fresh && was.sum != now.sum
+	return now, was.info == nil || !sameInfo(was.info, info) || was.fresh && was.sum != now.sum
 }
 
-func alike(a, b fs.FileInfo) bool {
+func sameInfo(a, b fs.FileInfo) bool {
 	// On Windows SameFile would open both, and by now they are one.
 	return a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime()) &&
 		(runtime.GOOS == "windows" || os.SameFile(a, b))

@@ -100,7 +100,7 @@ func (s *scope) tops() []string {
 	return slices.Compact(tops)
 }
 
-func (s *scope) judge(file string, isFolder bool, gitIgnores ignore.Test) interest {
+func (s *scope) interestIn(file string, isFolder bool, gitIgnores ignore.Test) interest {
 	name, inside := below(s.root, file)
 	if file == s.root {
 		return passage

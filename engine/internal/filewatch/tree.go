@@ -14,10 +14,10 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 )
 
-// tree is a picture of the files that matter. Links are files to it.
+// tree is an index of the files that matter. Links are files to it.
 type tree struct {
 	scope *scope
-	// changed is told of each difference found, and whether the path was in the picture before.
+	// changed is told of each difference found, and whether the path was in the index before.
 	changed func(path string, existed bool)
 
 	// gitIgnores is renewed before each look, as a .gitignore may have changed.
@@ -26,7 +26,7 @@ type tree struct {
 	watches watches // nil when polling
 	folders map[string]folder
 	tops    []string
-	moved   bool  // whether a folder was moved since the watches were mended
+	moved   bool  // whether a folder was moved since the watches were repaired
 	failure error // why events cannot be relied on
 }
 
@@ -39,7 +39,7 @@ type entry struct {
 	stamp    stamp // only of files, when polling
 }
 
-// rebuild takes a new picture and reports nothing.
+// rebuild builds a new index and reports nothing.
 func (t *tree) rebuild(w watches) {
 	if w != nil {
 		for _, path := range w.WatchList() {
@@ -79,7 +79,7 @@ func (t *tree) size() (entries int) {
 	return entries
 }
 
-// follow corrects the picture where events point.
+// follow corrects the index where events point.
 func (t *tree) follow(hints []fsnotify.Event) {
 	t.gitIgnores = t.scope.git.In(t.scope.root)
 	for _, hint := range slices.Compact(hints) {
@@ -109,12 +109,12 @@ func (t *tree) check(path string, touched bool) {
 	}
 	if info, err := os.Lstat(path); err != nil {
 		t.forget(path)
-	} else if t.see(path, fs.FileInfoToDirEntry(info), touched) {
+	} else if t.update(path, fs.FileInfoToDirEntry(info), touched) {
 		t.scan(path)
 	}
 }
 
-// scan compares a folder, and all under it, with the picture.
+// scan compares a folder, and all under it, with the index.
 func (t *tree) scan(path string) {
 	listing, _ := os.ReadDir(path) // What cannot be listed is as good as gone.
 	present := make(map[string]bool, len(listing))
@@ -128,17 +128,17 @@ func (t *tree) scan(path string) {
 	}
 	for _, item := range listing {
 		child := filepath.Join(path, item.Name())
-		t.see(child, item, false)
+		t.update(child, item, false)
 		if t.folders[child] != nil && t.has(child) {
 			t.scan(child)
 		}
 	}
 }
 
-// see puts what is at path into the picture, and reports whether it is a new folder.
-func (t *tree) see(path string, item fs.DirEntry, touched bool) (opened bool) {
+// update puts what is at path into the index, and reports whether it is a new folder.
+func (t *tree) update(path string, item fs.DirEntry, touched bool) (opened bool) {
 	parent, name := t.folders[filepath.Dir(path)], item.Name()
-	now := entry{interest: t.scope.judge(path, item.IsDir(), t.gitIgnores), isFolder: item.IsDir()}
+	now := entry{interest: t.scope.interestIn(path, item.IsDir(), t.gitIgnores), isFolder: item.IsDir()}
 	if item.Type()&(fs.ModeSocket|fs.ModeNamedPipe|fs.ModeDevice) != 0 {
 		now.interest = pruned
 	}
@@ -179,7 +179,7 @@ func (t *tree) watch(path string) {
 	}
 }
 
-// forget takes a path, and all under it, out of the picture.
+// forget takes a path, and all under it, out of the index.
 func (t *tree) forget(path string) {
 	if !t.has(path) {
 		return
@@ -200,9 +200,9 @@ func (t *tree) forget(path string) {
 	delete(entries, name)
 }
 
-// mendWatches is needed because a watch belongs to a folder, not to its name: one
+// repairWatches is needed because a watch belongs to a folder, not to its name: one
 // that was found under its new name before the old was forgotten has lost its watch.
-func (t *tree) mendWatches() {
+func (t *tree) repairWatches() {
 	if !t.moved {
 		return
 	}

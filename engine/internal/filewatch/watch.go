@@ -1,6 +1,6 @@
 // Package filewatch reports which paths of a tree have changed.
 //
-// It keeps a picture of the tree and corrects it wherever the system's events
+// It keeps an index of the tree and corrects it wherever the system's events
 // point, or everywhere when it has to poll. It does not compare contents, and
 // cannot tell who wrote a file: both are left to the caller.
 package filewatch
@@ -128,7 +128,7 @@ func (w *Watcher) loop(ctx context.Context) {
 			w.look()
 		case <-alarm:
 			w.look()
-			w.settle()
+			w.endBatchIfQuiet()
 		}
 	}
 }
@@ -140,7 +140,7 @@ func (w *Watcher) nextAlarm() (time.Time, bool) {
 	return w.poller.due, w.events == nil
 }
 
-// look brings the picture of the tree up to date.
+// look brings the index of the tree up to date.
 func (w *Watcher) look() {
 	if w.events == nil {
 		w.poller.poll(w.tree, w.debounce.active())
@@ -155,8 +155,8 @@ func (w *Watcher) look() {
 	}
 }
 
-// settle ends a batch if the tree has been quiet for long enough.
-func (w *Watcher) settle() {
+// endBatchIfQuiet ends a batch if the tree has been quiet for long enough.
+func (w *Watcher) endBatchIfQuiet() {
 	now := time.Now()
 	if !w.debounce.active() || now.Before(w.debounce.due()) {
 		return
@@ -164,7 +164,7 @@ func (w *Watcher) settle() {
 	if gitIsWriting(w.gitLock, now) && w.debounce.postpone(now) {
 		return
 	}
-	w.tree.mendWatches()
+	w.tree.repairWatches()
 	if w.tree.scope.resolveLinks() || w.tree.failure != nil {
 		w.startOver()
 	}
@@ -176,7 +176,7 @@ func (w *Watcher) endBatch() {
 	for path, existed := range w.debounce.paths {
 		if existed || w.tree.has(path) { // The temporary file of an atomic save is neither.
 			names = append(names, w.tree.scope.names(path)...)
-			w.poller.favour(path)
+			w.poller.markRecent(path)
 		}
 	}
 	w.unsent = Batch{Paths: outermost(names), Rescan: w.unsent.Rescan || w.debounce.lost}
@@ -186,10 +186,10 @@ func (w *Watcher) endBatch() {
 // startOver is for when changes may have been missed.
 func (w *Watcher) startOver() {
 	w.rebuild()
-	w.debounce.lose(time.Now())
+	w.debounce.addUnknown(time.Now())
 }
 
-// rebuild takes a new picture of the tree, and turns to polling if events will not do.
+// rebuild builds a new index of the tree, and turns to polling if events will not do.
 func (w *Watcher) rebuild() {
 	if w.events != nil && w.tree.failure == nil {
 		w.tree.rebuild(w.events.watches)

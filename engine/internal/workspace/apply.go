@@ -60,7 +60,7 @@ func (w *Workspace) Apply(ctx context.Context, options ApplyOptions) (*Changes, 
 	return changes, w.transaction(edits, len(history)+1).run(ctx)
 }
 
-// begin guards a move, waits for its turn, and settles any move that was killed.
+// begin checks that an apply or rollback is allowed, takes the lock, and recovers any that was killed.
 func (w *Workspace) begin(ctx context.Context, move string) (h history, unlock func(), err error) {
 	if err := w.allow(move); err != nil {
 		return nil, nil, err
@@ -68,7 +68,7 @@ func (w *Workspace) begin(ctx context.Context, move string) (h history, unlock f
 	if unlock, err = w.store.lock(ctx); err != nil {
 		return nil, nil, err
 	}
-	if _, err = w.store.settleAll(); err == nil {
+	if _, err = w.store.recoverAll(); err == nil {
 		h, err = w.history()
 	}
 	if err != nil {

@@ -127,7 +127,7 @@ func (a archiver) addFolder(ctx context.Context, home, folder string, inTree fun
 	})
 }
 
-// header leaves out owners, and with them the bits that would lend one's rights.
+// header leaves out owners, and with them the setuid and setgid bits.
 func header(kind byte, name string, info fs.FileInfo) *tar.Header {
 	h := &tar.Header{Typeflag: kind, Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()}
 	if info.Mode()&fs.ModeSticky != 0 {

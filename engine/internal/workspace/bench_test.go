@@ -21,7 +21,7 @@ func Benchmark50000Files(b *testing.B) {
 		assert.NilError(b, os.MkdirAll(filepath.Dir(file), 0o755))
 		assert.NilError(b, os.WriteFile(file, []byte(strings.Repeat("some line\n", i%400)), 0o644))
 	}
-	age()
+	awaitTrustedStamps(b, p.source)
 	// Copies pile up until the end, as a filesystem that has just deleted many files is slow to make more.
 	b.Run("cp -a", func(b *testing.B) {
 		for b.Loop() {

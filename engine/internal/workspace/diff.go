@@ -41,7 +41,7 @@ func (w *Workspace) Unapplied(ctx context.Context) (*Changes, error) {
 	return c.changesSince(ctx, history.last())
 }
 
-// allow guards the moves that need the state at creation.
+// allow refuses an operation that needs the state at creation, if that was not kept.
 func (w *Workspace) allow(move string) error {
 	switch {
 	case w.record.Strategy == None:
@@ -54,7 +54,7 @@ func (w *Workspace) allow(move string) error {
 	return nil
 }
 
-// comparison is the tree held against the base.
+// comparison compares the tree with the base.
 type comparison struct {
 	base, tree *side
 	view       mirror.Source // of the checkout, less the caches

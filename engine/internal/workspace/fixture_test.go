@@ -168,8 +168,17 @@ func stampOf(t testingT, elements ...string) mirror.Stamp {
 	return mirror.StampOf("", info)
 }
 
-// age waits until the stamps of files just written are old enough to be trusted.
-func age() { time.Sleep(40 * time.Millisecond) }
+// awaitTrustedStamps waits until all below dir is old enough for a copy to trust its stamps.
+func awaitTrustedStamps(t testingT, dir string) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	assert.NilError(t, mirror.Walk(dir, func(_ *os.Root, rel string, _ fs.FileInfo) error {
+		for stamp := stampOf(t, dir, rel); !stamp.Trusted(time.Now()); time.Sleep(time.Millisecond) {
+			assert.Assert(t, time.Now().Before(deadline), "%s has a time in the future", rel)
+		}
+		return nil
+	}))
+}
 
 // project is a checkout with a store.
 type project struct {

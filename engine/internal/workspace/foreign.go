@@ -22,7 +22,7 @@ func blocksUse(parent *os.Root, info fs.FileInfo) bool {
 	return !mirror.Readable(parent, info) || info.IsDir() && !mirror.Writable(parent, info)
 }
 
-// blocksRemoval spares an empty folder, such as a mount point that an engine made: its parent can drop it.
+// blocksRemoval ignores an empty folder, such as a mount point that an engine made: its parent can drop it.
 func blocksRemoval(parent *os.Root, info fs.FileInfo) bool {
 	if !info.IsDir() || !blocksUse(parent, info) {
 		return false

@@ -29,8 +29,8 @@ func newLayout(checkout *side, prefer string) *layout {
 	return &layout{checkout: checkout, prefer: prefer, want: map[string]*version{}, origins: map[string]string{}}
 }
 
-// clash notes a conflict that no preference settles, and reports whether the sandbox's side wins.
-func (l *layout) clash(rel string) bool {
+// conflict notes a conflict that no preference resolves, and reports whether the sandbox's side wins.
+func (l *layout) conflict(rel string) bool {
 	if l.prefer == "" {
 		l.conflicts = append(l.conflicts, rel)
 	}
@@ -45,7 +45,7 @@ func (l *layout) removes(rel string) bool {
 // edits completes the plan. Model gives the mode of a new folder, and
 // prunable says whether one that has lost its last file goes too.
 func (l *layout) edits(model func(dir string) fs.FileMode, prunable func(dir string) bool) ([]edit, *ConflictError) {
-	for l.clearWay() {
+	for l.resolveObstacles() {
 		continue
 	}
 	if len(l.conflicts) > 0 {
@@ -62,16 +62,16 @@ func (l *layout) edits(model func(dir string) fs.FileMode, prunable func(dir str
 	return edits, nil
 }
 
-// clearWay settles clashes of files with folders. It reports whether it gave up a
+// resolveObstacles resolves conflicts between files and folders. It reports whether it gave up a
 // rename, as the file that then stays may be in the way of another.
-func (l *layout) clearWay() (again bool) {
+func (l *layout) resolveObstacles() (again bool) {
 	for _, rel := range slices.Sorted(maps.Keys(l.want)) {
 		if l.want[rel] == nil {
 			continue
 		}
 		for _, obstacle := range l.obstacles(rel) {
 			switch {
-			case !l.clash(obstacle):
+			case !l.conflict(obstacle):
 				delete(l.want, rel)
 				if from, ok := l.origins[rel]; ok && l.prefer == preferOurs {
 					delete(l.want, from)

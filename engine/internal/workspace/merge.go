@@ -66,7 +66,7 @@ func (m *merger) merge(d delta) error {
 		return m.mergeAt(d.to, d.before, d.after)
 	case d.after != nil:
 		return m.mergeAt(moved, d.before, d.after)
-	case m.clash(moved): // The sandbox deleted what the user moved.
+	case m.conflict(moved): // The sandbox deleted what the user moved.
 		m.want[moved] = nil
 	}
 	return nil
@@ -86,7 +86,7 @@ func (m *merger) mergeRename(d delta) error {
 	old, there := m.ours(d.from), m.ours(d.to)
 	switch {
 	case old == nil && there == nil:
-		if m.clash(d.from) {
+		if m.conflict(d.from) {
 			m.want[d.to] = d.after
 		}
 		return nil
@@ -96,7 +96,7 @@ func (m *merger) mergeRename(d delta) error {
 		merged, err := m.combine(d.from, d.before, old, d.after)
 		m.want[d.from], m.want[d.to], m.origins[d.to] = nil, merged, d.from
 		return err
-	case same(there, d.after) || m.clash(d.to):
+	case same(there, d.after) || m.conflict(d.to):
 		m.want[d.to] = d.after
 		return m.mergeAt(d.from, d.before, nil)
 	}
@@ -121,7 +121,7 @@ func (m *merger) combine(rel string, base, ours, theirs *version) (*version, err
 		return ours, nil
 	case ours.isFile() && theirs.isFile() && base.isFile():
 		return m.combineFiles(rel, base, ours, theirs)
-	case same(base, ours) || m.clash(rel):
+	case same(base, ours) || m.conflict(rel):
 		return theirs, nil
 	}
 	return ours, nil
@@ -135,7 +135,7 @@ func (m *merger) combineFiles(rel string, base, ours, theirs *version) (*version
 	case ours.Digest == base.Digest:
 		merged = *theirs
 	case base.Binary || ours.Binary || theirs.Binary:
-		if m.clash(rel) {
+		if m.conflict(rel) {
 			merged = *theirs
 		}
 	default:
@@ -147,7 +147,7 @@ func (m *merger) combineFiles(rel string, base, ours, theirs *version) (*version
 		}
 		text, clean := textdiff.Merge(was, our, their, m.prefer == preferTheirs)
 		if !clean {
-			m.clash(rel)
+			m.conflict(rel)
 		}
 		merged = *versionOf(0, text)
 	}

@@ -41,7 +41,7 @@ func Validate(ctx context.Context, options Options) error {
 	return err
 }
 
-// prepare checks the options, puts them in their one spelling, and looks at the source.
+// prepare checks the options, normalises them, and looks at the source.
 func prepare(ctx context.Context, options Options) (Options, strategy, error) {
 	if options.Strategy == "" {
 		options.Strategy = CopyOnWrite

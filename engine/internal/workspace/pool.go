@@ -36,7 +36,7 @@ func (s *Store) pooled() []string {
 	return copies
 }
 
-// list returns the paths in one of the store's folders, in order. One that cannot be read has none to offer.
+// list returns the paths in one of the store's folders, in order. One that cannot be read counts as empty.
 func (s *Store) list(folder string) []string {
 	entries, _ := os.ReadDir(filepath.Join(s.dir, folder))
 	paths := make([]string, len(entries))
@@ -63,7 +63,7 @@ func (s *Store) addToPool(r record, home string) error {
 	return nil
 }
 
-// trimPool drops the oldest copies beyond the bounds. What resists stays in the trash, and Prune reports it.
+// trimPool drops the oldest copies beyond the bounds. What cannot be removed stays in the trash, and Prune reports it.
 func (s *Store) trimPool() {
 	var total int64
 	for i, dir := range s.pooled() {

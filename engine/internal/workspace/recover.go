@@ -40,10 +40,10 @@ func (s *Store) Recover(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	defer unlock()
-	return s.settleAll()
+	return s.recoverAll()
 }
 
-// recoverFor settles what a workspace has under way, while its record can still say how that ended.
+// recoverFor finishes or undoes a workspace's pending transaction, while its record can still say how that ended.
 func (s *Store) recoverFor(ctx context.Context, id string) error {
 	if !exists(s.journal(id)) {
 		return nil
@@ -54,10 +54,10 @@ func (s *Store) recoverFor(ctx context.Context, id string) error {
 	return nil
 }
 
-func (s *Store) settleAll() (notes []string, err error) {
+func (s *Store) recoverAll() (notes []string, err error) {
 	for _, journal := range s.journals() {
 		id := strings.TrimSuffix(filepath.Base(journal), ".json")
-		if note, failure := s.settle(id); failure != nil {
+		if note, failure := s.recoverOne(id); failure != nil {
 			err = errors.Join(err, fmt.Errorf("recover from the interrupted change in %s: %w", journal, failure))
 		} else {
 			notes = append(notes, note)
@@ -66,7 +66,7 @@ func (s *Store) settleAll() (notes []string, err error) {
 	return notes, err
 }
 
-func (s *Store) settle(id string) (note string, err error) {
+func (s *Store) recoverOne(id string) (note string, err error) {
 	t := transaction{home: filepath.Join(s.dir, liveDir, id), journal: s.journal(id)}
 	if err := readStored(t.journal, &t, &t.Format, journalFormat); err != nil {
 		return "", err
@@ -81,7 +81,7 @@ func (s *Store) settle(id string) (note string, err error) {
 		return "", err
 	}
 	defer t.root.Close()
-	final, err := t.settle()
+	final, err := t.cleanUp()
 	switch {
 	case final:
 		return "finished " + what, err

@@ -41,8 +41,8 @@ func pairRenames(ctx context.Context, deltas []delta) ([]delta, error) {
 	return slices.DeleteFunc(deltas, func(d delta) bool { return d.before == nil && d.after == nil }), nil
 }
 
-// absorb turns an addition into a rename, and leaves the deletion empty. Each can be paired once.
-func (d *delta) absorb(gone *delta) {
+// becomeRenameOf turns an addition into a rename, and leaves the deletion empty. Each can be paired once.
+func (d *delta) becomeRenameOf(gone *delta) {
 	if d.before == nil && gone.before != nil {
 		d.from, d.before, gone.before = gone.from, gone.before, nil
 	}
@@ -57,7 +57,7 @@ func pairIdentical(gone, added []*delta, key func(*delta, *version) string) {
 	}
 	for _, d := range added {
 		if k := key(d, d.after); d.before == nil && len(waiting[k]) > 0 {
-			d.absorb(waiting[k][0])
+			d.becomeRenameOf(waiting[k][0])
 			waiting[k] = waiting[k][1:]
 		}
 	}
@@ -93,7 +93,7 @@ func pairSimilar(ctx context.Context, gone, added []*delta) error {
 	}
 	slices.SortStableFunc(matches, func(a, b match) int { return cmp.Compare(b.similarity, a.similarity) })
 	for _, m := range matches {
-		m.added.absorb(m.gone)
+		m.added.becomeRenameOf(m.gone)
 	}
 	return nil
 }

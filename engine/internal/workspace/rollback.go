@@ -44,7 +44,7 @@ func (w *Workspace) Applied() bool {
 func (w *Workspace) reset(ctx context.Context) error {
 	index := mirror.Load(w.path(baseIndex))
 	index.Reverse()
-	source, target := mirror.Source{Dir: w.path(baseDir), Still: true}, mirror.Target{Dir: w.path(treeDir), InPlace: true}
+	source, target := mirror.Source{Dir: w.path(baseDir), Frozen: true}, mirror.Target{Dir: w.path(treeDir), InPlace: true}
 	if err := mirror.Copy(ctx, source, target, index); err != nil {
 		return fmt.Errorf("restore the workspace: %w", err)
 	}
@@ -68,7 +68,7 @@ func (w *Workspace) planUndo(a *application) ([]edit, error) {
 		case same(now, e.After):
 			l.want[rel] = e.Before
 		case !same(now, e.Before):
-			l.clash(rel)
+			l.conflict(rel)
 		}
 	}
 	edits, conflict := l.edits(func(string) fs.FileMode { return 0o755 }, func(dir string) bool { return made[dir] })

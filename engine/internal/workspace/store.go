@@ -106,7 +106,7 @@ func (s *Store) Open(id string) (*Workspace, error) {
 	return &Workspace{store: s, home: home, record: r}, nil
 }
 
-// Release gives a workspace up, whatever state it is in; one that is gone is no error.
+// Release removes or pools a workspace, whatever state it is in; one that is gone is no error.
 // After a *ForeignError the workspace is still there: reclaim those folders and call Release again.
 func (s *Store) Release(ctx context.Context, id string) error {
 	home, err := s.home(id)

@@ -38,7 +38,7 @@ func TestCopyHoldsTheCheckout(t *testing.T) {
 func TestReuseCopiesOnlyWhatDiffers(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"steady": "1", "by user": "2", "by step": "3", "dir/file": "4"})
-	age()
+	awaitTrustedStamps(t, p.source)
 	w := p.create("first", Options{})
 	steady := stampOf(t, w.Dir(), "steady")
 	for _, file := range []string{p.source + "/by user", w.Dir() + "/by step"} {
@@ -60,7 +60,7 @@ func TestCachesCarryOver(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"modules/a": "1", "modules/b": "1"})
 	options := Options{Cache: []string{"modules/", "build/cache", "other/cache"}, Track: true}
-	age()
+	awaitTrustedStamps(t, p.source)
 	files{"modules/a": "step", "modules/new": "step", "build/cache/x": "step", "build/out": "step", "other/y": ""}.write(t, p.create("first", options).Dir())
 	p.release("first")
 	files{"modules/b": "user"}.write(t, p.source)

@@ -11,7 +11,7 @@ import (
 type strategy interface {
 	// root is the folder that the workspace stands for: the source, or one above it.
 	root() string
-	// fill brings the workspace's files into being.
+	// fill creates the workspace's files.
 	fill(ctx context.Context, w *Workspace) error
 	// links lists the links that fill would bring, by path from the root, with their targets.
 	links(ctx context.Context, view mirror.Source) (map[string]string, error)

@@ -24,11 +24,11 @@ func (w *Workspace) Checkpoint() *Checkpoint {
 	}
 	w.syncing.Lock()
 	defer w.syncing.Unlock()
-	strays, err := w.strays(w.record.fromRoot(w.record.Cache))
+	differences, err := w.differences(w.record.fromRoot(w.record.Cache))
 	if err != nil {
 		return nil
 	}
-	return &Checkpoint{w, strays}
+	return &Checkpoint{w, differences}
 }
 
 // Tidy takes back, as far as it can, what steps have written since. It spares what they had written before,
@@ -38,20 +38,20 @@ func (c *Checkpoint) Tidy(spared []string) {
 	w.syncing.Lock()
 	defer w.syncing.Unlock()
 	spared = append(w.record.fromRoot(slices.Concat(spared, w.record.Cache)), c.written...)
-	strays, _ := w.strays(spared)
-	for _, rel := range strays {
+	differences, _ := w.differences(spared)
+	for _, rel := range differences {
 		if !slices.ContainsFunc(spared, func(other string) bool { return within(other, rel) }) {
-			_ = mirror.Mend(w.view(), w.path(treeDir), w.index, rel) // What a container wrote may not be ours to remove.
+			_ = mirror.Revert(w.view(), w.path(treeDir), w.index, rel) // What a container wrote may not be ours to remove.
 		}
 	}
 }
 
-func (w *Workspace) strays(spared []string) ([]string, error) {
+func (w *Workspace) differences(spared []string) ([]string, error) {
 	ignored, skipped := w.rules.In(w.path(treeDir)), map[string]bool{".git": true}
 	for _, rel := range spared {
 		skipped[rel] = true
 	}
-	return mirror.Strays(w.path(treeDir), w.index, tidyLimit, func(rel string, isDir bool) bool {
+	return mirror.Differences(w.path(treeDir), w.index, tidyLimit, func(rel string, isDir bool) bool {
 		return skipped["."] || skipped[rel] || ignored(rel, isDir)
 	})
 }

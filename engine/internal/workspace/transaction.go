@@ -72,7 +72,7 @@ func (t *transaction) run(ctx context.Context) (err error) {
 			break
 		}
 	}
-	if _, failure := t.settle(); failure != nil {
+	if _, failure := t.cleanUp(); failure != nil {
 		return errors.Join(err, fmt.Errorf("tidy up %s, which the next cuebox command tries again: %w", t.Root, failure))
 	}
 	if err != nil {
@@ -81,7 +81,7 @@ func (t *transaction) run(ctx context.Context) (err error) {
 	return nil
 }
 
-// steps returns the work in order. After any number of them, settle leaves a whole checkout.
+// steps returns the work in order. After any number of them, cleanUp leaves a whole checkout.
 func (t *transaction) steps() []func() error {
 	var stage, take, put []func() error
 	for i, e := range t.Edits {
@@ -154,8 +154,8 @@ func (t *transaction) commit() error {
 	return countApplies(t.home, t.Applies)
 }
 
-// settle undoes the transaction unless it is final, and then removes its traces. It can be repeated.
-func (t *transaction) settle() (final bool, err error) {
+// cleanUp undoes the transaction unless it is final, and then removes its traces. It can be repeated.
+func (t *transaction) cleanUp() (final bool, err error) {
 	r, err := readRecord(t.home)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
@@ -189,7 +189,7 @@ func (t *transaction) undo() error {
 	}
 	for i, e := range t.Edits {
 		if t.has(t.outgoing(i)) {
-			if err := t.giveBack(i, e); err != nil {
+			if err := t.restoreOriginal(i, e); err != nil {
 				return err
 			}
 		}
@@ -198,7 +198,7 @@ func (t *transaction) undo() error {
 	return nil
 }
 
-func (t *transaction) giveBack(i int, e edit) error {
+func (t *transaction) restoreOriginal(i int, e edit) error {
 	rel := string(e.Path)
 	if info, err := t.root.Lstat(rel); err == nil && info.IsDir() && e.Before.isFolder() && t.holds(t.outgoing(i), e.Before) {
 		return nil

@@ -42,7 +42,7 @@ func versionOf(mode fs.FileMode, data string) *version {
 	return &version{Mode: mode, Size: int64(len(data)), Digest: fmt.Sprintf("%x", h.Sum(nil)), data: data}
 }
 
-// readVersion describes the entry rel of root, of which info tells.
+// readVersion describes the entry rel of root, which info describes.
 func readVersion(root *os.Root, rel string, info fs.FileInfo) (*version, error) {
 	if info == nil {
 		return nil, nil

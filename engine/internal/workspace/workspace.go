@@ -94,7 +94,7 @@ func (w *Workspace) keepBase(ctx context.Context) error {
 		w.record.Commit = repo.Resolve(ctx, "HEAD")
 	}
 	index := mirror.Load(w.path(baseIndex))
-	if err := mirror.Copy(ctx, mirror.Source{Dir: w.path(treeDir), Still: true}, mirror.Target{Dir: w.path(baseDir)}, index); err != nil {
+	if err := mirror.Copy(ctx, mirror.Source{Dir: w.path(treeDir), Frozen: true}, mirror.Target{Dir: w.path(baseDir)}, index); err != nil {
 		return err
 	}
 	return index.Save(w.path(baseIndex))

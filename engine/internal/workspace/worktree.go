@@ -126,7 +126,7 @@ func skipsRoute(view mirror.Source, rel string) bool {
 	return rel != "." && (view.Skip(rel, false) || skipsRoute(view, path.Dir(rel)))
 }
 
-// withScratch lends f an empty folder.
+// withScratch calls f with an empty temporary folder.
 func (w *Workspace) withScratch(f func(dir string) error) error {
 	dir := w.path(scratchDir)
 	if err := errors.Join(mirror.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {

@@ -18,7 +18,7 @@ type Draft struct {
 
 // Commit stores a draft and returns the commit, or its parent if it changes nothing. No ref moves.
 func (r Repo) Commit(ctx context.Context, draft Draft, scratchIndex string) (string, error) {
-	work, err := r.detached(ctx, draft.Dir, scratchIndex, draft.Parent)
+	work, err := r.withWorkTree(ctx, draft.Dir, scratchIndex, draft.Parent)
 	if err != nil {
 		return "", err
 	}

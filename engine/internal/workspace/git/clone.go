@@ -52,8 +52,8 @@ func (r Repo) Parts(ctx context.Context, commit string) ([]Part, error) {
 	return parts, nil
 }
 
-// detached returns the repository with dir for its files and an index of its own in the file index.
-func (r Repo) detached(ctx context.Context, dir, index, commit string) (Repo, error) {
+// withWorkTree returns the repository with dir for its files and an index of its own in the file index.
+func (r Repo) withWorkTree(ctx context.Context, dir, index, commit string) (Repo, error) {
 	gitDir, err := r.run(ctx, "rev-parse", "--absolute-git-dir")
 	if err != nil {
 		return r, err
@@ -71,7 +71,7 @@ func (r Repo) detached(ctx context.Context, dir, index, commit string) (Repo, er
 
 // Export writes the files of the part's commit to dir, through the repository's own filters.
 func (p Part) Export(ctx context.Context, dir, scratchIndex string) error {
-	export, err := p.detached(ctx, dir, scratchIndex, p.Commit)
+	export, err := p.withWorkTree(ctx, dir, scratchIndex, p.Commit)
 	if err == nil {
 		_, err = export.run(ctx, "-c", "core.sparseCheckout=false", "checkout-index", "--all", "--force")
 	}

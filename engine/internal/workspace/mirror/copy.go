@@ -19,8 +19,8 @@ type Source struct {
 	Skip func(rel string, isDir bool) bool
 	// Relink gives the target that a link gets in the copy.
 	Relink func(rel, target string) string
-	// Still says that nothing writes to the tree, so that even its newest stamps can be trusted.
-	Still bool
+	// Frozen says that nothing writes to the tree, so that even its newest stamps can be trusted.
+	Frozen bool
 }
 
 func (s Source) holds(rel string, info fs.FileInfo) bool {
@@ -35,10 +35,11 @@ func (s Source) relink(rel, target string) string {
 }
 
 func (s Source) stamp(dir string, info fs.FileInfo, started time.Time) Stamp {
-	if s.Still {
-		return StampOf(dir, info)
+	stamp := StampOf(dir, info)
+	if s.Frozen || stamp.Trusted(started) {
+		return stamp
 	}
-	return StampOf(dir, info).settled(started)
+	return Stamp{}
 }
 
 // Copyable reports whether a mode is that of a file, folder or link, unlike a socket, FIFO or device.
@@ -66,7 +67,7 @@ type copier struct {
 	files   writer
 }
 
-// Copy makes the target equal to the source, and updates index, which tells of the previous copy.
+// Copy makes the target equal to the source, and updates index, which describes the previous copy.
 func Copy(ctx context.Context, source Source, target Target, index *Node) error {
 	if err := os.MkdirAll(target.Dir, 0o700); err != nil {
 		return err
@@ -117,10 +118,10 @@ func (c *copier) contents(ctx context.Context, from, to *os.Root, dir string, no
 		}
 		node.Children[info.Name()] = child
 	}
-	// Strays go first: where case is ignored, one may have the name of a wanted entry.
+	// Extra entries go first: where case is ignored, one may have the name of a wanted entry.
 	for name, info := range present {
 		if node.Children[name] == nil {
-			if err := c.removeStray(to, join(dir, name), info); err != nil {
+			if err := c.removeExtra(to, join(dir, name), info); err != nil {
 				return at(join(dir, name), err)
 			}
 		}
@@ -133,7 +134,7 @@ func (c *copier) contents(ctx context.Context, from, to *os.Root, dir string, no
 			break
 		}
 		e := entry{from, to, join(dir, info.Name()), info, present[info.Name()], node.Children[info.Name()]}
-		if info.IsDir() && c.hire() {
+		if info.IsDir() && c.reserveWorker() {
 			group.Go(func() {
 				errs[i] = c.entry(ctx, e)
 				<-c.workers
@@ -151,7 +152,7 @@ func (c *copier) contents(ctx context.Context, from, to *os.Root, dir string, no
 	return nil
 }
 
-func (c *copier) hire() bool {
+func (c *copier) reserveWorker() bool {
 	select {
 	case c.workers <- struct{}{}:
 		return true
@@ -282,8 +283,8 @@ func (c *copier) carry(ctx context.Context, e entry) error {
 	return f.entry(ctx, place{from: e.from, to: e.to, node: parent}, e.rel, nil)
 }
 
-// removeStray removes what the source does not have, but for the carried folders in it.
-func (c *copier) removeStray(parent *os.Root, rel string, info fs.FileInfo) error {
+// removeExtra removes what the source does not have, but for the carried folders in it.
+func (c *copier) removeExtra(parent *os.Root, rel string, info fs.FileInfo) error {
 	leadsToCarried := func(carried string) bool { return strings.HasPrefix(carried+"/", rel+"/") }
 	if !info.IsDir() || !slices.ContainsFunc(c.target.Carry, leadsToCarried) || isMount(parent, info) {
 		return Remove(parent, info.Name())
@@ -297,7 +298,7 @@ func (c *copier) removeStray(parent *os.Root, rel string, info fs.FileInfo) erro
 	}
 	entries, err := List(dir, ".")
 	for _, child := range entries {
-		err = errors.Join(err, c.removeStray(dir, join(rel, child.Name()), child))
+		err = errors.Join(err, c.removeExtra(dir, join(rel, child.Name()), child))
 	}
 	dir.Close()
 	_ = parent.Remove(info.Name()) // It stays if it does hold a carried folder.

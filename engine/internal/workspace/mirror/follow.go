@@ -180,7 +180,7 @@ func (f *follower) folder(ctx context.Context, p place, rel string, want fs.File
 	}
 	if p.to != nil {
 		var mode fs.FileMode
-		if mode, err = openUp(p.to, want); err != nil {
+		if mode, err = makeWritable(p.to, want); err != nil {
 			return err
 		}
 		if modeChanged {
@@ -200,8 +200,8 @@ func (f *follower) folder(ctx context.Context, p place, rel string, want fs.File
 	return err
 }
 
-// openUp leaves a real, writable folder under want's name, and returns the mode that it should end up with.
-func openUp(parent *os.Root, want fs.FileInfo) (fs.FileMode, error) {
+// makeWritable leaves a real, writable folder under want's name, and returns the mode that it should end up with.
+func makeWritable(parent *os.Root, want fs.FileInfo) (fs.FileMode, error) {
 	name := want.Name()
 	have, err := Lstat(parent, name)
 	switch {

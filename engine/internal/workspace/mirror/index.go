@@ -24,16 +24,13 @@ type Stamp struct {
 // Matches reports whether both stamps are known and equal.
 func (s Stamp) Matches(other Stamp) bool { return s == other && s != Stamp{} }
 
-// settled forgets a stamp so young that another write could still get the same one.
-func (s Stamp) settled(now time.Time) Stamp {
+// Trusted reports whether a stamp is old enough that no later write can get the same one.
+func (s Stamp) Trusted(now time.Time) bool {
 	tick := 20 * time.Millisecond
 	if s.Changed%int64(time.Second) == 0 {
 		tick = 2 * time.Second
 	}
-	if now.UnixNano()-s.Changed < int64(tick) {
-		return Stamp{}
-	}
-	return s
+	return now.UnixNano()-s.Changed >= int64(tick)
 }
 
 // Node records how a file, link or folder looked on both sides when it was last copied.

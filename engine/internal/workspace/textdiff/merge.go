@@ -13,7 +13,7 @@ func Merge(base, ours, theirs string, theirsWin bool) (merged string, clean bool
 		start := min(us.next(len(base)), them.next(len(base)))
 		out.WriteString(base[end:start])
 		ourStart, theirStart := start+us.shift, start+them.shift
-		for end = start; us.absorb(&end) || them.absorb(&end); {
+		for end = start; us.extend(&end) || them.extend(&end); {
 			continue
 		}
 		was, our, their := base[start:end], ours[ourStart:end+us.shift], theirs[theirStart:end+them.shift]
@@ -41,8 +41,8 @@ func (e *editor) next(none int) int {
 	return e.hunks[0].A0
 }
 
-// absorb extends a region of the base by the next hunk, if that touches it.
-func (e *editor) absorb(end *int) bool {
+// extend extends a region of the base by the next hunk, if that touches it.
+func (e *editor) extend(end *int) bool {
 	if len(e.hunks) == 0 || e.hunks[0].A0 > *end {
 		return false
 	}

@@ -11,26 +11,26 @@ import (
 // errTooMany ends a search that would take too long.
 var errTooMany = errors.New("too many files")
 
-// Strays returns the outermost paths at which the copy in dir is not as its index says: added,
+// Differences returns the outermost paths at which the copy in dir is not as its index says: added,
 // altered or removed. It leaves out what skip says, and gives up after limit entries.
-func Strays(dir string, index *Node, limit int, skip func(rel string, isDir bool) bool) ([]string, error) {
+func Differences(dir string, index *Node, limit int, skip func(rel string, isDir bool) bool) ([]string, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	s := straySearch{skip: skip, left: limit}
+	s := differenceSearch{skip: skip, left: limit}
 	err = s.folder(root, "", index)
 	return s.found, err
 }
 
-type straySearch struct {
+type differenceSearch struct {
 	skip  func(rel string, isDir bool) bool
 	left  int
 	found []string
 }
 
-func (s *straySearch) folder(dir *os.Root, rel string, index *Node) error {
+func (s *differenceSearch) folder(dir *os.Root, rel string, index *Node) error {
 	present, err := listByName(dir)
 	if err != nil {
 		return err
@@ -66,9 +66,9 @@ func (n *Node) describes(dir *os.Root, info fs.FileInfo) bool {
 	return n.To.Matches(StampOf(dir.Name(), info)) || IsLink(n.Mode) && IsLink(info.Mode())
 }
 
-// Mend makes one stray of the copy in dir what the index says. A source that has
+// Revert makes one path of the copy in dir what the index says. A source that has
 // changed since is still reported by the next [Follow].
-func Mend(source Source, dir string, index *Node, rel string) error {
+func Revert(source Source, dir string, index *Node, rel string) error {
 	from, err := os.OpenRoot(source.Dir)
 	if err != nil {
 		return err
@@ -82,10 +82,10 @@ func Mend(source Source, dir string, index *Node, rel string) error {
 	for name := range strings.SplitSeq(rel, "/") {
 		index = index.Child(name)
 	}
-	return mend(source, from, to, rel, index)
+	return revert(source, from, to, rel, index)
 }
 
-func mend(source Source, from, to *os.Root, rel string, node *Node) error {
+func revert(source Source, from, to *os.Root, rel string, node *Node) error {
 	holder, err := to.OpenRoot(path.Dir(rel))
 	if err != nil {
 		return err
@@ -96,16 +96,16 @@ func mend(source Source, from, to *os.Root, rel string, node *Node) error {
 	case node == nil:
 		return Remove(holder, name)
 	case !node.Mode.IsDir():
-		return mendFile(source, from, holder, rel, node)
+		return revertFile(source, from, holder, rel, node)
 	}
 	errs := []error{Remove(holder, name), holder.Mkdir(name, 0o700)}
 	for child, below := range node.Children {
-		errs = append(errs, mend(source, from, to, join(rel, child), below))
+		errs = append(errs, revert(source, from, to, join(rel, child), below))
 	}
 	return errors.Join(append(errs, holder.Chmod(name, node.Mode))...)
 }
 
-func mendFile(source Source, from, holder *os.Root, rel string, node *Node) error {
+func revertFile(source Source, from, holder *os.Root, rel string, node *Node) error {
 	origin, err := from.OpenRoot(path.Dir(rel))
 	if err != nil {
 		return err
