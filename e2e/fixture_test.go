@@ -192,13 +192,19 @@ func onEngines(t *testing.T, names string, test func(*testing.T, testbed.Engine)
 	}
 }
 
-// freePort returns a port that nothing listens on. The search begins at a random
-// place below the range that the kernel hands out, so nobody gets it by chance.
+// freePort reserves a port until the test ends. It is below the ports that cuebox
+// (from 20000) and the kernel hand out, so nobody gets it by chance.
 func freePort(t testing.TB) string {
 	t.Helper()
 	var port string
 	eventually(t, func() error {
-		port = fmt.Sprint(16000 + rand.IntN(16000))
+		port = fmt.Sprint(16000 + rand.IntN(4000))
+		// An abstract socket is a lock that all test processes share, and that leaves no file.
+		lease, err := net.Listen("unix", "@cuebox-e2e-port-"+port)
+		if err != nil {
+			return err
+		}
+		t.Cleanup(func() { lease.Close() })
 		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
 		if err != nil {
 			return err

@@ -14,13 +14,13 @@ import (
 
 func TestEndlessOutputTakesLittleMemory(t *testing.T) {
 	t.Parallel()
-	const limitKB = 150_000
+	const limitKB = 100_000 // Each step prints this much, so holding one's output goes beyond it.
 	onEngines(t, "none any", func(t *testing.T, engine testbed.Engine) {
 		provision := "{}"
-		steps := `{lines: {run: "yes $(printf %01000d 0) | head -c 1000000000 || true"}, line: {run: "head -c 200000000 /dev/zero | tr -c x x"}}`
+		steps := `{lines: {run: "yes $(printf %01000d 0) | head -c 100000000 || true"}, line: {run: "head -c 100000000 /dev/zero | tr -c x x"}}`
 		if engine != noEngine {
 			provision = "{compose: {services: {idle: {image: busybox, command: sleep 600, network_mode: none}}}}"
-			steps = `{line: {service: idle, run: "head -c 200000000 /dev/zero | tr -c x x"}}`
+			steps = `{line: {service: idle, run: "head -c 100000000 /dev/zero | tr -c x x"}}`
 		}
 		f := newFixture(t, engine, "")
 		f.install(plainBinary) // the race detector multiplies memory

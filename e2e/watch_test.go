@@ -221,7 +221,13 @@ func TestWatchDoesNotLoopOnWhatStepsWrite(t *testing.T) {
 			for verdict := ""; verdict != "failed"; {
 				verdict = s.next().Verdict
 			}
-			time.Sleep(time.Second) // for a round that should not come
+			// What that round wrote is set aside too, and starts no round.
+			eventually(t, func() error {
+				if log := s.stderr(); strings.LastIndex(log, "is taken for a step's output") < strings.LastIndex(log, "started") {
+					return errors.New("the last round's output was not set aside:\n" + log)
+				}
+				return nil
+			})
 			f.save("script", "true")
 			assert.Equal(t, s.next().Verdict, "passed", s.stderr())
 			s.stop()
@@ -270,10 +276,12 @@ func TestWatchIgnoresItsOwnTranscript(t *testing.T) {
 	f := newFixture(t, noEngine, obedient)
 	s := &watchSession{process: f.exec("sh", "-c", "exec cuebox watch --json 2> transcript"), f: f}
 	s.gives("passed")
-	time.Sleep(200 * time.Millisecond) // for a round that should not come
+	// Changes arrive in order, so the first round's lines are dealt with before this one.
 	f.save("script", "false")
 	assert.Equal(t, s.gives("failed").Operations[0].Cause, "script changed")
 	s.stop()
+	transcript := f.read("transcript")
+	assert.Assert(t, strings.Contains(transcript, "script changed") && !strings.Contains(transcript, "transcript"), transcript)
 }
 
 func TestWatchRecoversFromABrokenSpec(t *testing.T) {

@@ -7,13 +7,9 @@ import (
 	"log"
 	"os"
 	"strings"
-	"testing"
-
-	"gotest.tools/v3/assert"
 
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/runnertest"
 )
 
 // audited is a host of the program's own: one that notes every command.
@@ -38,17 +34,7 @@ func (c auditing) Host(ctx context.Context, target engine.Target) (runners.Host,
 	return audited{host, c.log}, err
 }
 
-// The suite that the built-in hosts pass proves it. runnertest.Containers does the same for an engine.
-func TestAHostOfOnesOwnConforms(t *testing.T) {
-	stateDir := runnertest.Shared(t, t.TempDir)
-	runnertest.Host(t, func(t *testing.T) runners.Host {
-		host, err := auditing{thisMachine{stateDir}, io.Discard}.Host(t.Context(), engine.Target{})
-		assert.NilError(t, err)
-		return host
-	})
-}
-
-// A program brings a host of its own.
+// A program brings a host of its own. To test one that is more than a wrapper, pass it to runnertest.Host.
 func ExampleConnector() {
 	stateDir, err := os.MkdirTemp("", "cuebox")
 	if err != nil {

@@ -2,7 +2,9 @@ package runnertest_test
 
 import (
 	"context"
+	"crypto/rand"
 	"maps"
+	"strings"
 	"testing"
 
 	"gotest.tools/v3/assert"
@@ -12,7 +14,6 @@ import (
 	"github.com/cuebox/cuebox/runners/docker"
 	"github.com/cuebox/cuebox/runners/internal/enginetest"
 	"github.com/cuebox/cuebox/runners/local"
-	"github.com/cuebox/cuebox/runners/runnertest"
 )
 
 // billed is an engine of a program's own: one that labels every container with the team that pays for it.
@@ -29,12 +30,21 @@ func (b billed) CreateContainer(ctx context.Context, container runners.Container
 	return b.Containers.CreateContainer(ctx, container)
 }
 
-// The suite that the built-in engines pass proves it.
-func TestAnEngineOfOnesOwnConforms(t *testing.T) {
+// A wrapper needs a test of what it adds. To test a whole engine, pass it to runnertest.Containers.
+func TestAWrapperLabelsContainers(t *testing.T) {
 	host, err := local.Open(t.TempDir(), nil)
 	assert.NilError(t, err)
 	engine, err := docker.Open(t.Context(), host, docker.Options{Endpoint: "unix://" + enginetest.Socket(t, "docker")})
 	assert.NilError(t, err)
 	t.Cleanup(func() { assert.Check(t, engine.Close()) })
-	runnertest.Containers(t, billed{engine, "payments"}, testbed.Busybox)
+
+	team := "team-" + strings.ToLower(rand.Text())
+	_, err = billed{engine, team}.CreateContainer(t.Context(), runners.Container{Name: team, Image: testbed.Busybox})
+	assert.NilError(t, err)
+	t.Cleanup(func() {
+		assert.Check(t, engine.Remove(context.Background(), runners.Resource{Kind: runners.KindContainer, Name: team}))
+	})
+	found, err := engine.List(t.Context(), runners.KindContainer, "example.team="+team)
+	assert.NilError(t, err)
+	assert.Equal(t, len(found), 1)
 }
