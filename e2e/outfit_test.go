@@ -118,12 +118,14 @@ func (o *outfit) normalise(scratch string) {
 	host := &o.HostConfig
 	host.RestartPolicy.Name = cmp.Or(host.RestartPolicy.Name, "no")
 	slices.SortFunc(host.Ulimits, func(a, b container.Ulimit) int { return cmp.Compare(a.Name, b.Name) })
-	for _, bindings := range host.PortBindings {
+	for port, bindings := range host.PortBindings {
 		for i, binding := range bindings {
 			if binding.HostPort == "0" || strings.Contains(binding.HostPort, "-") {
 				bindings[i].HostPort = ""
 			}
 		}
+		// Where Compose takes all addresses, cuebox takes several of the machine's own.
+		host.PortBindings[port] = slices.Compact(bindings)
 	}
 	o.normaliseMounts(scratch)
 	if len(host.PortBindings) == 0 {

@@ -114,6 +114,10 @@ type Port struct {
 	HostIP string `json:"host_ip,omitempty"`
 	// Host is zero where the engine is to pick.
 	Host int `json:"host,omitempty"`
+	// AlsoIPv6 and AlsoGateway ask for the same host port on ::1, and at the address of host-gateway.
+	// A runner leaves out what it cannot do.
+	AlsoIPv6    bool `json:"also_ipv6,omitempty"`
+	AlsoGateway bool `json:"also_gateway,omitempty"`
 }
 
 // Isolation is what a container may do and which namespaces it shares.

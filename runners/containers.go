@@ -106,6 +106,10 @@ type EngineInfo struct {
 	SELinux bool
 	// Subpaths is set if a [Mount] may have one.
 	Subpaths bool
+	// NoGatewayPorts is set if only a port on all addresses can be reached through host-gateway.
+	NoGatewayPorts bool
+	// NoIPv6Proxy is set if no port can be published on ::1, and none on another IPv6 address for a container that lacks one.
+	NoIPv6Proxy bool
 	// Enforces tells which resource limits hold; an engine may accept and ignore the others.
 	Enforces Enforcement
 	// UserNSRemap is set where Docker's userns-remap shifts the ids of containers and of copied files.

@@ -69,7 +69,7 @@ func choose(profile *spec.Profile, request Request, facts Facts) choice {
 	if len(silent) > 0 && !unenforced {
 		return take(silent[0], "no runner that fits has answered; this is the first that could")
 	}
-	c.problems = append(problems, c.runner.problems(profile)...)
+	c.problems = slices.Concat(problems, c.runner.problems(profile))
 	return c
 }
 

@@ -259,7 +259,7 @@ func (c *constrainer) isolateBridge(n *node) {
 
 func (c *constrainer) isolateContainer(n *node, create *Create) {
 	networking := &create.Container.Networking
-	networking.ExtraHosts = slices.DeleteFunc(networking.ExtraHosts, func(entry string) bool { return strings.HasSuffix(entry, ":host-gateway") })
+	networking.ExtraHosts = slices.DeleteFunc(networking.ExtraHosts, isHostGateway)
 	switch {
 	case strings.HasPrefix(networking.Mode, "container:"):
 	case c.limits.Network == "none", networking.Mode == "bridge" && create.Service == "":

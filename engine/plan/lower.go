@@ -22,7 +22,10 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	// Each lowerer uses only those above it.
 	paths := newPathLowerer(profile, runner, st, found)
 	commands := &commandLowerer{host: runner.host, found: found}
-	ports := &portLowerer{stack: st, claims: fixed, found: found, publishes: !limits.Offline()}
+	ports := &portLowerer{
+		stack: st, claims: fixed, found: found,
+		publishes: !limits.Offline(), engine: valueOf(runner.answer.Engine), hasProcesses: len(profile.Provision.Processes) > 0,
+	}
 	resources := &resourceLowerer{stack: st, graph: g, paths: paths, claims: fixed, found: found}
 	secrets := &secretLowerer{profile: profile, stack: st, paths: paths, found: found, values: map[string]string{}}
 	images := &imageLowerer{profile: profile, stack: st, graph: g, paths: paths, secrets: secrets, found: found}

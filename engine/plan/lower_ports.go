@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,42 +16,72 @@ import (
 
 const loopback = "127.0.0.1"
 
-// portLowerer decides which ports of services the host can reach.
+// portLowerer decides which ports of services the host can reach, and at which of its addresses.
 type portLowerer struct {
 	stack  *stack
 	claims *claims
 	found  *findings
 	// publishes is false under constraints.network: cuebox then relays to the ports, and takes none of the host's.
 	publishes bool
+	engine    runners.EngineInfo
+	// hasProcesses is set if every container gets a name for host-gateway.
+	hasProcesses bool
+	// bound holds the uses of each fixed host port or range, whatever their addresses.
+	bound map[hostPort][]*binding
+}
+
+type hostPort struct {
+	First    int
+	protocol string
+}
+
+// binding is one entry under a service's ports.
+type binding struct {
+	owner *service
+	port  runners.Port
+	// written is the entry as the file has it, and addressed is set if that names an address.
+	written   string
+	addressed bool
 }
 
 // resolve decides which ports each started service publishes.
 func (l *portLowerer) resolve() {
+	l.bound = map[hostPort][]*binding{}
+	var bindings []*binding
 	for _, s := range l.stack.used {
 		if !s.started || len(s.Ports) == 0 {
 			continue
 		}
-		at := s.at("ports")
 		if why := l.unpublishable(s); why != "" {
-			l.found.note(NoBearing, at, "nothing can be published: %s", why)
+			l.found.note(NoBearing, s.at("ports"), "nothing can be published: %s", why)
 			continue
 		}
 		s.hostPorts = map[int]int{}
-		// A range may hold thousands of ports.
-		published, targets := map[runners.Port]bool{}, map[runners.Port]int{}
 		for _, config := range s.Ports {
-			port, ok := l.lower(at, s, config)
-			if !ok || published[port] {
-				continue
+			if b := l.lower(s, config); b != nil && l.reserve(b) {
+				bindings = append(bindings, b)
 			}
-			outside := runners.Port{Host: port.Host, Protocol: port.Protocol}
-			if other := targets[outside]; other != 0 && port.Host != 0 {
-				l.found.refuse(at, fmt.Sprintf("the port %d of %s cannot lead to both %d and %d", port.Host, loopback, other, port.Container), "give one of them another")
-			}
-			published[port], targets[outside], s.ports = true, port.Container, append(s.ports, port)
 		}
 	}
+	viaGateway := l.hasProcesses || slices.ContainsFunc(l.stack.used, namesHostGateway)
+	for _, b := range bindings {
+		// Beside other entries for the same host port, one without an address keeps to 127.0.0.1.
+		if !b.addressed && len(l.bound[hostPortOf(b.port)]) == 1 {
+			b.port.AlsoIPv6, b.port.AlsoGateway = true, viaGateway
+		}
+		l.explain(b)
+		b.owner.ports = append(b.owner.ports, b.port)
+	}
+	for _, s := range l.stack.used {
+		s.ports = withLoopback(unique(s.ports))
+	}
 }
+
+func namesHostGateway(s *service) bool {
+	return slices.ContainsFunc(extraHosts(s.ExtraHosts), isHostGateway)
+}
+
+func isHostGateway(entry string) bool { return strings.HasSuffix(entry, ":host-gateway") }
 
 // unpublishable says why no port of s can be published; it is empty if they can.
 func (l *portLowerer) unpublishable(s *service) string {
@@ -69,32 +100,124 @@ func (l *portLowerer) unpublishable(s *service) string {
 	}
 }
 
-// lower also claims the host's side, if that is fixed.
-func (l *portLowerer) lower(at place, s *service, config types.ServicePortConfig) (runners.Port, bool) {
+// lower returns nil for an entry that is not valid.
+func (l *portLowerer) lower(s *service, config types.ServicePortConfig) *binding {
+	at := s.at("ports")
 	port := runners.Port{Container: int(config.Target), Protocol: cmp.Or(strings.ToLower(config.Protocol), "tcp"), HostIP: loopback}
 	first, last, ok := portRange(cmp.Or(config.Published, "0"))
 	if !ok || port.Container < 1 || port.Container > maxPort {
 		l.found.refuse(at, fmt.Sprintf("%s:%d is not a pair of ports", config.Published, config.Target), "write numbers from 1 to 65535")
-		return port, false
+		return nil
 	}
-	fixed := first != 0 && first == last
-	if fixed && port.Protocol == "tcp" {
+	address, err := netip.ParseAddr(cmp.Or(strings.Trim(config.HostIP, "[]"), loopback))
+	if err != nil {
+		l.found.refuse(at, fmt.Sprintf("%q is not an IP address", config.HostIP), "write one such as 127.0.0.1 or ::1")
+		return nil
+	}
+	address = address.Unmap()
+	if first != 0 && first == last && port.Protocol == "tcp" && (s.hostPorts[first] == 0 || address.String() == loopback) {
 		s.hostPorts[first] = port.Container
 	}
-	written := shortSyntax(config)
-	switch {
-	case !fixed || l.stack.ephemeral:
-		l.noteMove(s, "%s is published on a free port of %s", written, loopback)
-	case s.GetScale() > 1:
-		l.found.refuse(at, fmt.Sprintf("%d replicas cannot share the host port %d", s.GetScale(), first), `leave the host port out, or set provision.compose.ports to "ephemeral"`)
-	default:
+	if l.stack.ephemeral {
+		first, last = 0, 0
+	} else {
+		port.HostIP = address.String()
+	}
+	if first != 0 && s.GetScale() > last-first+1 {
+		l.found.refuse(at, fmt.Sprintf("%d replicas cannot share the host port %s", s.GetScale(), config.Published),
+			`leave the host port out, or set provision.compose.ports to "ephemeral"`)
+	}
+	if first == last {
 		port.Host = first
-		l.claim(at, s.Name, port.Host, port.Protocol)
-		if config.HostIP != loopback {
-			l.noteMove(s, "%s is published on %s only", written, loopback)
+	}
+	return &binding{owner: s, port: port, written: shortSyntax(config), addressed: config.HostIP != ""}
+}
+
+// hostPortOf is zero, but for the protocol, where the engine picks.
+func hostPortOf(port runners.Port) hostPort {
+	return hostPort{port.Host, port.Protocol}
+}
+
+func (p hostPort) String() string {
+	return fmt.Sprintf("%d/%s", p.First, p.protocol)
+}
+
+// reserve claims the host's side of b, if that is fixed. It reports false if an earlier entry has the same port and address.
+func (l *portLowerer) reserve(b *binding) bool {
+	key, at := hostPortOf(b.port), b.owner.at("ports")
+	if key.First == 0 {
+		return true
+	}
+	for _, other := range l.bound[key] {
+		switch {
+		case b.port.Host == 0 || !covers(other.port.HostIP, b.port.HostIP) && !covers(b.port.HostIP, other.port.HostIP):
+			continue
+		case other.owner != b.owner:
+			l.found.refuse(at, fmt.Sprintf("%s and %s both ask for the port %s", other.owner.Name, b.owner.Name, key), "give one of them another")
+		case other.port.Container != b.port.Container:
+			l.found.refuse(at, fmt.Sprintf("the port %d of %s cannot lead to both %d and %d", key.First, b.port.HostIP, other.port.Container, b.port.Container),
+				"give one of them another")
+		case b.port.HostIP == other.port.HostIP:
+			other.addressed = other.addressed && b.addressed
+		case covers(b.port.HostIP, other.port.HostIP):
+			*other = *b
+		}
+		return false
+	}
+	if len(l.bound[key]) == 0 {
+		l.claims.add(at, Claim{Kind: ClaimPort, Value: key.String(), Owner: b.owner.Name})
+	}
+	l.bound[key] = append(l.bound[key], b)
+	return true
+}
+
+// covers reports whether a port on the wide address answers on the narrow one.
+func covers(wide, narrow string) bool {
+	if strings.Contains(narrow, ":") {
+		return wide == narrow || wide == "::"
+	}
+	return wide == narrow || wide == "0.0.0.0"
+}
+
+// explain tells where a port is published, unless that is just as it is written.
+func (l *portLowerer) explain(b *binding) {
+	s, port, address := b.owner, b.port, netip.MustParseAddr(b.port.HostIP)
+	switch {
+	case hostPortOf(port).First == 0:
+		l.noteMove(s, "%s is published on a free port of %s", b.written, address)
+	case b.addressed:
+	case port.AlsoGateway && l.engine.NoGatewayPorts:
+		l.noteMove(s, "%s is published on loopback only; on this engine host-gateway reaches it only as 0.0.0.0:%[1]s", b.written)
+	case port.AlsoGateway:
+		l.noteMove(s, "%s is published on loopback and for host-gateway only", b.written)
+	default:
+		l.noteMove(s, "%s is published on loopback only", b.written)
+	}
+	if !address.IsLoopback() {
+		l.found.note(Outside, s.at("ports"), "%s is open to other machines", b.written)
+	}
+	if address.Is6() && l.engine.NoIPv6Proxy && (address.IsLoopback() || !l.hasIPv6(s)) {
+		l.found.warn(s.at("ports"), fmt.Sprintf("this engine cannot publish %s over IPv6, and publishes it on %s", b.written, loopback),
+			"use a rootless engine, or an address other than ::1 and a network with enable_ipv6")
+	}
+}
+
+func (l *portLowerer) hasIPv6(s *service) bool {
+	return slices.ContainsFunc(s.NetworksByPriority(), func(name string) bool { return valueOf(l.stack.project.Networks[name].EnableIPv6) })
+}
+
+// withLoopback adds a free port of 127.0.0.1 for each TCP port that is published only elsewhere. Probes and addresses lead there.
+func withLoopback(ports []runners.Port) []runners.Port {
+	local := map[int]bool{}
+	for _, port := range ports {
+		local[port.Container] = local[port.Container] || port.Protocol == "tcp" && covers(port.HostIP, loopback)
+	}
+	for _, port := range ports {
+		if port.Protocol == "tcp" && !local[port.Container] {
+			local[port.Container], ports = true, append(ports, runners.Port{Container: port.Container, Protocol: "tcp", HostIP: loopback})
 		}
 	}
-	return port, true
+	return ports
 }
 
 // publishForProbe makes sure that the host can reach a TCP port of s.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -268,11 +269,52 @@ func TestAnImageThatCannotExistIsAWarning(t *testing.T) {
 	assert.Equal(t, planned.Warnings[0].Message, `"nginx:" is not the name of an image`)
 }
 
+func TestPortsKeepTheirAddresses(t *testing.T) {
+	at := func(address string, host, container int) runners.Port {
+		return runners.Port{HostIP: address, Host: host, Container: container, Protocol: "tcp"}
+	}
+	const local = "127.0.0.1"
+	plain := runners.Port{HostIP: local, Host: 8080, Container: 80, Protocol: "tcp", AlsoIPv6: true}
+	for written, want := range map[string][]runners.Port{
+		`"8080:80"`:                                {plain},
+		`"127.0.0.1:8080:80", "8080:80"`:           {plain},
+		`"127.0.0.1:8080:80"`:                      {at(local, 8080, 80)},
+		`"8080:80", "0.0.0.0:8080:80"`:             {at("0.0.0.0", 8080, 80)},
+		`"8080:80", "[::1]:8080:80"`:               {at(local, 8080, 80), at("::1", 8080, 80)},
+		`"0.0.0.0:8080:80", "[::]:8080:80"`:        {at("0.0.0.0", 8080, 80), at("::", 8080, 80)},
+		`"[::1]:8080:80"`:                          {at("::1", 8080, 80), at(local, 0, 80)},
+		`"127.0.0.1:8080:80", "127.0.0.2:8080:81"`: {at(local, 8080, 80), at("127.0.0.2", 8080, 81), at(local, 0, 81)},
+		`"0.0.0.0::80"`:                            {at("0.0.0.0", 0, 80)},
+	} {
+		ports := func(fields string) []runners.Port {
+			return operation(t, planOf(t, stackOf("services: {a: {image: a, ports: ["+written+"]}}", fields)), "create:a").Create.Container.Networking.Ports
+		}
+		assert.Check(t, slices.Equal(ports(""), want), "%s: %v", written, ports(""))
+		for _, port := range ports(`provision: compose: ports: "ephemeral"`) {
+			assert.Check(t, port == runners.Port{HostIP: local, Container: port.Container, Protocol: port.Protocol}, "%s: %v", written, port)
+		}
+	}
+}
+
 func TestAHostPortLeadsToOnePlace(t *testing.T) {
-	both := planOf(t, stackOf(`services: {a: {image: a, ports: ["0.0.0.0:8080:80", "[::]:8080:80", "8080:81/udp"]}}`, ""))
-	assert.Equal(t, len(operation(t, both, "create:a").Create.Container.Networking.Ports), 2)
-	_, err := plan.New(load(t, stackOf(`services: {a: {image: a, ports: ["127.0.0.1:8080:80", "127.0.0.2:8080:81"]}}`, "")), plan.Request{}, usual)
-	assert.ErrorContains(t, err, "the port 8080 of 127.0.0.1 cannot lead to both 80 and 81")
+	for services, want := range map[string]string{
+		`a: {image: a, ports: ["0.0.0.0:8080:80", "127.0.0.2:8080:81"]}`:              "the port 8080 of 127.0.0.2 cannot lead to both 80 and 81",
+		`a: {image: a, ports: ["[::]:80:80"]}, b: {image: a, ports: ["[::1]:80:80"]}`: "a and b both ask for the port 80/tcp",
+		`a: {image: a, scale: 3, ports: ["8000-8001:80"]}`:                            "3 replicas cannot share the host port 8000-8001",
+	} {
+		_, err := plan.New(load(t, stackOf("services: {"+services+"}", "")), plan.Request{}, usual)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestThePlanTellsWhereAnEngineCannotPublish(t *testing.T) {
+	limited := docker
+	limited.Engine = &runners.EngineInfo{NoGatewayPorts: true, NoIPv6Proxy: true}
+	planned, err := plan.New(load(t, fixture(t, "plans/ports.txtar")), plan.Request{}, plan.Facts{Runners: []plan.RunnerFacts{limited}})
+	assert.NilError(t, err)
+	assert.Check(t, strings.Contains(planned.Text(), "host-gateway reaches it only as 0.0.0.0:8080:80"), planned.Text())
+	assert.Equal(t, len(planned.Warnings), 1)
+	assert.Equal(t, planned.Warnings[0].Message, "this engine cannot publish [::1]:8081:80 over IPv6, and publishes it on 127.0.0.1")
 }
 
 func TestPlatformsAreSpeltOneWay(t *testing.T) {

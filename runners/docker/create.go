@@ -66,6 +66,7 @@ func (e *engine) create(ctx context.Context, request client.ContainerCreateOptio
 func (e *engine) createRequest(ctx context.Context, c runners.Container) (client.ContainerCreateOptions, error) {
 	c.Env, c.Platform = e.defaults.Env(c.Env), e.platformFor(ctx, c)
 	c.Networking.ExtraHosts = e.resolveHostGateway(ctx, c.Networking.ExtraHosts)
+	c.Networking.Ports = e.resolvePorts(ctx, c.Networking.Ports)
 	request := client.ContainerCreateOptions{Name: c.Name, Config: e.config(c), HostConfig: hostConfig(c)}
 	if c.Platform != "" {
 		request.Platform = new(engineapi.Platform(c.Platform))

@@ -120,6 +120,7 @@ func describe(link *endpoint.Link, about system.Info) runners.EngineInfo {
 		FoundBy:     link.FoundBy(),
 		Explicit:    link.Origin.Variable,
 	}
+	info.NoGatewayPorts = info.Rootless
 	if about.CgroupDriver != "none" {
 		info.Enforces = runners.Enforcement{Memory: about.MemoryLimit, CPUs: about.CPUCfsQuota, Pids: about.PidsLimit}
 	}

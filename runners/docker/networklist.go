@@ -17,12 +17,14 @@ import (
 // networkData is read by hand, because the client refuses the whole answer for one gateway
 // with a prefix length, which Docker 27.0 to 28.0.0 report for a network with IPv6.
 type networkData struct {
-	ID, Name   string
-	Driver     string
-	Internal   bool
-	Created    time.Time
-	Labels     map[string]string
-	IPAM       struct{ Config []struct{ Subnet string } }
+	ID, Name string
+	Driver   string
+	Internal bool
+	Created  time.Time
+	Labels   map[string]string
+	IPAM     struct {
+		Config []struct{ Subnet, Gateway string }
+	}
 	Containers map[string]struct{ Name string }
 }
 

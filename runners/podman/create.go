@@ -28,6 +28,7 @@ func (e *engine) prepare(ctx context.Context, c runners.Container) (*spec, error
 		c.Limits.Ulimits = e.completeUlimits(ctx, c.Limits.Ulimits)
 	}
 	c.Env = e.defaults.Env(c.Env)
+	c.Networking.Ports = e.resolvePorts(ctx, c.Networking)
 	s, err := newSpec(c, e.info)
 	if err != nil {
 		return nil, err

@@ -86,6 +86,11 @@ func (e *engine) introduce(ctx context.Context, opts Options) error {
 		FoundBy:         e.link.FoundBy(),
 		Explicit:        e.link.Origin.Variable,
 		OwnService:      e.lease != nil,
+		NoGatewayPorts:  true,
+		NoIPv6Proxy:     !traits.Rootless,
+	}
+	if e.behindGVProxy() {
+		e.info.NoGatewayPorts, e.info.NoIPv6Proxy = false, false // The proxy is on the host, and reaches its loopback.
 	}
 	if e.info.OwnService {
 		e.info.FoundBy = "it is installed, and cuebox started its service"

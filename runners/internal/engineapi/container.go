@@ -30,13 +30,19 @@ func SecurityOption(option string) (name, value string) {
 	return option, ""
 }
 
-// SortPorts puts published ports in a stable order, IPv4 first, and spells "all addresses" one way.
+// SortPorts puts published ports in a stable order, those that answer on 127.0.0.1 first, and spells "all addresses" one way.
 func SortPorts(ports []runners.Port) []runners.Port {
 	for i := range ports {
 		ports[i].HostIP = cmp.Or(ports[i].HostIP, "0.0.0.0")
 	}
+	rank := func(p runners.Port) string {
+		if p.HostIP == "127.0.0.1" || p.HostIP == "0.0.0.0" {
+			return " " + p.HostIP
+		}
+		return p.HostIP
+	}
 	slices.SortFunc(ports, func(a, b runners.Port) int {
-		return cmp.Or(a.Container-b.Container, cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.HostIP, b.HostIP), a.Host-b.Host)
+		return cmp.Or(a.Container-b.Container, cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(rank(a), rank(b)), a.Host-b.Host)
 	})
 	return ports
 }

@@ -43,8 +43,8 @@ type Result struct {
 	// Read holds every file that was read, and Disabled the services that were left out.
 	Read, Disabled []string
 	// OnDemand holds the services that only [Request.Enable] has enabled: those it names, and the others of their profiles.
-	OnDemand []string
-	Variables      []Variable
+	OnDemand  []string
+	Variables []Variable
 	// Outside holds the values that came by variables, and from env and label files.
 	Outside   []string
 	Positions map[string]source.Position
