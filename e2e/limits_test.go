@@ -148,12 +148,12 @@ func TestAScriptOf200kBRuns(t *testing.T) {
 			places = map[string]string{"service": "service: idle,", "fresh": "service: idle, fresh: true,", "image": "image: busybox,"}
 		}
 		script := strings.Repeat("text=$text-é # "+strings.Repeat("x", 84)+"\n", 2000) + `echo "PLACE ran $(printf %s "$text" | wc -c)"`
-		var steps string
+		var steps strings.Builder
 		for name, place := range places {
-			steps += fmt.Sprintf("%s: {%s run: %q},", name, place, strings.Replace(script, "PLACE", name, 1))
+			fmt.Fprintf(&steps, "%s: {%s run: %q},", name, place, strings.Replace(script, "PLACE", name, 1))
 		}
 		f := newFixture(t, engine, "")
-		f.write("cuebox.yaml", fmt.Sprintf("profiles: {e2e: {constraints: {command_denylist: [curl]}, provision: %s, validate: {steps: {%s}}}}", provision, steps))
+		f.write("cuebox.yaml", fmt.Sprintf("profiles: {e2e: {constraints: {command_denylist: [curl]}, provision: %s, validate: {steps: {%s}}}}", provision, steps.String()))
 		run := f.run(0, "run")
 		for name := range places {
 			run.await(name + " ran 6000$")

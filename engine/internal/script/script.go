@@ -52,11 +52,12 @@ func shellOperands(shell, script string) []string {
 		return parts
 	}
 	// shift stands on the script's first line, so that line numbers stay true.
-	join := fmt.Sprintf(`eval "shift %d; `, len(parts))
+	var join strings.Builder
+	fmt.Fprintf(&join, `eval "shift %d; `, len(parts))
 	for i := range parts {
-		join += fmt.Sprintf("${%d}", i+1)
+		fmt.Fprintf(&join, "${%d}", i+1)
 	}
-	return append([]string{join + `"`, shell}, parts...)
+	return append([]string{join.String() + `"`, shell}, parts...)
 }
 
 // split cuts text into arguments. It cuts no character in two, as a plan is JSON.
