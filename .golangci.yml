@@ -36,7 +36,7 @@ linters:
         engine:
           files: ["${base-path}/engine/**", "!$test"]
           list-mode: lax
-          allow: [github.com/cuebox/cuebox/runners/atomicfile]
+          allow: [github.com/cuebox/cuebox/runners/atomicfile, github.com/cuebox/cuebox/runners/daemon]
           deny:
             - {pkg: github.com/cuebox/cuebox/runners/, desc: the engine knows no concrete runner}
             - {pkg: cuelang.org/go, desc: CUE stops in spec}
@@ -64,6 +64,10 @@ linters:
   exclusions:
     presets: [std-error-handling, common-false-positives]
     rules:
+      # What is deprecated for other programs is still what the command line is made of.
+      - linters: [staticcheck]
+        path: "^(cmd|engine)/"
+        text: "SA1019: .*It serves"
       # A method that implements an interface is documented there.
       - linters: [revive]
         text: "^exported: exported method"

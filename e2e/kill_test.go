@@ -156,7 +156,7 @@ volumes: {data: {}}
 `)
 		run := f.start("run", "--", "sleep", "600")
 		eventually(t, func() error {
-			if calls := glob(f.path("state", "sandboxes", "*", "pending", "*many*")); len(calls) == 0 && !strings.Contains(run.output(), "validate") {
+			if calls := glob(f.path("state", "sandboxes", "*", "scratch", "pending", "*many*")); len(calls) == 0 && !strings.Contains(run.output(), "validate") {
 				return fmt.Errorf("no container is being created:\n%s", run.output())
 			}
 			return nil

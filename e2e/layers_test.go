@@ -19,6 +19,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		{`^runners`, `^runners`},
 		{`^engine/event$`, `^$`},
 		{`^engine/plan`, `^(spec$|spec/toposort$|runners$|engine/plan|engine/internal/(hostpath|script|rules|symbol|legacy)$)`},
+		{`^engine/plan`, `^(spec$|runners$|engine/plan|engine/internal/(hostpath|script|rules|symbol|legacy)$)`},
+		{`^engine$`, `^(spec$|runners$|runners/daemon$|engine/)`},
 		{`^engine`, `^(spec$|runners$|runners/atomicfile$|engine/)`},
 		{`^cmd`, `^(schema|spec|runners|engine|cmd)`},
 		{`^e2e`, ``},

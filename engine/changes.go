@@ -2,13 +2,10 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"time"
 
-	"github.com/cuebox/cuebox/engine/event"
-	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 )
@@ -29,6 +26,9 @@ type Change struct {
 }
 
 func describeChanges(found *workspace.Changes) (changes []Change) {
+	if found == nil {
+		return nil
+	}
 	for _, c := range found.Entries {
 		changes = append(changes, Change{c.Path, c.OldPath, string(c.Kind), string(c.OldMode), string(c.NewMode), c.Binary, c.Added, c.Deleted})
 	}
@@ -55,12 +55,13 @@ type (
 // Diff returns what a kept sandbox has changed in its workspace and, if patch is
 // not nil, writes it there in a form that `git apply` takes.
 func (e *Engine) Diff(ctx context.Context, id string, patch io.Writer) (changes []Change, err error) {
-	err = e.withWorkspace(ctx, id, "show its changes", func(s *sandbox) error {
-		diff, err := s.workspace.Diff(ctx)
+	err = e.withWorkspace(ctx, id, "show its changes", func(s *session.Session, _ error) error {
+		diff, err := s.Files.Local().Diff(ctx)
 		if err != nil {
 			return err
 		}
-		if changes = describeChanges(diff); patch == nil {
+		changes = describeChanges(diff)
+		if patch == nil {
 			return nil
 		}
 		return diff.WritePatch(patch)
@@ -70,8 +71,9 @@ func (e *Engine) Diff(ctx context.Context, id string, patch io.Writer) (changes 
 
 // Apply merges a kept sandbox's changes into the checkout, all or none, and returns them.
 func (e *Engine) Apply(ctx context.Context, id string, options ApplyOptions) (changes []Change, err error) {
-	err = e.withWorkspace(ctx, id, "be applied", func(s *sandbox) (err error) {
-		changes, err = s.apply(ctx, options)
+	err = e.withWorkspace(ctx, id, "be applied", func(s *session.Session, _ error) error {
+		applied, err := s.Files.Apply(ctx, workspace.ApplyOptions(options))
+		changes = describeChanges(applied)
 		return err
 	})
 	return changes, err
@@ -79,108 +81,45 @@ func (e *Engine) Apply(ctx context.Context, id string, options ApplyOptions) (ch
 
 // Rollback undoes the last apply and reports true, or else puts the workspace back as it was at creation.
 func (e *Engine) Rollback(ctx context.Context, id string) (undidApply bool, err error) {
-	err = e.withWorkspace(ctx, id, "be rolled back", func(s *sandbox) error {
-		if undidApply = s.workspace.Applied(); !undidApply {
-			if err := s.settleWorkspace(ctx); err != nil {
-				return err
-			}
-		}
-		return s.journal(ctx, "rollback", func() error {
-			if err := s.workspace.Rollback(ctx); err != nil || undidApply {
-				return err
-			}
-			return s.reclaimingOnHost(ctx, func() error {
-				_, err := s.stack.Host.Push(ctx, s.id, s.workspace.Dir())
-				return err
-			})
-		})
+	err = e.withWorkspace(ctx, id, "be rolled back", func(s *session.Session, _ error) (err error) {
+		undidApply, err = s.Files.Rollback(ctx)
+		return err
 	})
 	return undidApply, err
 }
 
-// Recover finishes or undoes each apply or rollback whose program was killed, and
-// returns a sentence about each. With nothing to do it costs next to nothing.
-func (e *Engine) Recover(ctx context.Context) ([]string, error) { return e.workspaces.Recover(ctx) }
-
-// withWorkspace calls use with a kept sandbox that it owns, and whose workspace is complete and readable.
-func (e *Engine) withWorkspace(ctx context.Context, id, move string, use func(*sandbox) error) error {
-	s, err := e.load(id)
+// withWorkspace calls use with a kept sandbox that it owns, and whose changes are readable. The user's work
+// must be within reach when the container engine is down: then the session has none, and engineErr says why.
+func (e *Engine) withWorkspace(ctx context.Context, id, move string, use func(s *session.Session, engineErr error) error) error {
+	recorded, err := e.env.Load(id)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	if err := s.own(ctx); err != nil {
+	defer recorded.Handle.Close()
+	if err := recorded.Handle.Own(ctx); err != nil {
 		return err
 	}
-	if err := s.record.Require(move, state.Ready, state.Active, state.Failed, state.Expired); err != nil {
-		if s.record.Patch != "" {
-			return fmt.Errorf("%w; its changes were saved as %s", err, s.record.Patch)
+	record := recorded.Handle.Record()
+	if err := record.Require(move, state.Ready, state.Active, state.Failed, state.Expired); err != nil {
+		if record.Patch != "" {
+			return fmt.Errorf("%w; its changes were saved as %s", err, record.Patch)
 		}
 		return err
 	}
-	if s.workspace == nil {
+	s, engineErr := recorded.Open(ctx)
+	if engineErr != nil && !recorded.HasContainers() {
+		return engineErr
+	} else if engineErr != nil {
+		if s, err = recorded.OpenMachine(ctx); err != nil {
+			return err
+		}
+	}
+	defer s.Stack.Close()
+	if s.Files.Local() == nil {
 		return &WorkspaceError{Move: "diff", Reason: workspace.ErrNotFound}
 	}
-	// The user's work must be reachable with the container engine down.
-	if err := s.reconnect(ctx); s.stack == nil {
+	if err := s.Files.FetchChanges(ctx); err != nil {
 		return err
 	}
-	if err := s.settleChanges(ctx); err != nil {
-		return err
-	}
-	return use(s)
-}
-
-func (s *sandbox) apply(ctx context.Context, options ApplyOptions) (changes []Change, err error) {
-	apply := func() error {
-		applied, err := s.workspace.Apply(ctx, workspace.ApplyOptions(options))
-		if applied != nil {
-			changes = describeChanges(applied)
-		}
-		return err
-	}
-	if options.DryRun {
-		err = apply()
-	} else {
-		err = s.journal(ctx, "apply", apply)
-	}
-	return changes, err
-}
-
-// journal notes on the record that an action began, and how it ended.
-func (s *sandbox) journal(ctx context.Context, action string, do func() error) error {
-	err := s.update(ctx, func(r *state.Record) error {
-		r.Journal = append(r.Journal, state.Entry{Action: action, Began: time.Now().UTC()})
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	outcome := do()
-	return errors.Join(outcome, s.update(ctx, func(r *state.Record) error {
-		entry := &r.Journal[len(r.Journal)-1]
-		if entry.Ended = time.Now().UTC(); outcome != nil {
-			entry.Error = outcome.Error()
-		}
-		return nil
-	}))
-}
-
-// applyAfterRun reports whether the changes of a run that passed have reached the checkout.
-func (r *round) applyAfterRun(ctx context.Context) bool {
-	if r.plan.Workspace.Strategy == workspace.None {
-		return true
-	}
-	var changes []Change
-	err := r.settleChanges(ctx)
-	if err == nil {
-		changes, err = r.apply(ctx, ApplyOptions{})
-	}
-	if err != nil {
-		r.fail(event.Error, fault.Newf("the run passed, but its changes were not applied: %v", err).
-			Fixf("The sandbox is kept: see `cuebox diff %[1]s` and `cuebox apply %[1]s --help`.", r.id).Failure)
-		return false
-	}
-	r.notef("files applied to %s: %d", r.plan.Dir, len(changes))
-	return true
+	return use(s, engineErr)
 }

@@ -9,25 +9,9 @@ import (
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/plan"
-	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/docker"
-	"github.com/cuebox/cuebox/runners/local"
+	"github.com/cuebox/cuebox/runners/builtin"
 	"github.com/cuebox/cuebox/spec"
 )
-
-// thisMachine is a connector for the local host and its Docker.
-type thisMachine struct{ stateDir string }
-
-func (m thisMachine) Host(context.Context, engine.Target) (runners.Host, error) {
-	return local.Open(m.stateDir, os.Environ())
-}
-
-func (thisMachine) Containers(ctx context.Context, host runners.Host, target engine.Target) (runners.Containers, error) {
-	if target.Runner != "docker" {
-		return nil, &runners.UnavailableError{Reason: "this program knows only Docker"}
-	}
-	return docker.Open(ctx, host, docker.Options{Environ: os.Environ(), Endpoint: target.Endpoint})
-}
 
 // run loads the spec in dir and runs its only profile.
 func run(ctx context.Context, e *engine.Engine, dir string, events event.Sink) (event.Result, error) {
@@ -53,7 +37,8 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(stateDir)
-	e := engine.New(engine.Config{StateDir: stateDir, Environ: os.Environ(), Connector: thisMachine{stateDir}})
+	all := builtin.Runners(builtin.Options{StateDir: stateDir, Environ: os.Environ()})
+	e := engine.New(engine.Config{StateDir: stateDir, Environ: os.Environ(), Runners: all})
 	defer e.Close()
 
 	result, err := run(context.Background(), e, "testdata/example", func(e event.Event) {

@@ -3,11 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
-	"github.com/cuebox/cuebox/engine/internal/fault"
-	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/reap"
 )
 
 // GCOptions tunes [Engine.GC].
@@ -37,68 +37,26 @@ type Garbage struct {
 // GC removes expired sandboxes, those whose run died, old logs and cached
 // workspaces. It goes on after an error, and returns all of them.
 func (e *Engine) GC(ctx context.Context, options GCOptions) (Garbage, error) {
-	garbage := Garbage{Expired: []Sandbox{}, Orphaned: []Sandbox{}, Logs: []string{}}
-	ids, err := e.store.IDs()
-	engines := map[Target]bool{}
-	for _, id := range ids {
-		record, _ := e.store.Read(id) // collect reports a damaged one
-		if record.Endpoint != "" && record.Host == options.Host {
-			target := targetOf(record)
-			target.Passive = true
-			engines[target] = true
-		}
-		if options.Host == "" || record.Host == options.Host {
-			err = errors.Join(err, fault.Contain(func() error { return e.collect(ctx, id, options, &garbage) }))
-		}
+	removed, err := reap.Sweep(options).Run(ctx, e.env)
+	garbage := Garbage{
+		Expired: e.describeAll(removed.Expired), Orphaned: e.describeAll(removed.Orphaned),
+		Logs: append([]string{}, removed.Logs...), Images: removed.Images,
 	}
-	var imagesErr, workspacesErr error
-	garbage.Images, imagesErr = e.pruneBuilt(ctx, engines, time.Now().Add(-options.KeepLogs), options.DryRun)
-	garbage.CacheBytes, workspacesErr = e.workspaces.Prune(ctx, options.DryRun)
+	var workspacesErr, draftsErr error
+	garbage.CacheBytes, workspacesErr = e.env.Workspaces.Prune(ctx, options.DryRun)
 	if !options.DryRun {
-		err = errors.Join(err, e.snapshots().RemoveDrafts(time.Now().Add(-24*time.Hour)))
+		draftsErr = e.snapshots.RemoveDrafts(time.Now().Add(-24 * time.Hour))
 	}
-	return garbage, errors.Join(err, imagesErr, workspacesErr)
+	return garbage, errors.Join(err, draftsErr, workspacesErr)
 }
 
-func (e *Engine) collect(ctx context.Context, id string, options GCOptions, garbage *Garbage) error {
-	record, err := e.store.Read(id)
-	if errors.Is(err, state.ErrUnknown) {
-		// Its maker was killed before it wrote the record, or is about to write it.
-		if !options.DryRun {
-			_, err = e.reap(ctx, id, 0, Options{}, isOrphan)
-			return err
-		}
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if record.State == state.Destroyed {
-		if !options.DryRun {
-			e.store.Retire(id)
-		}
-		if time.Since(record.UpdatedAt) < options.KeepLogs {
-			return nil
-		}
-		if garbage.Logs = append(garbage.Logs, id); options.DryRun {
-			return nil
-		}
-		return e.store.Forget(id)
-	}
-	// A keeper may be at work; the caller wants it done.
-	var patience time.Duration
-	if record.State == state.Destroying && !options.DryRun {
-		patience = removalTimeout
-	}
-	_, err = e.reap(ctx, id, patience, Options{Events: options.Events}, func(r state.Record) bool {
-		switch {
-		case isOrphan(r):
-			garbage.Orphaned = append(garbage.Orphaned, e.describe(r))
-		case hasLapsed(r):
-			garbage.Expired = append(garbage.Expired, e.describe(r))
-		default:
-			return false
-		}
-		return !options.DryRun
-	})
-	return err
+// Down runs a kept sandbox's teardown steps and removes it. One that is gone already is no error.
+func (e *Engine) Down(ctx context.Context, id string, options Options) error {
+	return reap.Down(ctx, e.env, id, reap.Options{Events: options.Events, Jobs: options.Jobs})
+}
+
+// RunKeeper is the work of a keeper process: it waits until parent ends, and then
+// removes the sandbox unless it was kept or is gone already. See [Config.Keeper].
+func (e *Engine) RunKeeper(ctx context.Context, id string, parent io.Reader) error {
+	return reap.RunKeeper(ctx, e.env, id, parent)
 }

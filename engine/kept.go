@@ -1,16 +1,16 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/cuebox/cuebox/engine/internal/stack"
+	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -55,7 +55,7 @@ type JournalEntry struct {
 }
 
 func (e *Engine) describe(r state.Record) Sandbox {
-	if hasLapsed(r) && r.State != state.Destroying {
+	if r.Lapsed() && r.State != state.Destroying {
 		r.State = state.Expired
 	}
 	var journal []JournalEntry
@@ -64,27 +64,31 @@ func (e *Engine) describe(r state.Record) Sandbox {
 	}
 	return Sandbox{
 		ID: r.ID, State: string(r.State), Profile: r.Profile, Dir: r.Dir, Runner: r.Runner, Host: r.Host,
-		Project: stack.ProjectName(r.ID), Labels: r.Labels, Kept: r.Kept,
+		Project: runners.ProjectName(r.ID), Labels: r.Labels, Kept: r.Kept,
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ReadyAt: r.ReadyAt, ExpiresAt: r.ExpiresAt,
-		Workspace: r.Workspace, Addresses: r.Addresses, Logs: e.store.Logs(r.ID), Journal: journal, Patch: r.Patch,
+		Workspace: r.Workspace, Addresses: r.Addresses, Logs: e.env.Store.Logs(r.ID), Journal: journal, Patch: r.Patch,
 	}
 }
 
-func hasLapsed(r state.Record) bool {
-	return r.Kept && r.State != state.Destroyed && time.Now().After(r.ExpiresAt)
+func (e *Engine) describeAll(records []state.Record) []Sandbox {
+	sandboxes := []Sandbox{}
+	for _, record := range records {
+		sandboxes = append(sandboxes, e.describe(record))
+	}
+	return sandboxes
 }
 
 // Sandboxes returns the sandboxes that exist, oldest first, and with destroyed those
 // that did. It returns all that it could read even with an error, which names the others.
 func (e *Engine) Sandboxes(destroyed bool) ([]Sandbox, error) {
-	list := e.store.Live
+	list := e.env.Store.Live
 	if destroyed {
-		list = e.store.IDs
+		list = e.env.Store.IDs
 	}
 	ids, err := list()
 	sandboxes := []Sandbox{}
 	for _, id := range ids {
-		switch record, readErr := e.store.Read(id); {
+		switch record, readErr := e.env.Store.Read(id); {
 		case errors.Is(readErr, state.ErrUnknown): // being made or forgotten just now
 		case readErr != nil:
 			err = errors.Join(err, readErr)
@@ -98,58 +102,55 @@ func (e *Engine) Sandboxes(destroyed bool) ([]Sandbox, error) {
 
 // Sandbox returns one sandbox. Here and in every other method, a prefix of the id is enough.
 func (e *Engine) Sandbox(id string) (Sandbox, error) {
-	id, err := e.store.Resolve(id)
+	id, err := e.env.Store.Resolve(id)
 	if err != nil {
 		return Sandbox{}, err
 	}
-	record, err := e.store.Read(id)
+	record, err := e.env.Store.Read(id)
 	described := e.describe(record)
-	if p, err := e.storedPlan(id); err == nil { // the record stands without it
-		described.Services = serviceNames(p)
+	if p, err := e.env.StoredPlan(id); err == nil { // the record stands without it
+		described.Services = index.New(p).Services()
 	}
 	return described, err
 }
 
 // PlanOf returns the plan that a sandbox was made from.
 func (e *Engine) PlanOf(id string) (*plan.Plan, error) {
-	id, err := e.store.Resolve(id)
+	id, err := e.env.Store.Resolve(id)
 	if err != nil {
 		return nil, err
 	}
-	return e.storedPlan(id)
+	return e.env.StoredPlan(id)
 }
 
 // Extend adds to the time that a kept sandbox has left, within its max_ttl.
 func (e *Engine) Extend(ctx context.Context, id string, by time.Duration) (Sandbox, error) {
-	s, err := e.load(id)
+	recorded, err := e.env.Load(id)
 	if err != nil {
 		return Sandbox{}, err
 	}
-	policies, err := e.policies(ctx)
+	maxTTL, err := e.env.Policies.MaxTTL(ctx, recorded.Plan.MaxTTL)
 	if err != nil {
 		return Sandbox{}, err
 	}
-	for _, policy := range policies {
-		s.plan.MaxTTL = min(s.plan.MaxTTL, cmp.Or(policy.Constraints.MaxTTL, s.plan.MaxTTL))
-	}
-	err = s.update(ctx, func(r *state.Record) error {
+	err = recorded.Handle.Update(ctx, func(r *state.Record) error {
 		if err := r.Require("be extended", state.Ready, state.Active, state.Failed); err != nil {
 			return err
 		} else if !r.Kept {
-			return inUse(r.ID)
+			return state.InUse(r.ID)
 		}
 		if now := time.Now().UTC(); r.ExpiresAt.Before(now) {
 			r.ExpiresAt = now
 		}
-		if left := r.CreatedAt.Add(s.plan.MaxTTL).Sub(r.ExpiresAt); by > left {
+		if left := r.CreatedAt.Add(maxTTL).Sub(r.ExpiresAt); by > left {
 			return spec.Problems{{
 				Field:   "constraints.max_ttl",
-				Message: fmt.Sprintf("sandbox %s may live %s in all", r.ID, s.plan.MaxTTL),
+				Message: fmt.Sprintf("sandbox %s may live %s in all", r.ID, maxTTL),
 				Fix:     fmt.Sprintf("At most %s can be added.", max(0, left).Truncate(time.Second)),
 			}}
 		}
 		r.ExpiresAt = r.ExpiresAt.Add(by)
 		return nil
 	})
-	return e.describe(s.current()), err
+	return e.describe(recorded.Handle.Record()), err
 }

@@ -10,15 +10,16 @@ import (
 
 	"github.com/distribution/reference"
 
+	"github.com/cuebox/cuebox/engine/internal/builds"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
 
 // lockable leaves out the images that are written with a digest.
-func lockable(p *plan.Plan) ([]plan.Pull, error) {
-	pulls, err := outsideImages(p)
-	return slices.DeleteFunc(pulls, func(pull plan.Pull) bool { return strings.Contains(pull.Image, "@") }), err
+func lockable(p *plan.Plan) ([]runners.ImageRequest, error) {
+	pulls, err := builds.OutsideImages(p)
+	return slices.DeleteFunc(pulls, func(pull runners.ImageRequest) bool { return strings.Contains(pull.Ref, "@") }), err
 }
 
 // CheckLock returns [spec.Problems] unless lock, which may be nil, knows every image of a plan.
@@ -30,7 +31,7 @@ func CheckLock(p *plan.Plan, lock *spec.Lock) error {
 	pulls, err := lockable(p)
 	var problems spec.Problems
 	for _, pull := range pulls {
-		name := plan.ImageName(pull.Image)
+		name := plan.ImageName(pull.Ref)
 		problem.Message = "it is stale: it does not know " + name
 		if lock.Images[name] == "" && !slices.Contains(lock.Unpinned, name) && !slices.Contains(problems, problem) {
 			problems = append(problems, problem)
@@ -44,17 +45,20 @@ func CheckLock(p *plan.Plan, lock *spec.Lock) error {
 
 // LockOptions tunes [Engine.Lock].
 type LockOptions struct {
-	// Update tells which pins are to be moved to what their tags mean now.
+	// Update, if set, tells which pins are to be moved to what their tags mean now.
 	Update func(image string) bool
 	// Prune drops the pins that none of the plans uses.
 	Prune bool
-	// Resolved hears of each image that was looked up. Without a digest, why says why it has none.
+	// Resolved, if set, hears of each image that was looked up. Without a digest, why says why it has none.
 	Resolved func(image, digest string, why error)
 }
 
 // Lock returns previous with a pin for every image of the plans. The engine pulls
 // them to learn their digests, so its mirrors and the user's credentials apply.
 func (e *Engine) Lock(ctx context.Context, plans []*plan.Plan, previous spec.Lock, options LockOptions) (spec.Lock, error) {
+	if options.Resolved == nil {
+		options.Resolved = func(string, string, error) {}
+	}
 	next := spec.Lock{Images: map[string]string{}}
 	seen := map[string]bool{}
 	for _, p := range plans {
@@ -63,13 +67,13 @@ func (e *Engine) Lock(ctx context.Context, plans []*plan.Plan, previous spec.Loc
 			return spec.Lock{}, err
 		}
 		for _, pull := range pulls {
-			name := plan.ImageName(pull.Image)
+			name := plan.ImageName(pull.Ref)
 			if seen[name] {
 				continue
 			}
 			seen[name] = true
 			digest := previous.Images[name]
-			if digest == "" || options.Update(name) {
+			if digest == "" || options.Update != nil && options.Update(name) {
 				if digest, err = e.resolve(ctx, p, pull, digest != "", options); err != nil {
 					return spec.Lock{}, err
 				}
@@ -92,19 +96,21 @@ func (e *Engine) Lock(ctx context.Context, plans []*plan.Plan, previous spec.Loc
 
 // resolve returns no digest for an image that only this engine has. One that was
 // pinned never becomes that: a registry that is down must not cost a pin.
-func (e *Engine) resolve(ctx context.Context, p *plan.Plan, pull plan.Pull, wasPinned bool, options LockOptions) (string, error) {
-	s, err := e.borrow(ctx, p)
+func (e *Engine) resolve(ctx context.Context, p *plan.Plan, pull runners.ImageRequest, wasPinned bool, options LockOptions) (string, error) {
+	images, err := e.env.Runners.Images(ctx, p.Runner)
 	if err != nil {
 		return "", err
 	}
-	defer s.close()
 	why := errors.New("its pull_policy is never")
 	if pull.Policy != "never" {
-		why = s.stack.Engine.PullImage(ctx, pull.Image, pull.Platform, func(runners.Progress) {})
+		_, why = images.Image(ctx, runners.ImageRequest{Ref: pull.Ref, Platform: pull.Platform, Policy: "always"})
+	}
+	if failure, ok := errors.AsType[*runners.Failure](why); ok && failure.Err != nil {
+		why = failure.Err // in the registry's own words
 	}
 	// As it is written: Podman knows a short name also as that of an image built here.
-	image, err := s.stack.Engine.InspectImage(ctx, pull.Image)
-	name := plan.ImageName(pull.Image)
+	image, err := images.Image(ctx, runners.ImageRequest{Ref: pull.Ref, Policy: "never"})
+	name := plan.ImageName(pull.Ref)
 	switch {
 	case why != nil && pull.Policy != "never" && (err != nil || wasPinned):
 		return "", why
@@ -114,7 +120,7 @@ func (e *Engine) resolve(ctx context.Context, p *plan.Plan, pull plan.Pull, wasP
 	case err != nil:
 		return "", err
 	}
-	digest, err := digestOf(pull.Image, image)
+	digest, err := digestOf(pull.Ref, image)
 	if err == nil {
 		options.Resolved(name, digest, nil)
 	}

@@ -11,8 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cuebox/cuebox/engine/internal/stack"
+	"github.com/cuebox/cuebox/engine/internal/execute"
+	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/supervise"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -29,75 +31,79 @@ type Logs struct {
 // Logs copies what a sandbox's services and processes have printed: from the
 // sandbox while it exists, and afterwards from what was saved.
 func (e *Engine) Logs(ctx context.Context, id string, logs Logs) error {
-	s, err := e.load(id)
+	if logs.Open == nil {
+		return errors.New("the output has nowhere to go: set Logs.Open")
+	}
+	recorded, err := e.env.Load(id)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	members, err := s.loggers(ctx)
+	defer recorded.Handle.Close()
+	if recorded.Handle.Record().State == state.Destroyed {
+		return logs.copy(ctx, recorded, savedServiceLogs(recorded))
+	}
+	if len(recorded.Secrets.Unmasked) > 0 {
+		return recorded.Secrets.Unmasked
+	}
+	s, err := recorded.Open(ctx)
 	if err != nil {
 		return err
 	}
+	defer s.Stack.Close()
+	s.AdoptServices(ctx)
+	return logs.copy(ctx, recorded, s.Stack.Supervisor.Outputs())
+}
+
+func (logs Logs) copy(ctx context.Context, recorded *session.Recorded, outputs []supervise.Output) error {
 	if len(logs.Names) > 0 {
-		members = append(members, s.stepLogs()...)
+		outputs = append(outputs, savedStepLogs(recorded)...)
 	}
 	var known []string
-	for _, member := range members {
-		known = append(known, member.Name)
+	for _, output := range outputs {
+		known = append(known, output.Name)
 	}
 	for _, name := range logs.Names {
 		if !slices.Contains(known, name) {
-			return unknownService(s.id, name, known)
+			return unknownService(recorded.ID, name, known)
 		}
 	}
 	var copies errgroup.Group
 	if !logs.Follow {
 		copies.SetLimit(1)
 	}
-	for _, member := range members {
-		if len(logs.Names) == 0 || slices.Contains(logs.Names, member.Name) {
+	for _, output := range outputs {
+		if len(logs.Names) == 0 || slices.Contains(logs.Names, output.Name) {
 			copies.Go(func() error {
-				w := logs.Open(member.Name)
-				return errors.Join(member.CopyOutput(ctx, w, logs.Follow), w.Close())
+				w := logs.Open(output.Name)
+				return errors.Join(output.Copy(ctx, w, logs.Follow), w.Close())
 			})
 		}
 	}
 	return copies.Wait()
 }
 
-func (s *sandbox) loggers(ctx context.Context) ([]stack.Member, error) {
-	if s.record.State != state.Destroyed {
-		if len(s.unmasked) > 0 {
-			return nil, s.unmasked
-		}
-		if err := s.reconnect(ctx); err != nil {
-			return nil, err
-		}
-		s.stack.Adopt(ctx, s.recordedMembers())
-		return s.stack.Members(), nil
-	}
-	dir := s.store.Logs(s.id, "services")
+func savedServiceLogs(recorded *session.Recorded) (outputs []supervise.Output) {
+	dir := recorded.Env.Store.Logs(recorded.ID, "services")
 	entries, _ := os.ReadDir(dir) // a sandbox without services has no such folder
-	var members []stack.Member
 	for _, entry := range entries {
-		members = append(members, savedLog(strings.TrimSuffix(entry.Name(), ".log"), filepath.Join(dir, entry.Name())))
+		outputs = append(outputs, savedLog(strings.TrimSuffix(entry.Name(), ".log"), filepath.Join(dir, entry.Name())))
 	}
-	return members, nil
+	return outputs
 }
 
-// stepLogs returns the steps that have printed something.
-func (s *sandbox) stepLogs() (steps []stack.Member) {
-	for _, op := range s.plan.Operations {
-		path := s.store.Logs(s.id, "steps", logName(op.ID))
-		if _, err := os.Stat(path); err == nil && op.Kind == plan.KindStep {
-			steps = append(steps, savedLog(op.Name, path))
+// savedStepLogs returns those of the steps that have printed something.
+func savedStepLogs(recorded *session.Recorded) (outputs []supervise.Output) {
+	for _, op := range recorded.Plan.Of(plan.KindStep) {
+		path := execute.LogPath(recorded.Env.Store, recorded.ID, recorded.Plan, op.ID)
+		if _, err := os.Stat(path); err == nil {
+			outputs = append(outputs, savedLog(op.Name, path))
 		}
 	}
-	return steps
+	return outputs
 }
 
-func savedLog(name, path string) stack.Member {
-	return stack.Member{Name: name, CopyOutput: func(_ context.Context, w io.Writer, _ bool) error {
+func savedLog(name, path string) supervise.Output {
+	return supervise.Output{Name: name, Copy: func(_ context.Context, w io.Writer, _ bool) error {
 		saved, err := os.Open(path)
 		if err != nil {
 			return err

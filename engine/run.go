@@ -2,10 +2,11 @@ package engine
 
 import (
 	"context"
-	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
-	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/execute"
+	"github.com/cuebox/cuebox/engine/internal/launch"
+	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -22,7 +23,7 @@ type Options struct {
 }
 
 // DefaultJobs does not follow the number of processors, since end-to-end steps mostly wait.
-const DefaultJobs = 8
+const DefaultJobs = execute.DefaultJobs
 
 // Run provisions a sandbox, validates it, and tears it down or keeps it as the plan says.
 //
@@ -30,107 +31,50 @@ const DefaultJobs = 8
 // How the run went is in the result; an error, such as a secret that is not set,
 // is a [spec.Problems] and means that nothing was begun.
 func (e *Engine) Run(ctx context.Context, p *plan.Plan, options Options) (event.Result, error) {
-	return e.newSandbox(state.NewID(), p, options).run(ctx, func(r *round) bool {
-		if r.verdict() == event.Cancelled {
-			return p.Cleanup == "never" && !r.current().ReadyAt.IsZero()
-		}
-		return p.Cleanup == "never" || p.Cleanup == "on_success" && r.verdict() != event.Passed
-	})
+	draft, err := e.env.Draft(p, options.Events)
+	if err != nil {
+		return event.Result{}, err
+	}
+	return e.run(ctx, draft, options, execute.Hooks{}, keepAsPlanned), nil
 }
 
 // Up is [Engine.Run] for a plan made with ProvisionOnly: it keeps the sandbox if it became ready, and only then.
 func (e *Engine) Up(ctx context.Context, p *plan.Plan, options Options) (event.Result, error) {
-	return e.newSandbox(state.NewID(), p, options).run(ctx, passed)
-}
-
-func (s *sandbox) run(ctx context.Context, keep func(*round) bool) (event.Result, error) {
-	if err := s.readSecrets(); err != nil {
+	draft, err := e.env.Draft(p, options.Events)
+	if err != nil {
 		return event.Result{}, err
 	}
-	r := s.newRound(s.plan.Operations)
-	r.begin(s.plan.Warnings)
-	if err := s.establish(ctx); err != nil {
-		r.abandon(ctx, err)
-	} else {
-		r.provisionAndValidate(ctx)
-	}
-	if s.owner != nil {
-		r.tearDown(ctx, keep(r))
-	}
-	s.close()
-	return r.finish(), nil
+	return e.run(ctx, draft, options, execute.Hooks{}, keepIfPassed), nil
 }
 
-// provisionAndValidate runs the round's first two stages, within the plan's time limit.
-func (r *round) provisionAndValidate(ctx context.Context) {
-	limited, cancel := context.WithTimeoutCause(ctx, r.plan.Timeout, &timeoutError{r.plan.Timeout, "constraints.timeout"})
-	defer cancel()
-	work, abort := context.WithCancelCause(limited)
-	defer abort(nil)
-	stopListening := r.listen(abort)
-	defer stopListening()
+// run is one run, from its first event to its last.
+func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options, hooks execute.Hooks, keep keepRule) event.Result {
+	p := draft.Plan.Plan
+	report := execute.Begin(draft.Events, p, p.Operations, p.Warnings)
 
-	if r.has(plan.Provision) || r.current().State != state.Ready {
-		if !r.enter(work, state.Provisioning) || !r.walk(work, abort, plan.Provision) || !r.enter(work, state.Ready) {
-			return
-		}
-	}
-	if !r.has(plan.Validate) {
-		r.audit(ctx)
-		return
-	}
-	if !r.enter(work, state.Active) {
-		return
-	}
-	r.stack.BeginValidation(work)
-	r.walk(work, abort, plan.Validate)
-	r.audit(ctx)
-	r.enter(ctx, state.Ready)
-}
-
-func (r *round) enter(ctx context.Context, to state.State) bool {
-	r.noteAddresses()
-	err := r.move(ctx, to)
+	sandbox, err := launch.New(ctx, draft, launch.Options{Keeper: e.keeper, Labels: options.Labels})
 	if err != nil {
-		r.abandon(ctx, err)
+		report.Fail(ctx, err)
+		return report.Finish()
 	}
-	return err == nil
+
+	round := execute.NewRound(sandbox.Session, report, execute.Options{Jobs: options.Jobs, Apply: options.Apply, Hooks: hooks})
+	round.ProvisionAndValidate(ctx)
+	round.TearDown(ctx, keep(sandbox.Session, report.Verdict()))
+
+	sandbox.Close()
+	return report.Finish()
 }
 
-// listen ends the round at the first death of a service or process.
-func (r *round) listen(abort context.CancelCauseFunc) (stop func()) {
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for {
-			select {
-			case failure := <-r.broke:
-				r.fail(event.Error, failure.Failure)
-				abort(errAborted)
-			case <-stopping:
-				return
-			}
-		}
-	}()
-	return func() {
-		close(stopping)
-		<-stopped
-		for len(r.broke) > 0 {
-			r.fail(event.Error, (<-r.broke).Failure)
-		}
+// keepRule says whether a sandbox stays after its run.
+type keepRule func(*session.Session, event.Verdict) bool
+
+func keepAsPlanned(s *session.Session, verdict event.Verdict) bool {
+	cleanup := s.Plan.Cleanup
+	if verdict == event.Cancelled {
+		return cleanup == "never" && !s.Handle.Record().ReadyAt.IsZero()
 	}
+	return cleanup == "never" || cleanup == "on_success" && verdict != event.Passed
 }
 
-// audit makes sure that the stack held up to the last moment of the steps that vouch for it.
-func (r *round) audit(ctx context.Context) {
-	bounded, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	faults := r.stack.EndValidation(bounded)
-	if ctx.Err() != nil {
-		r.abandon(ctx, context.Cause(ctx))
-		return
-	}
-	for _, failure := range faults {
-		r.fail(event.Error, failure.Failure)
-	}
-}
+func keepIfPassed(_ *session.Session, verdict event.Verdict) bool { return verdict == event.Passed }

@@ -2,23 +2,15 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/restore"
+	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
-	"github.com/cuebox/cuebox/engine/plan"
-	"github.com/cuebox/cuebox/runners"
-)
-
-// The parts of a snapshot, besides its volumes.
-const (
-	planPart      = "plan.json"
-	workspacePart = "workspace.tar"
 )
 
 // ErrUnknownSnapshot means that an id names no snapshot, or more than one.
@@ -39,84 +31,55 @@ type Snapshot struct {
 }
 
 func describeSnapshot(m snapshot.Manifest) Snapshot {
-	described := Snapshot{ID: m.ID, Sandbox: m.Sandbox, Profile: m.Profile, Dir: m.Dir, CreatedAt: m.CreatedAt, Volumes: []string{}}
+	described := Snapshot{ID: m.ID, Sandbox: m.Sandbox, Profile: m.Profile, Dir: m.Dir, CreatedAt: m.CreatedAt, Volumes: restore.Volumes(m)}
 	for _, part := range m.Parts {
 		described.Bytes += part.Size
-		if name, ok := strings.CutPrefix(part.Name, "volume-"); ok {
-			described.Volumes = append(described.Volumes, strings.TrimSuffix(name, ".tar"))
-		}
 	}
 	return described
-}
-
-func volumePart(op plan.Operation) string { return "volume-" + op.Name + ".tar" }
-
-func (e *Engine) snapshots() snapshot.Store {
-	return snapshot.Store{Root: filepath.Join(e.config.StateDir, "snapshots")}
 }
 
 // Snapshot saves a kept sandbox's workspace and named volumes. Its containers are paused meanwhile.
 func (e *Engine) Snapshot(ctx context.Context, id string) (Snapshot, error) {
 	var manifest snapshot.Manifest
-	err := e.withWorkspace(ctx, id, "be snapshot", func(s *sandbox) (err error) {
-		if needsEngine(s.plan) && s.stack.Engine == nil {
-			return errors.Join(errors.New("the sandbox's volumes are out of reach"), s.reconnect(ctx))
+	err := e.withWorkspace(ctx, id, "be snapshot", func(s *session.Session, engineErr error) (err error) {
+		if engineErr != nil {
+			return errors.Join(errors.New("the sandbox's volumes are out of reach"), engineErr)
 		}
-		manifest, err = e.snapshots().Create(snapshot.Manifest{Sandbox: s.id, Profile: s.plan.Profile, Dir: s.plan.Dir}, func(add snapshot.AddPart) error {
-			return s.stack.Frozen(ctx, func() error { return s.saveParts(ctx, add) })
-		})
+		manifest, err = restore.Save(ctx, s, e.snapshots)
 		return err
 	})
 	return describeSnapshot(manifest), err
 }
 
-func (s *sandbox) saveParts(ctx context.Context, add snapshot.AddPart) error {
-	// Again, now that nothing writes.
-	if err := s.settleWorkspace(ctx); err != nil {
-		return err
+// Restore is [Engine.Up] from a snapshot. A damaged one is refused before anything is created.
+func (e *Engine) Restore(ctx context.Context, id string, options Options) (event.Result, error) {
+	manifest, err := e.manifest(id)
+	if err != nil {
+		return event.Result{}, err
 	}
-	if err := add(workspacePart, func(w io.Writer) error { return s.workspace.Archive(ctx, w) }); err != nil {
-		return err
+	p, hooks, err := restore.Open(e.snapshots, manifest)
+	if err != nil {
+		return event.Result{}, err
 	}
-	for _, op := range s.plan.Operations {
-		image, used := imageMounting(s.plan, op)
-		if !used {
-			continue
-		}
-		images := append([]string{s.named(image)}, s.images()...)
-		err := add(volumePart(op), func(w io.Writer) error { return s.stack.SaveVolume(ctx, s.named(op.Volume.Name), images, w) })
-		if err != nil {
-			return err
-		}
+	// The policies come first: they may forbid a secret to be read.
+	bounded, err := e.env.Policies.Admit(ctx, manifest.Sandbox, index.New(p))
+	if err != nil {
+		return event.Result{}, err
 	}
-	return add(planPart, func(w io.Writer) error { return json.NewEncoder(w).Encode(s.plan) })
-}
-
-// imageMounting returns the image of a service that mounts the volume of an
-// operation, if that is one whose contents belong to the sandbox.
-func imageMounting(p *plan.Plan, volume plan.Operation) (string, bool) {
-	if volume.Volume == nil || volume.Volume.External || volume.Volume.Options["device"] != "" {
-		return "", false
+	draft, err := e.env.Draft(bounded.Plan, options.Events)
+	if err != nil {
+		return event.Result{}, err
 	}
-	for _, op := range p.Operations {
-		if op.Create != nil && mountsVolume(op.Create.Container, volume.Volume.Name) {
-			return op.Create.Container.Image, true
-		}
-	}
-	return "", false
-}
-
-func mountsVolume(container runners.Container, name string) bool {
-	return slices.ContainsFunc(container.Mounts, func(m runners.Mount) bool { return m.Type == runners.MountVolume && m.Source == name })
+	return e.run(ctx, draft, options, hooks, keepIfPassed), nil
 }
 
 // Snapshots returns the snapshots, oldest first. It returns all that it could
 // read even with an error, which names the others.
 func (e *Engine) Snapshots() ([]Snapshot, error) {
-	ids, err := e.snapshots().IDs()
+	ids, err := e.snapshots.IDs()
 	found := []Snapshot{}
 	for _, id := range ids {
-		if manifest, readErr := e.snapshots().Read(id); readErr != nil {
+		if manifest, readErr := e.snapshots.Read(id); readErr != nil {
 			err = errors.Join(err, readErr)
 		} else {
 			found = append(found, describeSnapshot(manifest))
@@ -133,18 +96,18 @@ func (e *Engine) FindSnapshot(id string) (Snapshot, error) {
 }
 
 func (e *Engine) manifest(prefix string) (snapshot.Manifest, error) {
-	id, err := e.snapshots().Resolve(prefix)
+	id, err := e.snapshots.Resolve(prefix)
 	if err != nil {
 		return snapshot.Manifest{}, err
 	}
-	return e.snapshots().Read(id)
+	return e.snapshots.Read(id)
 }
 
 // RemoveSnapshot deletes a snapshot, damaged or not.
 func (e *Engine) RemoveSnapshot(id string) error {
-	id, err := e.snapshots().Resolve(id)
+	id, err := e.snapshots.Resolve(id)
 	if err != nil {
 		return err
 	}
-	return e.snapshots().Remove(id)
+	return e.snapshots.Remove(id)
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/runners"
 )
 
@@ -35,23 +34,27 @@ exit 0
 var sandboxID = regexp.MustCompile(`(?m)^[0-9a-f]{12}$`)
 
 // Survey looks at an SSH host. If that cannot be reached, the error is a [runners.UnavailableError].
+//
+// Deprecated: It serves `cuebox doctor --host`, and may not suit other uses.
 func (e *Engine) Survey(ctx context.Context, name string) (Survey, error) {
-	host, err := e.host(ctx, Target{Runner: "local", Host: name})
+	machine, err := e.env.Runners.Machine(ctx, name)
 	if err != nil {
 		return Survey{}, err
 	}
-	survey := Survey{Dir: host.Info().Sandboxes}
-	answer, err := askHost(ctx, host, surveyScript, survey.Dir)
-	if err != nil {
+	survey := Survey{Dir: machine.Info.Sandboxes}
+	var output strings.Builder
+	args := []string{machine.Info.Sh, "-c", surveyScript, "sh", survey.Dir}
+	if _, err := machine.Run(ctx, args, runners.Streams{Stdout: &output, Stderr: &output}); err != nil {
 		return survey, err
 	}
+	answer := output.String()
 	var blocks, blockSize, total, available int64
 	if _, err := fmt.Sscanf(answer, "%d %d\nMemTotal: %d kB\nMemAvailable: %d kB", &blocks, &blockSize, &total, &available); err != nil {
 		return survey, fmt.Errorf("%s does not tell its free disk and memory: %q", name, answer)
 	}
 	survey.DiskFree, survey.Memory, survey.MemoryFree = blocks*blockSize, total<<10, available<<10
 
-	live, err := e.store.Live()
+	live, err := e.env.Store.Live()
 	survey.Unknown = slices.DeleteFunc(sandboxID.FindAllString(answer, -1), func(id string) bool { return slices.Contains(live, id) })
 	// A damaged record is this machine's fault, and does not spoil the survey.
 	garbage, _ := e.GC(ctx, GCOptions{DryRun: true, Host: name})
@@ -59,21 +62,4 @@ func (e *Engine) Survey(ctx context.Context, name string) (Survey, error) {
 		survey.Garbage = append(survey.Garbage, sandbox.ID)
 	}
 	return survey, err
-}
-
-// askHost runs a script that belongs to no sandbox, and returns all that it printed.
-func askHost(ctx context.Context, host runners.Host, script, argument string) (string, error) {
-	owner := "survey-" + state.NewID()
-	defer func() { _ = host.Clear(context.WithoutCancel(ctx), owner) }() // at worst an empty folder stays
-	var output strings.Builder
-	process, err := host.Start(ctx, runners.Command{
-		Sandbox: owner, Args: []string{host.Info().Sh, "-c", script, "sh", argument}, Env: host.Info().Env,
-		Streams: runners.Streams{Stdout: &output, Stderr: &output},
-	})
-	if err != nil {
-		return "", err
-	}
-	defer context.AfterFunc(ctx, func() { _ = process.Kill(context.WithoutCancel(ctx)) })()
-	_, err = process.Wait()
-	return output.String(), err
 }

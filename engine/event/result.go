@@ -1,6 +1,9 @@
 package event
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Verdict is how a run ended.
 type Verdict string
@@ -16,6 +19,21 @@ const (
 	// Cancelled means that the run was interrupted.
 	Cancelled Verdict = "cancelled"
 )
+
+// Worst returns the worst of some verdicts: error, then failed, cancelled and passed. So a run that failed
+// is not hidden by those that were cancelled because of it. A verdict that is not known counts as an error.
+func Worst(verdicts ...Verdict) Verdict {
+	order := []Verdict{Passed, Cancelled, Failed}
+	worst := 0
+	for _, verdict := range verdicts {
+		rank := slices.Index(order, verdict)
+		if rank < 0 {
+			return Error
+		}
+		worst = max(worst, rank)
+	}
+	return order[worst]
+}
 
 // Status is how an operation ended.
 type Status string

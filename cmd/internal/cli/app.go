@@ -13,8 +13,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/cuebox/cuebox/cmd/internal/connect"
 	"github.com/cuebox/cuebox/engine"
+	"github.com/cuebox/cuebox/runners/builtin"
 )
 
 // confineCommand is the first argument with which cuebox is the helper that confines a process.
@@ -69,16 +69,20 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 	if err != nil {
 		return fmt.Errorf("find cuebox's own program, to start a keeper with: %w", err)
 	}
-	connector := connect.Connector{StateDir: dir, Environ: a.Environ, SSHUser: a.getenv("SANDBOXER_SSH_USER"), SSHKey: a.getenv("SANDBOXER_SSH_KEY")}
-	connector.Confiner = []string{self, confineCommand}
+	options := builtin.Options{
+		StateDir: dir, Environ: a.Environ, Confiner: []string{self, confineCommand},
+		SSHUser: a.getenv("SANDBOXER_SSH_USER"), SSHKey: a.getenv("SANDBOXER_SSH_KEY"),
+	}
 	if a.verbose {
-		connector.Trace = slog.New(slog.NewTextHandler(a.Stderr, nil))
+		options.Trace = slog.New(slog.NewTextHandler(a.Stderr, nil))
 	}
 	policies, err := a.policyFiles()
 	if err != nil {
 		return err
 	}
-	e := engine.New(engine.Config{StateDir: dir, Environ: a.Environ, Connector: connector, Policies: policies, Keeper: []string{self, "keeper", dir}})
+	e := engine.New(engine.Config{
+		StateDir: dir, Environ: a.Environ, Runners: builtin.Runners(options), Policies: policies, Keeper: []string{self, "keeper", dir},
+	})
 	defer e.Close()
 	// Whatever the command, a checkout that a killed apply left half-changed is mended first.
 	mended, err := e.Recover(context.Background())
@@ -89,6 +93,14 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 		a.warn(err.Error())
 	}
 	return use(e)
+}
+
+// runnerNames returns those of the built-in runners, in order of preference.
+func runnerNames() (names []string) {
+	for _, runner := range builtin.Traits() {
+		names = append(names, runner.Name)
+	}
+	return names
 }
 
 // each calls do for every item, goes on after an error, and returns them all.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -42,7 +43,7 @@ func Main(system System) int {
 	go func() {
 		defer func() {
 			if cause := recover(); cause != nil {
-				done <- fmt.Errorf("a bug in cuebox: %v", cause)
+				done <- fmt.Errorf("a bug in cuebox: %v\nPlease report it, with this:\n%s", cause, debug.Stack())
 			}
 		}()
 		done <- app.dispatch(ctx, system.Args)

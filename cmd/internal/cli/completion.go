@@ -194,7 +194,7 @@ func (l typedLine) values(placeholder string) completion {
 	case "DIR":
 		return completion{kind: "folders"}
 	case "RUNNER":
-		return oneOf("podman", "docker", "wsl2", "local")
+		return oneOf(runnerNames()...)
 	case "SHELL":
 		return oneOf("sh", "bash", "powershell")
 	case "ID":

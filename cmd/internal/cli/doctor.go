@@ -41,7 +41,7 @@ func doctorCommand() command {
 			var s selection
 			s.declareRunner(flags)
 			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, _ input) error {
-				names := []string{"podman", "docker", "wsl2", "local"}
+				names := runnerNames()
 				if only := s.request.Runner; only != "" && !slices.Contains(names, only) {
 					return usagef("unknown runner %q%s", only, didYouMean(only, names))
 				} else if only != "" {
@@ -50,8 +50,8 @@ func doctorCommand() command {
 				found := checkup{Format: documentFormat}
 				if host := cmp.Or(s.request.Host, a.getenv("SANDBOXER_HOST")); host == "" {
 					found.Runners = diagnoseRunners(ctx, e, "", names)
-				} else if s.request.Runner == "wsl2" {
-					return usagef("wsl2 is a runner of this machine, not of the host %s", host)
+				} else if takesNoHost(s.request.Runner) {
+					return usagef("%s is a runner of this machine, not of the host %s", s.request.Runner, host)
 				} else {
 					found.Runners, found.Host = diagnoseHost(ctx, e, host, names)
 				}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/builtin"
 )
 
 // Below these, few stacks start.
@@ -24,7 +25,7 @@ func diagnoseHost(ctx context.Context, e *engine.Engine, host string, names []st
 		// Each runner would try to log in again, and fail alike.
 		return []diagnosis{}, []diagnosis{{Name: "login", Detail: unavailable.Reason, Fix: unavailable.Fix}}
 	}
-	found = diagnoseRunners(ctx, e, host, slices.DeleteFunc(names, func(name string) bool { return name == "wsl2" }))
+	found = diagnoseRunners(ctx, e, host, slices.DeleteFunc(names, takesNoHost))
 	login := diagnosis{Name: "login", Works: true, Detail: host}
 	if err != nil {
 		return found, []diagnosis{login, {Name: "disk", Detail: err.Error()}}
@@ -62,3 +63,7 @@ func diagnoseLeftovers(survey engine.Survey, host string) diagnosis {
 }
 
 func gigabytes(bytes int64) string { return fmt.Sprintf("%.1f GB", float64(bytes)/1e9) }
+
+func takesNoHost(runner string) bool {
+	return slices.ContainsFunc(builtin.Traits(), func(traits runners.Traits) bool { return traits.Name == runner && traits.OffHost })
+}

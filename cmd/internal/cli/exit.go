@@ -7,6 +7,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/spec"
@@ -87,18 +88,14 @@ func isList(err error, parts []error) bool { return err.Error() == errors.Join(p
 // exitStatusOf passes over cancelled runs: a signal sets the status itself, and
 // with --fail-fast the run that failed does.
 func exitStatusOf(results []event.Result) int {
-	has := func(verdict event.Verdict) bool {
-		return slices.ContainsFunc(results, func(r event.Result) bool { return r.Verdict == verdict })
-	}
-	switch {
-	case slices.ContainsFunc(results, func(r event.Result) bool { return r.Refused }):
+	if slices.ContainsFunc(results, func(r event.Result) bool { return r.Refused }) {
 		return exitUsage
-	case has(event.Error):
-		return exitSandbox
-	case has(event.Failed):
-		return exitFailed
-	case has(event.Cancelled):
-		return exitSandbox
 	}
-	return exitPassed
+	switch report.Verdict(results) {
+	case event.Passed:
+		return exitPassed
+	case event.Failed:
+		return exitFailed
+	}
+	return exitSandbox
 }

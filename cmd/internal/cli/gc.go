@@ -84,7 +84,7 @@ func keeperCommand() command {
 				a.Environ = append(a.Environ, "CUEBOX_STATE_DIR="+in.operands[0])
 				// A signal that is meant for the whole job must not stop the one who cleans up after it.
 				ctx = context.WithoutCancel(ctx)
-				return a.withEngine(func(e *engine.Engine) error { return e.Keep(ctx, in.operands[1], a.Stdin) })
+				return a.withEngine(func(e *engine.Engine) error { return e.RunKeeper(ctx, in.operands[1], a.Stdin) })
 			}
 		},
 	}

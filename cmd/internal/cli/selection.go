@@ -41,7 +41,9 @@ func (s *selection) declareOne(flags *pflag.FlagSet) {
 
 // declareRunner adds the flags that say where a sandbox lives.
 func (s *selection) declareRunner(flags *pflag.FlagSet) {
-	flags.StringVar(&s.request.Runner, "runner", "", "use this `RUNNER` and no other: podman, docker, wsl2 or local")
+	names := runnerNames()
+	choices := strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+	flags.StringVar(&s.request.Runner, "runner", "", "use this `RUNNER` and no other: "+choices)
 	flags.StringVar(&s.request.Host, "host", "", "run on `HOST`, reached by ssh; by default $SANDBOXER_HOST")
 }
 

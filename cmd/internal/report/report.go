@@ -24,20 +24,13 @@ const (
 	maxEvidenceWidth = 1000
 )
 
-// Verdict returns the worst verdict of the results: error, then failed, cancelled and passed.
-// So a run that failed is not hidden by those that were cancelled because of it.
-// A result without a known verdict counts as an error.
+// Verdict returns the worst of the results'.
 func Verdict(results []event.Result) event.Verdict {
-	order := []event.Verdict{event.Passed, event.Cancelled, event.Failed, event.Error}
-	worst := 0
+	worst := event.Passed
 	for _, r := range results {
-		rank := slices.Index(order, r.Verdict)
-		if rank < 0 {
-			rank = slices.Index(order, event.Error)
-		}
-		worst = max(worst, rank)
+		worst = event.Worst(worst, r.Verdict)
 	}
-	return order[worst]
+	return worst
 }
 
 func steps(r event.Result) []event.Outcome {

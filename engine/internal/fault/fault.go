@@ -2,8 +2,10 @@
 package fault
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/event"
@@ -23,11 +25,21 @@ func From(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return &Error{known.Failure}
 	}
+	if known, ok := errors.AsType[*runners.Failure](err); ok {
+		return Newf("%s", known.Message).With("the engine said", known.Said).Fixf("%s", known.Fix)
+	}
 	result := Newf("%v", err)
 	if unavailable, ok := errors.AsType[*runners.UnavailableError](err); ok {
 		result.Fix = unavailable.Fix
 	}
 	return result
+}
+
+// Explained reports whether err is worded for the user already.
+func Explained(err error) bool {
+	_, ours := errors.AsType[*Error](err)
+	_, runner := errors.AsType[*runners.Failure](err)
+	return ours || runner
 }
 
 func (e *Error) Error() string {
@@ -55,7 +67,7 @@ func (e *Error) Fixf(format string, args ...any) *Error {
 func Contain(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = Newf("a bug in cuebox: %v", cause)
+			err = Newf("a bug in cuebox: %v", cause).Fixf("Please report it, with this:\n%s", bytes.TrimSpace(debug.Stack()))
 		}
 	}()
 	return do()

@@ -1,6 +1,7 @@
 package redo
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,12 +28,12 @@ func (p *Pace) Rest(files []string) time.Duration {
 
 // Overtook notes that a change to these files has cancelled a round.
 func (p *Pace) Overtook(files []string) {
-	if p.overtakes++; p.culprits == nil {
-		p.culprits = map[string]bool{}
-	}
+	culprits := map[string]bool{} // copies of a Pace share the old map
+	maps.Copy(culprits, p.culprits)
 	for _, file := range files {
-		p.culprits[shape(file)] = true
+		culprits[shape(file)] = true
 	}
+	p.overtakes, p.culprits = p.overtakes+1, culprits
 }
 
 // shape drops the words that hold a digit, so that run-17/a3f9.log is like run-18/07bc.log.

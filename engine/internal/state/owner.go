@@ -29,8 +29,8 @@ func (s Store) Own(ctx context.Context, id string, patience time.Duration) (*Own
 // Release lets others take the sandbox.
 func (o *Ownership) Release() { _ = o.lock.Close() }
 
-// Retire strikes a destroyed sandbox from the live ones. Anybody may: its owner can be killed just before it does.
-func (s Store) Retire(id string) { _ = os.Remove(s.livePath(id)) }
+// Unlist takes a destroyed sandbox off the live ones. Anybody may: its owner can be killed just before it does.
+func (s Store) Unlist(id string) { _ = os.Remove(s.livePath(id)) }
 
 func (s Store) livePath(id string) string { return filepath.Join(s.Root, "live", id) }
 

@@ -4,7 +4,11 @@
 // killed process leaves behind can be found and removed by another.
 package state
 
-import "time"
+import (
+	"time"
+
+	"github.com/cuebox/cuebox/runners"
+)
 
 // Format is the version of the record's JSON form.
 const Format = 1
@@ -18,13 +22,8 @@ type Record struct {
 	// Dir is the repository that the sandbox was made from.
 	Dir    string `json:"dir"`
 	Runner string `json:"runner"`
-	// Host is the SSH host, if the sandbox is on one.
-	Host string `json:"host,omitempty"`
-	// Distro and User place a sandbox in WSL2.
-	Distro string `json:"distro,omitempty"`
-	User   string `json:"user,omitempty"`
-	// Endpoint reopens the container engine; it is empty if there is none.
-	Endpoint string `json:"endpoint,omitempty"`
+	// The Endpoint is empty if the sandbox has no containers.
+	runners.Locator
 	// Labels holds what the creator chose to note, such as an actor or a project.
 	Labels map[string]string `json:"labels,omitempty"`
 
@@ -45,6 +44,16 @@ type Record struct {
 	Journal []Entry `json:"journal,omitempty"`
 	// Patch is where changes that were never applied were saved when the sandbox was removed.
 	Patch string `json:"patch,omitempty"`
+}
+
+// Lapsed reports whether a kept sandbox has outlived its time.
+func (r Record) Lapsed() bool {
+	return r.Kept && r.State != Destroyed && time.Now().After(r.ExpiresAt)
+}
+
+// Orphaned reports whether a sandbox is to be removed if nobody owns it: it was not left on purpose.
+func (r Record) Orphaned() bool {
+	return r.State != Destroyed && (!r.Kept || r.State == Destroying)
 }
 
 // Entry is one apply or rollback. One without an end was cut short.

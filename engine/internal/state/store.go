@@ -46,27 +46,30 @@ func (s Store) Logs(id string, elem ...string) string {
 
 // Create writes a new record, and the sandbox's plan beside it, through to the
 // disk. The caller owns the sandbox until it releases the returned lock.
-func (s Store) Create(ctx context.Context, record Record, plan []byte) (*Ownership, error) {
+func (s Store) Create(ctx context.Context, record Record, plan []byte) (Record, *Ownership, error) {
 	if err := os.MkdirAll(filepath.Dir(s.livePath(record.ID)), 0o700); err != nil {
-		return nil, err
+		return record, nil, err
 	}
 	// The lock comes first, so a folder that has neither a record nor an owner is litter.
 	owner, err := s.Own(ctx, record.ID, time.Minute)
 	if err != nil {
-		return nil, err
+		return record, nil, err
 	}
 	record.Format, record.State = Format, Requested
 	record.CreatedAt = time.Now().UTC()
 	record.UpdatedAt = record.CreatedAt
-	if err = cmp.Or(os.MkdirAll(s.Path(record.ID), 0o700), os.MkdirAll(s.Logs(record.ID), 0o700), s.WritePlan(record.ID, plan)); err == nil {
+	if err = cmp.Or(os.MkdirAll(s.Scratch(record.ID), 0o700), os.MkdirAll(s.Logs(record.ID), 0o700), s.WritePlan(record.ID, plan)); err == nil {
 		err = s.write(record, true)
 	}
 	if err != nil {
 		owner.Release()
-		return nil, errors.Join(err, s.Forget(record.ID))
+		return record, nil, errors.Join(err, s.Forget(record.ID))
 	}
-	return owner, nil
+	return record, owner, nil
 }
+
+// Scratch returns the path of a private folder that goes when the sandbox does.
+func (s Store) Scratch(id string) string { return s.Path(id, "scratch") }
 
 // WritePlan replaces the sandbox's stored plan.
 func (s Store) WritePlan(id string, plan []byte) error {

@@ -11,11 +11,12 @@ import (
 	"gotest.tools/v3/assert"
 
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/runners"
 )
 
 func create(t *testing.T, store state.Store, id string) *state.Ownership {
 	t.Helper()
-	owner, err := store.Create(t.Context(), state.Record{ID: id}, []byte("{}"))
+	_, owner, err := store.Create(t.Context(), state.Record{ID: id}, []byte("{}"))
 	assert.NilError(t, err)
 	t.Cleanup(owner.Release)
 	return owner
@@ -60,7 +61,7 @@ func TestASandboxHasOneOwnerAtATime(t *testing.T) {
 	second, err := store.Own(t.Context(), "aa", 0)
 	assert.NilError(t, err)
 	second.Release()
-	store.Retire("aa")
+	store.Unlist("aa")
 	live, err := store.Live()
 	assert.NilError(t, err)
 	assert.Equal(t, len(live), 0)
@@ -72,7 +73,7 @@ func TestResolve(t *testing.T) {
 	create(t, store, "ab02")
 	create(t, store, "cd01")
 	create(t, store, "cd02").Release()
-	store.Retire("cd02")
+	store.Unlist("cd02")
 	for prefix, want := range map[string]string{"ab01": "ab01", "c": "cd01", "cd02": "cd02"} {
 		id, err := store.Resolve(prefix)
 		assert.NilError(t, err)
@@ -102,8 +103,8 @@ func TestARecordOfFormat1StillOpens(t *testing.T) {
 	assert.NilError(t, err)
 	at := func(hour int) time.Time { return time.Date(2026, 12, 25, hour, 0, 0, 0, time.UTC) }
 	assert.DeepEqual(t, record, state.Record{
-		Format: 1, ID: "0123456789ab", State: state.Ready, Profile: "e2e", Dir: "/src/shop", Runner: "podman", Host: "build",
-		Endpoint: "unix:///run/podman/podman.sock", Labels: map[string]string{"actor": "ci"}, Kept: true,
+		Format: 1, ID: "0123456789ab", State: state.Ready, Profile: "e2e", Dir: "/src/shop", Runner: "podman",
+		Locator: runners.Locator{Host: "build", Endpoint: "unix:///run/podman/podman.sock"}, Labels: map[string]string{"actor": "ci"}, Kept: true,
 		CreatedAt: at(1), UpdatedAt: at(3), ReadyAt: at(2), ExpiresAt: at(6), Workspace: "/state/shop",
 		Addresses: map[string]string{"CUEBOX_ADDR_WEB_80": "127.0.0.1:8080"},
 		Journal:   []state.Entry{{Action: "apply", Began: at(3), Ended: at(3)}}, Patch: "/state/shop.patch",

@@ -1,0 +1,105 @@
+// Package command runs a sandbox's commands where the plan says, within its constraints.
+package command
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+
+	"github.com/cuebox/cuebox/engine/internal/limits"
+	"github.com/cuebox/cuebox/engine/internal/rules"
+	"github.com/cuebox/cuebox/engine/internal/script"
+	"github.com/cuebox/cuebox/engine/internal/session"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/spec"
+)
+
+// Executor runs the commands of one sandbox.
+type Executor struct {
+	session *session.Session
+	// spawned, if set, is told of the process of each command on the host.
+	spawned func(plan.Command, runners.Process)
+}
+
+// New returns an executor. spawned may be nil.
+func New(s *session.Session, spawned func(plan.Command, runners.Process)) *Executor {
+	return &Executor{session: s, spawned: spawned}
+}
+
+// Run runs a command to its end, if the lists allow it, and kills its whole process tree if ctx ends.
+func (x *Executor) Run(ctx context.Context, step plan.Step, streams runners.Streams) (int, error) {
+	if err := x.check(ctx, step); err != nil {
+		return 0, err
+	}
+	return limits.WithinQuota(ctx, x.session.Plan.Limits.MaxOutput, streams, func(ctx context.Context, streams runners.Streams) (int, error) {
+		return x.dispatch(ctx, step, streams)
+	})
+}
+
+func (x *Executor) check(ctx context.Context, step plan.Step) error {
+	s := x.session
+	runThere := func(ctx context.Context, args []string, streams runners.Streams) (int, error) {
+		if step.OneOff != nil {
+			return x.runBeside(ctx, *step.OneOff, args, streams)
+		}
+		return x.dispatch(ctx, plan.Step{Command: plan.Command{Args: args}, Container: step.Container}, streams)
+	}
+	target := limits.Target{Workspace: s.Handle.Record().Workspace, Remote: s.Host().Remote, Run: runThere}
+	return s.Env.Checker.CheckStep(ctx, s.Plan, step, target)
+}
+
+func (x *Executor) dispatch(ctx context.Context, step plan.Step, streams runners.Streams) (int, error) {
+	switch {
+	case step.Warm != "":
+		return x.runWarm(ctx, step, streams)
+	case step.OneOff != nil:
+		return x.runOneOff(ctx, step, streams)
+	case step.Container != "":
+		return x.runInService(ctx, step, streams)
+	}
+	return x.runOnHost(ctx, step.Command, streams)
+}
+
+// RunAsked runs a command that is no part of the plan, under the same constraints as one that is.
+// container is a service's, or empty for the place of host steps.
+func (x *Executor) RunAsked(ctx context.Context, run spec.Run, container string, streams runners.Streams) (int, error) {
+	s := x.session
+	if err := s.ApplyPolicies(ctx); err != nil {
+		return 0, err
+	}
+	step := plan.Step{Command: plan.Command{Args: script.Argv(run, nil), Text: run.Script}, Container: container}
+	if run.Script != "" {
+		step.Shell = run.Shell
+	}
+	switch {
+	case container != "":
+	case !rules.MovesSteps(s.Plan.Limits, s.Env.Runners.TraitsOf(s.Plan.Runner.Name)):
+		step.Args = script.Argv(run, new(s.Host()))
+	case s.Plan.Shell == nil:
+		return 0, spec.Problems{{
+			Field:   "constraints",
+			Message: fmt.Sprintf("sandbox %s runs no command on the host, and its profile has no image to run one in", s.ID),
+			Fix:     "name a service with --service",
+		}}
+	default:
+		// Only a container that runs already can be given input and a terminal.
+		shell := *s.Plan.Shell
+		shell.Container.Name += "_" + strings.ToLower(rand.Text()[:8])
+		step.OneOff, step.Warm = &shell, shell.Container.Name+"_warm"
+		if len(step.Args) > 0 {
+			shell.Container.Entrypoint, shell.Container.Command = step.Args, []string{}
+		}
+		defer s.Stack.TryRemove(ctx, s.Named(shell.Container.Name))
+		defer s.Stack.TryRemove(ctx, s.Named(step.Warm))
+	}
+	return x.Run(ctx, step, streams)
+}
+
+// tell adds a line to a command's output.
+func tell(streams runners.Streams, format string, args ...any) {
+	if streams.Stderr != nil {
+		fmt.Fprintf(streams.Stderr, format+"\n", args...)
+	}
+}

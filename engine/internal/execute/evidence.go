@@ -1,0 +1,95 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/session"
+	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/plan"
+)
+
+// SaveEvidence collects the artifacts and, unless the round has passed, the services' logs. It is for a sandbox that lives on.
+func (r *Round) SaveEvidence(ctx context.Context) {
+	if ctx.Err() == nil {
+		r.performKind(ctx, plan.KindArtifacts)
+	}
+	if ctx.Err() == nil && !r.report.passing() {
+		saveServiceLogs(ctx, r.session, r.report)
+	}
+}
+
+// saveServiceLogs writes the whole output of every service and process to the logs.
+func saveServiceLogs(ctx context.Context, s *session.Session, report *Report) {
+	if len(s.Secrets.Unmasked) > 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
+	defer cancel()
+	outputs := s.Stack.Supervisor.Outputs()
+	services := make([]event.Service, len(outputs))
+	var saves errgroup.Group
+	saves.SetLimit(16)
+	for i, output := range outputs {
+		path := s.Env.Store.Logs(s.ID, "services", output.Name+".log")
+		services[i] = event.Service{Name: output.Name, Restarts: output.Restarts, Addresses: addressesOf(s, output.Name), Log: path}
+		saves.Go(func() error {
+			log, err := state.CreateFile(path)
+			if err != nil {
+				return err
+			}
+			return errors.Join(output.Copy(ctx, log, false), log.Close())
+		})
+	}
+	report.Amend(func(result *event.Result) { result.Services = services })
+	if err := saves.Wait(); err != nil {
+		report.warn("the services' logs are incomplete: " + err.Error())
+	}
+}
+
+func addressesOf(s *session.Session, owner string) (addresses []string) {
+	known := s.Handle.Record().Addresses
+	for _, address := range s.Plan.Addresses {
+		if value, ok := known[address.Variable]; ok && address.Owner == owner {
+			addresses = append(addresses, address.Variable+"="+value)
+		}
+	}
+	return addresses
+}
+
+func collectArtifacts(ctx context.Context, s *session.Session, report *Report, globs []string) error {
+	if s.Files.Local() == nil || !s.Files.Pushed() {
+		return errNoPlace
+	}
+	if err := s.Files.Fetch(ctx, func(name string) bool { return mayHold(name, globs) }); err != nil {
+		return err
+	}
+	dir := s.Env.Store.Logs(s.ID, "artifacts")
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	files, err := s.Files.Local().Collect(globs, dir, s.Secrets.Mask.Writer)
+	if files > 0 {
+		report.Amend(func(result *event.Result) { result.Artifacts = dir })
+	}
+	return err
+}
+
+// mayHold reports whether a glob could match the path name, or something in it.
+func mayHold(name string, globs []string) bool {
+	return name == "." || slices.ContainsFunc(globs, func(glob string) bool {
+		base := path.Clean(glob)
+		if strings.ContainsAny(base, `*?[{\`) {
+			base, _ = doublestar.SplitPattern(base)
+		}
+		return base == "." || strings.HasPrefix(name+"/", base+"/") || strings.HasPrefix(base, name+"/")
+	})
+}

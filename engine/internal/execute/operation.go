@@ -1,0 +1,267 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/builds"
+	"github.com/cuebox/cuebox/engine/internal/command"
+	"github.com/cuebox/cuebox/engine/internal/environ"
+	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/graph"
+	"github.com/cuebox/cuebox/engine/internal/session"
+	"github.com/cuebox/cuebox/engine/internal/stack"
+	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/supervise"
+	"github.com/cuebox/cuebox/engine/internal/symbol"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+// operator does what single operations say.
+type operator struct {
+	session  *session.Session
+	commands *command.Executor
+	report   *Report
+	options  Options
+}
+
+// perform carries out an operation between the hooks. Only a step changes outcome.
+func (o *operator) perform(ctx context.Context, op plan.Operation, out io.Writer, outcome *event.Outcome) error {
+	hooks := o.options.Hooks
+	if hooks.Before != nil {
+		if done, err := hooks.Before(ctx, o.session, op); done || err != nil {
+			return err
+		}
+	}
+	if err := o.carryOut(ctx, op, out, outcome); err != nil || hooks.After == nil {
+		return err
+	}
+	return hooks.After(ctx, o.session, op)
+}
+
+func (o *operator) carryOut(ctx context.Context, op plan.Operation, out io.Writer, outcome *event.Outcome) error {
+	s := o.session
+	switch op.Kind {
+	case plan.KindWorkspace:
+		return o.createWorkspace(ctx)
+	case plan.KindPull:
+		return o.pull(ctx, op)
+	case plan.KindBuild:
+		return o.build(ctx, op, out)
+	case plan.KindNetwork:
+		network := symbol.Expand(*op.Network, s.ContainerValues())
+		return s.Sandbox.Ensure(ctx, runners.Shared{Network: &network.Network, External: network.External})
+	case plan.KindVolume:
+		volume := symbol.Expand(*op.Volume, s.ContainerValues())
+		return s.Sandbox.Ensure(ctx, runners.Shared{Volume: &volume.Volume, External: volume.External})
+	case plan.KindCreate:
+		return o.create(ctx, *op.Create)
+	case plan.KindStart:
+		return o.start(ctx, op, out)
+	case plan.KindProcess:
+		return o.commands.StartProcess(ctx, op.Name, *op.Process)
+	case plan.KindReady:
+		return o.awaitReady(ctx, op)
+	case plan.KindStep:
+		return o.step(ctx, op, out, outcome)
+	case plan.KindArtifacts:
+		return collectArtifacts(ctx, s, o.report, op.Artifacts)
+	case plan.KindRemove:
+		return o.remove(ctx, *op.Remove, out)
+	}
+	return fmt.Errorf("this cuebox knows no operation of kind %q", op.Kind)
+}
+
+func (o *operator) createWorkspace(ctx context.Context) error {
+	s := o.session
+	options := session.WorkspaceOptions(s.Plan.Plan)
+	options.Track = s.Plan.Cleanup != "always" || o.options.Apply
+	if err := s.Files.Create(ctx, options); err != nil {
+		return err
+	}
+	return s.Files.Push(ctx)
+}
+
+func (o *operator) pull(ctx context.Context, op plan.Operation) error {
+	s := o.session
+	pull := symbol.Expand(*op.Pull, s.ContainerValues())
+	progress := func(p runners.Progress) {
+		s.Events.Emit(event.Progress{ID: op.ID, Text: p.Status, Done: p.Done, Total: p.Total})
+	}
+	_, err := s.Sandbox.Image(ctx, runners.ImageRequest{Ref: pull.Image, Platform: pull.Platform, Policy: pull.Policy, Progress: progress})
+	return err
+}
+
+func (o *operator) build(ctx context.Context, op plan.Operation, log io.Writer) error {
+	s := o.session
+	if err := o.commands.CheckBuild(*op.Build); err != nil {
+		return err
+	}
+	// The context and secrets are read here, and sent to the engine wherever that is.
+	if err := s.Files.PullReadable(ctx); err != nil {
+		return err
+	}
+	values, local := s.ContainerValues(), s.Files.Local().Dir()
+	values[plan.WorkspaceDir] = local
+	build := symbol.Expand(*op.Build, values)
+	if build.Context == "" {
+		return s.Sandbox.Build(ctx, build.Build, nil, log)
+	}
+	files, err := builds.Open(build)
+	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
+		name := strings.TrimPrefix(missing.Path, local+string(filepath.Separator))
+		return fault.Newf("service %s cannot be built: %s does not exist", op.Name, filepath.ToSlash(name)).
+			Fixf("Correct its build's context or dockerfile, and see that workspace.exclude does not match them.")
+	} else if err != nil {
+		return err
+	}
+	files.Rebase(s.Plan.Pinned)
+	if built := o.options.Hooks.Built; built != nil {
+		defer built(op, files)
+	}
+	build.Dockerfile, build.Hidden = files.Name, files.Hidden()
+	return s.Sandbox.Build(ctx, build.Build, files, log)
+}
+
+func (o *operator) create(ctx context.Context, planned plan.Create) error {
+	container, err := o.commands.Prepare(planned)
+	if err != nil {
+		return err
+	}
+	return o.session.Stack.Create(ctx, container)
+}
+
+func (o *operator) start(ctx context.Context, op plan.Operation, log io.Writer) error {
+	s := o.session
+	if err := o.commands.CheckBinds(s.Plan.Container(op.Start.Container)); err != nil {
+		return err
+	}
+	s.NotePrivateAddresses(op.Start.Container)
+	var before []stack.Container
+	for _, planned := range op.Start.Before {
+		container, err := o.commands.Prepare(planned)
+		if err != nil {
+			return err
+		}
+		before = append(before, container)
+	}
+	return s.Stack.Start(ctx, op.Name, symbol.Expand(*op.Start, s.ContainerValues()), before, log)
+}
+
+func (o *operator) awaitReady(ctx context.Context, op plan.Operation) error {
+	s := o.session
+	return s.Stack.Supervisor.AwaitReady(ctx, supervise.Check{
+		Name: op.Name, Ready: symbol.Expand(*op.Ready, s.ContainerValues()), Images: s.Sandbox, Dial: s.Stack.Dial,
+		Run:     func(ctx context.Context) (int, string, error) { return o.probe(ctx, *op.Ready) },
+		Waiting: func(text string) { s.Events.Emit(event.Progress{ID: op.ID, Text: s.Secrets.Mask.String(text)}) },
+	})
+}
+
+// probe runs a probe's command once, and returns its status and last output.
+func (o *operator) probe(ctx context.Context, ready plan.Ready) (int, string, error) {
+	step := plan.Step{Command: *ready.Probe.Run, Container: ready.Probe.RunIn}
+	if step.Container == "" && ready.Process != "" {
+		step.Env = environ.Merge(step.Env, []string{"PORT=" + strconv.Itoa(o.session.ProcessPort(ready.Process))})
+	}
+	var tail fault.Tail
+	out := o.session.Secrets.Mask.Writer(&tail)
+	exit, err := o.commands.Run(ctx, step, runners.Streams{Stdout: out, Stderr: out})
+	out.Close()
+	return exit, tail.String(), err
+}
+
+// step runs a step until it passes or its retries are spent.
+func (o *operator) step(ctx context.Context, op plan.Operation, out io.Writer, outcome *event.Outcome) error {
+	for {
+		exit, err := o.attempt(ctx, op, out)
+		outcome.ExitCode = nil
+		switch {
+		case err == nil && exit == 0:
+			outcome.ExitCode = &exit
+			return nil
+		case err == nil:
+			outcome.ExitCode, err = &exit, &fault.ExitError{Status: exit}
+		case op.Stage == plan.Teardown && o.mayBeGone(err):
+			return errNoPlace
+		case !fault.TimedOut(err):
+			return err
+		}
+		if outcome.Attempts > op.Step.Retries || ctx.Err() != nil {
+			return err
+		}
+		outcome.Attempts++
+		o.session.Events.Emit(event.OperationStarted{ID: op.ID, Attempt: outcome.Attempts})
+	}
+}
+
+// mayBeGone reports whether err is about a container that a failed run, or the time since a sandbox was kept, may have cost.
+func (o *operator) mayBeGone(err error) bool {
+	gone := errors.Is(err, runners.ErrNotRunning) || errors.Is(err, runners.ErrNotFound)
+	return gone && (!o.report.passing() || o.session.Handle.Record().Kept)
+}
+
+func (o *operator) attempt(ctx context.Context, op plan.Operation, out io.Writer) (int, error) {
+	files := o.session.Files
+	if op.Stage == plan.Teardown && (!files.Pushed() || files.Local() == nil && op.Step.Container == "") {
+		return 0, errNoPlace
+	}
+	if op.Step.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = fault.WithTimeout(ctx, op.Step.Timeout, fmt.Sprintf("%s.steps.%s.timeout", op.Stage, op.Name))
+		defer cancel()
+	}
+	exit, err := o.commands.Run(ctx, *op.Step, runners.Streams{Stdout: out, Stderr: out})
+	if ctx.Err() != nil {
+		// Even a status of 0 means nothing now: a test may well exit so when it is killed.
+		return 0, context.Cause(ctx)
+	}
+	return exit, err
+}
+
+func (o *operator) remove(ctx context.Context, remove plan.Remove, log io.Writer) error {
+	s := o.session
+	if err := s.Handle.Move(ctx, state.Destroying); err != nil {
+		o.report.warn(err.Error()) // a full disk must not keep containers alive
+	}
+	hasHooks := slices.ContainsFunc(s.Plan.Of(plan.KindStart), func(op plan.Operation) bool { return len(op.Start.PreStop) > 0 })
+	if s.HasEngine() && (remove.Grace > 0 || hasHooks) {
+		o.stopServices(ctx, remove.Grace, log)
+		saveServiceLogs(ctx, s, o.report) // again, with what they printed as they stopped
+	}
+	return s.Destroy(ctx)
+}
+
+// stopServices stops each container once all that depend on it have stopped.
+func (o *operator) stopServices(ctx context.Context, grace time.Duration, log io.Writer) {
+	s := o.session
+	operations := s.Plan.Operations
+	dependants := map[string][]string{}
+	for _, op := range operations {
+		for _, id := range slices.Concat(op.Needs, op.After) {
+			dependants[id] = append(dependants[id], op.ID)
+		}
+	}
+	nodes := make([]graph.Node, len(operations))
+	for i, op := range operations {
+		nodes[i] = graph.Node{ID: op.ID, After: dependants[op.ID]}
+	}
+	stop := func(ctx context.Context, i int) bool {
+		if op := operations[i]; op.Start != nil {
+			if err := s.Stack.Stop(ctx, op.Name, symbol.Expand(*op.Start, s.ContainerValues()), grace, log); err != nil {
+				o.report.warn(err.Error())
+			}
+		}
+		return true
+	}
+	graph.Walk{Limit: 1, Run: stop, Skip: func(int, string) {}}.Over(ctx, nodes)
+}

@@ -1,0 +1,152 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/session"
+	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/workspace"
+	"github.com/cuebox/cuebox/engine/plan"
+)
+
+// Each part of teardown has a deadline of its own, so that one that hangs cannot cost the next its turn.
+const (
+	teardownStepsTimeout = 10 * time.Minute
+	evidenceTimeout      = 5 * time.Minute
+)
+
+// TearDown saves the evidence, and removes the sandbox or keeps it. It goes on when ctx has ended.
+func (r *Round) TearDown(ctx context.Context, keep bool) {
+	s, interrupted := r.session, ctx.Err
+	ctx = context.WithoutCancel(ctx)
+	if r.report.Verdict() == event.Error && s.Handle.Record().State != state.Failed {
+		r.moveTo(ctx, state.Failed)
+	}
+	runSteps := !keep
+	r.walkTeardown(ctx, runSteps)
+	r.returnWrites(ctx)
+	saveServiceLogs(ctx, s, r.report)
+
+	if r.options.Apply && r.report.passing() {
+		if interrupted() != nil {
+			r.report.Cancel()
+		} else {
+			r.apply(ctx)
+		}
+		keep = keep || !r.report.passing() // changes that were not applied must not be lost
+	}
+	if keep && r.keep(ctx, runSteps) {
+		r.report.SkipRest("the sandbox is kept", plan.Teardown)
+		return
+	}
+	r.performKind(ctx, plan.KindRemove)
+}
+
+// TearDown runs a plan's teardown stage by itself, and removes the sandbox. It is no run, so it tells of no result.
+func TearDown(ctx context.Context, s *session.Session, jobs int) error {
+	withoutSteps := s.Handle.Record().TeardownRan
+	if err := s.ApplyPolicies(ctx); err != nil && !withoutSteps {
+		s.Events.Warnf("the teardown steps are left out: %v", err)
+		withoutSteps = true
+	}
+	report := quietReport(s.Events, slices.DeleteFunc(slices.Clone(s.Plan.Operations), func(op plan.Operation) bool {
+		return op.Stage != plan.Teardown || withoutSteps && op.Kind == plan.KindStep
+	}))
+	NewRound(s, report, Options{Jobs: jobs}).TearDown(ctx, false)
+	var errs []error
+	for _, failure := range report.failures() {
+		errs = append(errs, &fault.Error{Failure: failure})
+	}
+	return errors.Join(errs...)
+}
+
+// walkTeardown runs what the plan puts before the removal.
+func (r *Round) walkTeardown(ctx context.Context, runSteps bool) {
+	unmasked := r.session.Secrets.Unmasked
+	if len(unmasked) > 0 {
+		r.report.warn("artifacts and logs are not saved anew, and teardown steps lack a secret: " + unmasked.Error())
+	}
+	chosen := func(op plan.Operation) bool {
+		return op.Kind == plan.KindStep && op.Stage == plan.Teardown && runSteps || op.Kind == plan.KindArtifacts && len(unmasked) == 0
+	}
+	steps, cancel := fault.WithTimeout(ctx, min(r.session.Plan.Timeout, teardownStepsTimeout), "the limit on teardown steps")
+	defer cancel()
+	r.walk(ctx, chosen, func(ctx context.Context, i int) bool {
+		switch {
+		case r.report.operations[i].Kind != plan.KindStep:
+			return r.performInTime(ctx, i)
+		case steps.Err() != nil:
+			r.report.skip(i, r.report.interrupt(steps, plan.Teardown))
+			return false
+		}
+		return r.perform(steps, i)
+	})
+}
+
+func (r *Round) performKind(ctx context.Context, kind plan.Kind) {
+	if i := slices.IndexFunc(r.report.operations, func(op plan.Operation) bool { return op.Kind == kind }); i >= 0 {
+		r.performInTime(ctx, i)
+	}
+}
+
+// performInTime is for the teardown operations that are no steps.
+func (r *Round) performInTime(ctx context.Context, i int) bool {
+	limit := evidenceTimeout
+	if remove := r.report.operations[i].Remove; remove != nil {
+		limit = state.RemovalTimeout + remove.Grace
+	}
+	ctx, cancel := fault.WithTimeout(ctx, limit, "the limit on teardown")
+	defer cancel()
+	return r.perform(ctx, i)
+}
+
+// returnWrites gives a folder that is used without a copy what the run has written on another machine.
+func (r *Round) returnWrites(ctx context.Context) {
+	s := r.session
+	if s.Plan.Workspace.Strategy != workspace.None || s.Files.Local() == nil || !s.Files.Pushed() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
+	defer cancel()
+	if err := s.Files.PullAll(ctx); err != nil {
+		r.report.warn("the folder lacks some of what the run wrote: " + err.Error())
+	}
+}
+
+// apply takes the changes of a run that passed into the checkout.
+func (r *Round) apply(ctx context.Context) {
+	s := r.session
+	if s.Plan.Workspace.Strategy == workspace.None {
+		return
+	}
+	var changes *workspace.Changes
+	err := s.Files.FetchChanges(ctx)
+	if err == nil {
+		changes, err = s.Files.Apply(ctx, workspace.ApplyOptions{})
+	}
+	if err != nil {
+		r.report.broke(fault.Newf("the run passed, but its changes were not applied: %v", err).
+			Fixf("The sandbox is kept: see `cuebox diff %[1]s` and `cuebox apply %[1]s --help`.", s.ID))
+		return
+	}
+	s.Events.Notef("files applied to %s: %d", s.Plan.Dir, len(changes.Entries))
+}
+
+func (r *Round) keep(ctx context.Context, teardownRan bool) bool {
+	until := time.Now().UTC().Add(r.session.Plan.TTL)
+	err := r.session.Handle.Update(ctx, func(record *state.Record) error {
+		record.Kept, record.ExpiresAt, record.TeardownRan = true, until, teardownRan
+		return nil
+	})
+	if err != nil {
+		r.report.Fail(ctx, err)
+		return false
+	}
+	r.report.Amend(func(result *event.Result) { result.KeptUntil = until })
+	return true
+}

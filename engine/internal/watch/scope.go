@@ -1,0 +1,146 @@
+package watch
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
+	"github.com/cuebox/cuebox/engine/internal/filewatch"
+	"github.com/cuebox/cuebox/engine/internal/redo"
+	"github.com/cuebox/cuebox/engine/internal/session"
+	"github.com/cuebox/cuebox/engine/internal/workspace"
+	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+// scope works out what is to be watched.
+type scope struct {
+	session *session.Session
+	builds  *builds
+	git     *ignore.Rules
+	poll    bool
+}
+
+func (sc scope) options() filewatch.Options {
+	p := sc.session.Plan.Plan
+	options := filewatch.Options{
+		Root: p.Dir, Paths: p.Watch.Paths, Ignore: slices.Clone(p.Watch.Ignore), Git: sc.git, Keep: planFiles(p), Poll: sc.poll,
+	}
+	if stateDir, err := filepath.Rel(p.Dir, sc.session.Env.Store.Root); err == nil && filepath.IsLocal(stateDir) {
+		options.Ignore = append(options.Ignore, filepath.ToSlash(stateDir))
+	}
+	// To keep a folder that is watched anyway would bring in the caches under it.
+	ignored := sc.git.In(p.Dir)
+	for _, glob := range sc.namedSources() {
+		if fixed := fixedPart(glob); fixed != "." && (!sc.isCopied(fixed) || ignored(glob+"/*", false)) {
+			options.Keep = append(options.Keep, fixed)
+		}
+	}
+	options.Keep = merge(options.Keep, nil)
+	return options
+}
+
+func fixedPart(glob string) string {
+	if strings.ContainsAny(glob, "*?[{") {
+		glob, _ = doublestar.SplitPattern(glob)
+	}
+	return glob
+}
+
+// isCopied reports whether a path lies in the repository, with no link on the way.
+func (sc scope) isCopied(file string) bool {
+	if !filepath.IsLocal(file) {
+		return false
+	}
+	info, err := os.Lstat(filepath.Join(sc.session.Plan.Dir, file))
+	return file == "." || (err != nil || info.Mode()&fs.ModeSymlink == 0) && sc.isCopied(path.Dir(file))
+}
+
+// namedSources returns the paths and globs that the plan and its Dockerfiles read by name.
+func (sc scope) namedSources() []string {
+	p := sc.session.Plan.Plan
+	var names []string
+	addMounts := func(container runners.Container) {
+		for _, bind := range redo.Binds(p, container) {
+			// What a service can write to the real thing would be a change without end.
+			if bind.ReadOnly || p.Workspace.Strategy != workspace.None && !sc.leavesRepository(bind.Path) {
+				names = append(names, bind.Path)
+			}
+		}
+	}
+	addSources := func(globs []string) {
+		for _, glob := range globs {
+			// So would what a step can write there through a link.
+			if !filepath.IsLocal(glob) || !sc.leavesRepository(fixedPart(glob)) {
+				names = append(names, glob)
+			}
+		}
+	}
+	for _, op := range p.Operations {
+		switch {
+		case op.Create != nil:
+			addMounts(op.Create.Container)
+		case op.Process != nil:
+			addSources(op.Process.Sources)
+		case op.Step != nil && op.Stage != plan.Teardown:
+			addSources(op.Step.Sources)
+			if op.Step.OneOff != nil {
+				addMounts(op.Step.OneOff.Container)
+			}
+		case sc.builds.of(op.ID) != nil:
+			for _, file := range sc.builds.of(op.ID).Named() {
+				names = append(names, sc.fromRepository(file))
+			}
+		}
+	}
+	for _, rule := range p.Watch.Rules {
+		names = append(names, rule.Path)
+	}
+	for i, name := range names {
+		names[i] = path.Clean(name)
+	}
+	return names
+}
+
+func (sc scope) leavesRepository(file string) bool {
+	root, _ := filepath.EvalSymlinks(sc.session.Plan.Dir)
+	if target, err := filepath.EvalSymlinks(filepath.Join(root, file)); err == nil {
+		file, _ = filepath.Rel(root, target)
+	}
+	return !filepath.IsLocal(file)
+}
+
+// fromRepository shortens the absolute path of a file in the workspace or beside the checkout.
+func (sc scope) fromRepository(file string) string {
+	relative, _ := filepath.Rel(sc.session.Files.Local().Dir(), file)
+	if !filepath.IsLocal(relative) {
+		relative, _ = filepath.Rel(sc.session.Plan.Dir, file)
+	}
+	return filepath.ToSlash(relative)
+}
+
+// builds holds the files of each build that has run, by its operation's id.
+type builds struct {
+	mu    sync.Mutex
+	files map[string]*dockerfile.Context
+}
+
+func (b *builds) note(op plan.Operation, files *dockerfile.Context) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.files[op.ID] = files
+}
+
+func (b *builds) of(id string) *dockerfile.Context {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.files[id]
+}
