@@ -88,9 +88,6 @@ func (x *Executor) RunAsked(ctx context.Context, run spec.Run, container string,
 		shell := *s.Plan.Shell
 		shell.Container.Name += "_" + strings.ToLower(rand.Text()[:8])
 		step.OneOff, step.Warm = &shell, shell.Container.Name+"_warm"
-		if len(step.Args) > 0 {
-			shell.Container.Entrypoint, shell.Container.Command = step.Args, []string{}
-		}
 		defer s.Stack.TryRemove(ctx, s.Named(shell.Container.Name))
 		defer s.Stack.TryRemove(ctx, s.Named(step.Warm))
 	}

@@ -66,10 +66,7 @@ func (x *Executor) runOneOff(ctx context.Context, step plan.Step, streams runner
 		return 0, err
 	}
 	container, planned := &create.Container, step.OneOff.Container
-	if len(step.Args) > 0 {
-		// A step's own words are left for its shell to expand.
-		container.Entrypoint, container.Command = planned.Entrypoint, planned.Command
-	}
+	step.Apply(container) // A step's own words are left for its shell to expand.
 	container.Env = environ.Merge(container.Env, s.StepEnv(step.Env, s.ValuesInside(planned)))
 	return s.Stack.RunOnce(ctx, create, streams)
 }
