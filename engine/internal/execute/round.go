@@ -154,7 +154,9 @@ func (r *Round) perform(ctx context.Context, i int) bool {
 	err := fault.Contain(func() error { return r.operator.perform(ctx, op, out, &outcome) })
 	outcome.Log, outcome.Duration = out.close(), time.Since(outcome.Started)
 	if err != nil {
-		judged := r.report.judge(ending{op: op, err: err, interrupt: context.Cause(ctx), tail: out.tail.String()})
+		judged := r.report.judge(ending{
+			op: op, err: err, interrupt: context.Cause(ctx), tail: out.tail.String(), workspace: r.session.Plan.Workspace.Strategy,
+		})
 		outcome.Status, outcome.Reason = judged.status, judged.reason
 	}
 	r.report.conclude(i, outcome)

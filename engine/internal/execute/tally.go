@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/builds"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -37,6 +38,8 @@ type ending struct {
 	interrupt error
 	// tail is its last output.
 	tail string
+	// workspace is the plan's strategy.
+	workspace string
 }
 
 // judgement is what an ending means for its operation.
@@ -78,6 +81,9 @@ func (t *tally) judge(e ending) judgement {
 	}
 	if _, refused := errors.AsType[spec.Problems](err); refused {
 		t.refused = true
+	}
+	if op.Build != nil && op.Build.Context != "" && failure.Fix == "" {
+		failure.Fix = builds.GitAdvice(e.workspace, reason+"\n"+e.tail)
 	}
 	failure.Operation = op.ID
 	t.fail(verdict, failure.With("last output", e.tail).Failure)
