@@ -87,6 +87,9 @@ func (f *fixture) compareWithCompose(file string) {
 		defer f.run(0, "down", id)
 		got = f.settled("cuebox-" + id)
 	}
+	for name, theirs := range want {
+		theirs.spellRangesIn(got[name])
+	}
 	both := "Compose:\n" + compose.output() + "cuebox:\n" + run.output()
 	failing := slices.ContainsFunc(slices.Collect(maps.Values(want)), func(o outfit) bool { return o.Outcome.ExitCode != 0 })
 	f.t.Logf("Compose exited with %d and cuebox with %d, with %d and %d containers", compose.wait(), status, len(want), len(got))

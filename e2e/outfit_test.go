@@ -3,11 +3,13 @@ package e2e
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
@@ -120,7 +122,7 @@ func (o *outfit) normalise(scratch string) {
 	slices.SortFunc(host.Ulimits, func(a, b container.Ulimit) int { return cmp.Compare(a.Name, b.Name) })
 	for port, bindings := range host.PortBindings {
 		for i, binding := range bindings {
-			if binding.HostPort == "0" || strings.Contains(binding.HostPort, "-") {
+			if binding.HostPort == "0" {
 				bindings[i].HostPort = ""
 			}
 		}
@@ -153,4 +155,19 @@ func (o *outfit) normaliseMounts(scratch string) {
 	}
 	slices.SortFunc(mounts, func(a, b container.MountPoint) int { return cmp.Compare(a.Destination, b.Destination) })
 	o.Mounts, o.HostConfig.Tmpfs = mounts, nil
+}
+
+// spellRangesIn replaces each host port that cuebox has picked from a range with that range, which Compose leaves to the engine.
+func (o outfit) spellRangesIn(ours outfit) {
+	for port, bindings := range o.HostConfig.PortBindings {
+		for _, theirs := range bindings {
+			var first, last int
+			_, err := fmt.Sscanf(theirs.HostPort, "%d-%d", &first, &last)
+			for i, binding := range ours.HostConfig.PortBindings[port] {
+				if picked, _ := strconv.Atoi(binding.HostPort); err == nil && first <= picked && picked <= last {
+					ours.HostConfig.PortBindings[port][i] = theirs
+				}
+			}
+		}
+	}
 }

@@ -114,10 +114,18 @@ type Port struct {
 	HostIP string `json:"host_ip,omitempty"`
 	// Host is zero where the engine is to pick.
 	Host int `json:"host,omitempty"`
+	// Among, if Host is zero, asks a [Sandbox] for the first free port of a range.
+	Among PortRange `json:"among,omitzero"`
 	// AlsoIPv6 and AlsoGateway ask for the same host port on ::1, and at the address of host-gateway.
 	// A runner leaves out what it cannot do.
 	AlsoIPv6    bool `json:"also_ipv6,omitempty"`
 	AlsoGateway bool `json:"also_gateway,omitempty"`
+}
+
+// PortRange includes both of its ends.
+type PortRange struct {
+	First int `json:"first"`
+	Last  int `json:"last"`
 }
 
 // Isolation is what a container may do and which namespaces it shares.

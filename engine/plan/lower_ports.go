@@ -31,7 +31,7 @@ type portLowerer struct {
 }
 
 type hostPort struct {
-	First    int
+	runners.PortRange
 	protocol string
 }
 
@@ -66,7 +66,7 @@ func (l *portLowerer) resolve() {
 	viaGateway := l.hasProcesses || slices.ContainsFunc(l.stack.used, namesHostGateway)
 	for _, b := range bindings {
 		// Beside other entries for the same host port, one without an address keeps to 127.0.0.1.
-		if !b.addressed && len(l.bound[hostPortOf(b.port)]) == 1 {
+		if !b.addressed && (len(l.bound[hostPortOf(b.port)]) == 1 || b.port.Among.First != 0) {
 			b.port.AlsoIPv6, b.port.AlsoGateway = true, viaGateway
 		}
 		l.explain(b)
@@ -129,17 +129,22 @@ func (l *portLowerer) lower(s *service, config types.ServicePortConfig) *binding
 	}
 	if first == last {
 		port.Host = first
+	} else if first != 0 {
+		port.Among = runners.PortRange{First: first, Last: last}
 	}
 	return &binding{owner: s, port: port, written: shortSyntax(config), addressed: config.HostIP != ""}
 }
 
 // hostPortOf is zero, but for the protocol, where the engine picks.
 func hostPortOf(port runners.Port) hostPort {
-	return hostPort{port.Host, port.Protocol}
+	return hostPort{cmp.Or(port.Among, runners.PortRange{First: port.Host, Last: port.Host}), port.Protocol}
 }
 
 func (p hostPort) String() string {
-	return fmt.Sprintf("%d/%s", p.First, p.protocol)
+	if p.First == p.Last {
+		return fmt.Sprintf("%d/%s", p.First, p.protocol)
+	}
+	return fmt.Sprintf("%d-%d/%s", p.First, p.Last, p.protocol)
 }
 
 // reserve claims the host's side of b, if that is fixed. It reports false if an earlier entry has the same port and address.

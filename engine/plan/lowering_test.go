@@ -285,6 +285,7 @@ func TestPortsKeepTheirAddresses(t *testing.T) {
 		`"[::1]:8080:80"`:                          {at("::1", 8080, 80), at(local, 0, 80)},
 		`"127.0.0.1:8080:80", "127.0.0.2:8080:81"`: {at(local, 8080, 80), at("127.0.0.2", 8080, 81), at(local, 0, 81)},
 		`"0.0.0.0::80"`:                            {at("0.0.0.0", 0, 80)},
+		`"127.0.0.1:8000-8002:53/udp"`:             {{HostIP: local, Container: 53, Protocol: "udp", Among: runners.PortRange{First: 8000, Last: 8002}}},
 	} {
 		ports := func(fields string) []runners.Port {
 			return operation(t, planOf(t, stackOf("services: {a: {image: a, ports: ["+written+"]}}", fields)), "create:a").Create.Container.Networking.Ports

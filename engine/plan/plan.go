@@ -152,7 +152,7 @@ type ClaimKind string
 
 // The kinds of claim, with what their Value looks like.
 const (
-	ClaimPort   ClaimKind = "port"   // 8080/tcp
+	ClaimPort   ClaimKind = "port"   // 8080/tcp, or 8000-8010/tcp for a range to pick from
 	ClaimName   ClaimKind = "name"   // a container's name
 	ClaimSubnet ClaimKind = "subnet" // 10.5.0.0/16
 )

@@ -31,7 +31,7 @@ func newSandbox(found place, identity runners.Identity) runners.Sandbox {
 	return &sandbox{
 		hostSandbox: onHost, engine: found.engine, scratch: identity.Scratch,
 		images: newImages(found), pending: pending{filepath.Join(identity.Scratch, "pending")},
-		proc: &proc{host: found.host}, instances: map[string]*instance{},
+		proc: &proc{host: found.host}, ports: &portPicker{place: found, owners: map[hostPort]string{}}, instances: map[string]*instance{},
 	}
 }
 
@@ -75,6 +75,7 @@ type sandbox struct {
 	images  *images
 	pending pending
 	proc    *proc
+	ports   *portPicker
 
 	mu        sync.Mutex
 	instances map[string]*instance
@@ -160,6 +161,9 @@ func (s *sandbox) Create(ctx context.Context, workload runners.Workload) error {
 		return err
 	}
 	container.Mounts = mounts
+	if container.Networking.Ports, err = s.ports.pick(ctx, container); err != nil {
+		return err
+	}
 	if err := s.create(ctx, container); err != nil {
 		return s.place.explainMounts(mounts, err)
 	}
