@@ -34,6 +34,10 @@ type hierarchy struct {
 	// parent is where this user can make a cgroup that has the controller; "" if nowhere.
 	parent  string
 	unified bool
+	// byScope is set if there is no parent yet, and a systemd scope would be one.
+	byScope bool
+	// scopeErr is why the scope was not given.
+	scopeErr error
 }
 
 type hierarchies map[controller]hierarchy
@@ -42,10 +46,10 @@ func findCgroups() hierarchies {
 	// What cannot be read yields no hierarchy, which is reported where one is needed.
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
 	memberships, _ := os.ReadFile("/proc/self/cgroup")
-	return parseCgroups(string(mounts), string(memberships))
+	return parseCgroups(string(mounts), string(memberships), userBus())
 }
 
-func parseCgroups(mountinfo, memberships string) hierarchies {
+func parseCgroups(mountinfo, memberships, bus string) hierarchies {
 	found := hierarchies{}
 	for line := range strings.Lines(mountinfo) {
 		before, after, _ := strings.Cut(line, " - ")
@@ -61,6 +65,7 @@ func parseCgroups(mountinfo, memberships string) hierarchies {
 			if own, err := filepath.Rel(place[3], h.membership(c, memberships)); err == nil && filepath.IsLocal(own) {
 				h.parent = h.parentFor(c, filepath.Join(h.mount, own))
 			}
+			h.byScope = h.parent == "" && h.delegable(c, bus)
 			if _, seen := found[c]; !seen || !h.unified || h.parent != "" {
 				found[c] = h
 			}
@@ -102,9 +107,13 @@ func (h hierarchy) parentFor(c controller, own string) string {
 
 func (all hierarchies) enforcement(c controller) runners.Mechanism {
 	switch h := all[c]; {
+	case h.byScope:
+		return runners.Mechanism{Means: "cgroup v2, in a systemd scope"}
+	case h.parent == "" && h.scopeErr != nil:
+		return runners.Mechanism{WhyNot: fmt.Sprintf("systemd gave no scope (%v); run the step in a container", h.scopeErr)}
 	case h.parent == "":
 		return runners.Mechanism{WhyNot: fmt.Sprintf("this user has no writable cgroup with the %s controller; "+
-			"start cuebox with `systemd-run --user --scope`, or run the step in a container", c)}
+			"on cgroup v2 start the user's systemd with `sudo loginctl enable-linger $USER`, or run the step in a container", c)}
 	case h.unified:
 		return runners.Mechanism{Means: "cgroup v2"}
 	}

@@ -19,7 +19,8 @@
 // Unix sockets at all, other than connected pairs.
 //
 // CPU and memory limits need a writable cgroup, since no rlimit bounds a tree. A pid limit takes
-// a cgroup or, for any user but root, RLIMIT_NPROC.
+// a cgroup or, for any user but root, RLIMIT_NPROC. Where the user has no such cgroup and their systemd
+// runs, the first start that needs one moves the calling process into a scope of its own.
 package confine
 
 import "github.com/cuebox/cuebox/runners"

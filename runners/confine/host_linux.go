@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -36,7 +37,7 @@ func (h *host) Confines(ctx context.Context) runners.ConfinementSupport {
 	support := h.presumedSupport(findCgroups())
 	if support.Isolation.Enforced() {
 		if err := h.rehearse(ctx); err != nil {
-			support = runners.NoConfinement(err.Error())
+			support = runners.NoConfinement(h.explain(ctx, err))
 		}
 	}
 	if ctx.Err() == nil {
@@ -52,6 +53,16 @@ func (h *host) rehearse(ctx context.Context) error {
 	command := runners.Command{Sandbox: fmt.Sprintf("confinement-probe-%d-%p", os.Getpid(), h), Dir: "/"}
 	_, err := h.start(ctx, command, limits, nil)
 	return errors.Join(err, h.Host.Clear(context.WithoutCancel(ctx), command.Sandbox))
+}
+
+// explain words a failed rehearsal. Under Ubuntu's restriction the namespaces are made, and then any step in them may fail.
+func (h *host) explain(ctx context.Context, err error) string {
+	restricted, _ := h.ReadFile(ctx, "/proc/sys/kernel/apparmor_restrict_unprivileged_userns") // Other kernels lack the file.
+	if strings.TrimSpace(string(restricted)) != "1" || h.Info().UID == 0 {
+		return err.Error()
+	}
+	return "AppArmor restricts user namespaces; allow them with " +
+		"`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`, or run the step in a container"
 }
 
 // presumedSupport is what holds if the namespaces work.
@@ -94,7 +105,7 @@ func processLimitBinds() bool {
 }
 
 func (h *host) StartConfined(ctx context.Context, command runners.Command, limits runners.Confinement) (runners.ConfinedProcess, error) {
-	cgroups := findCgroups()
+	cgroups := cgroupsFor(ctx, limits)
 	if err := errors.Join(validate(command, limits), checkSupport(h.presumedSupport(cgroups), limits)); err != nil {
 		return nil, err
 	}

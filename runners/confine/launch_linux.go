@@ -134,8 +134,7 @@ func (r request) startStage(stage string, attributes *syscall.SysProcAttr, contr
 	return cmd.Process.Pid, report, nil
 }
 
-const namespaceHint = "allow user namespaces (sysctl user.max_user_namespaces, " +
-	"kernel.apparmor_restrict_unprivileged_userns), or run the step in a container"
+const namespaceHint = "allow user namespaces (sysctl user.max_user_namespaces), or run the step in a container"
 
 // sameIDs maps ids to themselves: root all that it has, and any other user only its own.
 func sameIDs(table string, own int) []syscall.SysProcIDMap {

@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,10 +9,12 @@ import (
 	"testing"
 
 	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
 	"gotest.tools/v3/fs"
 
 	"github.com/cuebox/cuebox/e2e/testbed"
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/local"
 )
 
 // enforces reports whether the limits hold here, and asserts that a start is refused if not.
@@ -80,11 +83,52 @@ func TestUnifiedHierarchyUsesTheNearestDelegatedParent(t *testing.T) {
 	}
 	root := fs.NewDir(t, "cgroup", fs.WithDir("user", level("memory pids\n",
 		fs.WithDir("app", level("pids\n", fs.WithDir("shell", level("")...))...))...))
-	found := parseCgroups("30 1 0:26 / "+root.Path()+" rw - cgroup2 cgroup2 rw\n", "0::/user/app/shell\n")
+	found := parseCgroups("30 1 0:26 / "+root.Path()+" rw - cgroup2 cgroup2 rw\n", "0::/user/app/shell\n", "")
 	assert.Equal(t, found.enforcement(memory).Means, "cgroup v2")
 	assert.Assert(t, !found.enforcement(cpu).Enforced())
 	assert.Equal(t, found.commonParent(found[pids], runners.Confinement{Pids: 1}), root.Join("user", "app"))
 	assert.Equal(t, found.commonParent(found[pids], runners.Confinement{Pids: 1, Memory: 1}), root.Join("user"))
+}
+
+func TestALoginGetsTheControllersThatItsSystemdHas(t *testing.T) {
+	root := t.TempDir()
+	manager := fmt.Sprintf("%s/user.slice/user-%[2]d.slice/user@%[2]d.service", root, os.Getuid())
+	assert.NilError(t, os.MkdirAll(manager, 0o755))
+	assert.NilError(t, os.WriteFile(manager+"/cgroup.controllers", []byte("memory pids\n"), 0o644))
+	find := func(bus string) hierarchies {
+		return parseCgroups("30 1 0:26 / "+root+" rw - cgroup2 cgroup2 rw\n", "0::/user.slice/session-1.scope\n", bus)
+	}
+	bus := fs.NewFile(t, "bus").Path()
+	assert.Equal(t, find(bus).enforcement(memory).Means, "cgroup v2, in a systemd scope")
+	assert.Assert(t, !find(bus).enforcement(cpu).Enforced())
+	assert.Assert(t, is.Contains(find(bus+".absent").enforcement(memory).WhyNot, "sudo loginctl enable-linger $USER"))
+}
+
+// ubuntu is a host with the given value of AppArmor's setting, for a user who is not root.
+type ubuntu struct {
+	runners.Host
+	restricted string
+}
+
+func (ubuntu) Info() runners.HostInfo { return runners.HostInfo{OS: "linux", UID: 1000} }
+
+func (u ubuntu) ReadFile(_ context.Context, path string) ([]byte, error) {
+	if path != "/proc/sys/kernel/apparmor_restrict_unprivileged_userns" {
+		return nil, os.ErrNotExist
+	}
+	return []byte(u.restricted + "\n"), nil
+}
+
+func TestUbuntusRefusalNamesTheCommandThatLiftsIt(t *testing.T) {
+	machine, err := local.Open(t.TempDir(), nil)
+	assert.NilError(t, err)
+	for restricted, want := range map[string]string{
+		"1": "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`",
+		"0": "the helper /bin/false did not answer",
+	} {
+		support := newHost(ubuntu{machine, restricted}, []string{"/bin/false"}).Confines(t.Context())
+		assert.Check(t, is.Contains(support.Isolation.WhyNot, want))
+	}
 }
 
 func BenchmarkStart(b *testing.B) {
