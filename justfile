@@ -16,6 +16,10 @@ test *args="./...":
 kill-test kills="200" seed="1":
     {{ use_testbed }}; CUEBOX_TEST_KILLS={{ kills }} CUEBOX_TEST_SEED={{ seed }} go test ./e2e -v -timeout 2h -run TestKillsAtRandomMoments
 
+# Boot a guest with systemd and cgroup v2 (as root), and run a smoke set there as an ordinary user
+test-guest: testbed
+    e2e/testbed/guest.sh test
+
 # Check formatting and lint, tests included
 lint:
     go vet ./...
