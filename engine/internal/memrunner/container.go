@@ -3,6 +3,7 @@ package memrunner
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"time"
@@ -78,6 +79,16 @@ func (p *Place) publisher(hostPort int) (*container, int) {
 		}
 	}
 	return nil, 0
+}
+
+// dialThroughProxy is like an engine's proxy, which accepts a connection and drops it if nothing listens.
+func (c *container) dialThroughProxy(port int) net.Conn {
+	if conn, err := c.system.dial(port, false); err == nil {
+		return conn
+	}
+	near, far := net.Pipe()
+	far.Close()
+	return near
 }
 
 func (c *container) start() error {

@@ -156,6 +156,11 @@ func (i instance) Address(port int) (string, bool) {
 
 func (i instance) Dial(ctx context.Context, port int) (conn net.Conn, err error) {
 	err = i.quick(ctx, "Dial", func(c *container) (err error) {
+		published := slices.ContainsFunc(c.published, func(p runners.Port) bool { return p.Container == port })
+		if i.place.Blind && published {
+			conn = c.dialThroughProxy(port)
+			return nil
+		}
 		conn, err = c.system.dial(port, false)
 		return err
 	})

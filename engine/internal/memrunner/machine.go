@@ -70,12 +70,7 @@ func (m machine) Dial(ctx context.Context, _, address string) (conn net.Conn, er
 			conn, err = m.place.host.dial(port, true)
 			return err
 		}
-		if conn, err = c.system.dial(inside, false); err != nil {
-			// An engine's proxy accepts the connection, and then drops it.
-			var far net.Conn
-			conn, far = net.Pipe()
-			return far.Close()
-		}
+		conn = c.dialThroughProxy(inside)
 		return nil
 	})
 	return connected(conn, err)

@@ -23,7 +23,8 @@ const Name = "memory"
 
 // Place is where sandboxes live. It outlasts the runners that lead to it.
 type Place struct {
-	// Lag is how long a container's death takes to show, and Blind hides its sockets. Set them before use.
+	// Lag is how long a container's death takes to show, and Blind hides its sockets, and puts a
+	// proxy before its published ports. Set them before use.
 	Lag   time.Duration
 	Blind bool
 
