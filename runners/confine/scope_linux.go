@@ -98,10 +98,10 @@ func handDown(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	var enable string
+	var enable strings.Builder
 	for _, c := range []controller{cpu, memory, pids} {
 		if c.isIn(string(available)) {
-			enable += " +" + string(c)
+			enable.WriteString(" +" + string(c))
 		}
 	}
 	for {
@@ -110,7 +110,7 @@ func handDown(ctx context.Context, dir string) error {
 		for pid := range strings.FieldsSeq(string(members)) {
 			_ = writeSetting(filepath.Join(leaf, "cgroup.procs"), pid)
 		}
-		if err := writeSetting(filepath.Join(dir, "cgroup.subtree_control"), enable); !errors.Is(err, unix.EBUSY) || ctx.Err() != nil {
+		if err := writeSetting(filepath.Join(dir, "cgroup.subtree_control"), enable.String()); !errors.Is(err, unix.EBUSY) || ctx.Err() != nil {
 			return err
 		}
 		time.Sleep(5 * time.Millisecond)
