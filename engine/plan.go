@@ -6,6 +6,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/session"
+	"github.com/cuebox/cuebox/engine/internal/suite"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -46,6 +47,9 @@ func (e *Engine) planWith(ctx context.Context, profile *spec.Profile, request pl
 	p, err := plan.New(profile, request, facts)
 	if err == nil {
 		err = e.env.Checker.CheckPlan(ctx, index.New(p))
+	}
+	if err == nil {
+		err = suite.CheckFiles(p)
 	}
 	if err != nil {
 		return nil, err

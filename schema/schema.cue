@@ -163,6 +163,13 @@ package schema
 	retries?: int & >=0 & <=100
 	// Globs of the files whose changes rerun this step in watch mode.
 	sources?: [...#Glob]
+	// Where a validate step's tests are.
+	tests?: #Tests
+}
+
+#Tests: {
+	// Globs of its test files or folders. It gets those that it is to run as its arguments.
+	files?: [...#Glob]
 }
 
 #Teardown: {

@@ -40,6 +40,7 @@ func (d *draft) checkStep(step entry) {
 		return
 	}
 	d.checkRun(step)
+	d.checkTests(step)
 	service, image, fresh := step.Get("service"), step.Get("image"), step.Get("fresh")
 	switch {
 	case service != nil && image != nil:

@@ -16,3 +16,6 @@ type Problem = source.Problem
 // Problems is the error for a spec that cannot be run as it is written: a slice of
 // every [Problem] found. Its Err method returns it sorted, or nil if it is empty.
 type Problems = source.Problems //nolint:errname // also a plain list, as of warnings
+
+// Suggest returns a [Problem]'s Fix for an unknown name: the nearest of the known ones, or else all of them.
+func Suggest(name string, known []string) string { return source.Suggest(name, known) }

@@ -169,6 +169,13 @@ type Step struct {
 	Timeout time.Duration
 	Retries int
 	Sources []string
+	Tests   Tests
+}
+
+// Tests tells where a validate step's tests are.
+type Tests struct {
+	// Files holds globs of the files and folders that the step gets as its arguments.
+	Files []string
 }
 
 // Teardown is how a sandbox ends.

@@ -119,6 +119,8 @@ type Result struct {
 	Verdict Verdict
 	// Refused is set if a constraint forbade a command.
 	Refused bool
+	// Partial is set if the caller chose the validate steps, so that a pass is not the profile's.
+	Partial bool
 	// Cached is set if nothing was run, because the same run has passed before.
 	Cached   bool
 	Started  time.Time

@@ -82,6 +82,8 @@ func (op *Operation) details() (r remarks) {
 		r.when(op.Step.Dir != "", "in %s", op.Step.Dir)
 		r.when(op.Step.Timeout != 0, "within %s", shortDuration(op.Step.Timeout))
 		r.when(op.Step.Retries != 0, "up to %d attempts", op.Step.Retries+1)
+		r.when(len(op.Step.Arguments) > 0, "given %s", quoteWords(op.Step.Arguments))
+		r.when(len(op.Step.Arguments) == 0 && len(op.Step.Tests.Files) > 0, "given the files %s", strings.Join(op.Step.Tests.Files, ", "))
 	case KindArtifacts:
 		r.when(true, "%s", strings.Join(op.Artifacts, ", "))
 	case KindRemove:

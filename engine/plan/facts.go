@@ -16,6 +16,8 @@ type Request struct {
 	Keep bool
 	// ProvisionOnly leaves out the validate steps, and implies Keep.
 	ProvisionOnly bool
+	// Only, if set, leaves out the other validate steps.
+	Only *Only
 }
 
 // Facts is what was observed before planning.

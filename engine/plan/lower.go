@@ -46,7 +46,7 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	probes.addReadiness(resolved)
 	steps.addProvisionSteps(order)
 	if !request.ProvisionOnly {
-		steps.addSteps(Validate, profile.Validate)
+		steps.addValidation(request.Only)
 	}
 	steps.addTeardown()
 	shell := steps.shell()
@@ -57,6 +57,7 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 
 	plan := settingsOf(profile)
 	plan.Runner, plan.Limits, plan.Claims = runner.runner, limits, fixed.list
+	plan.Partial = request.Only != nil
 	plan.Secrets = secrets.all()
 	plan.Variables = variables(profile, plan.Secrets, facts.CallerVariables)
 	plan.Addresses = listAddresses(profile, st, g, found)

@@ -213,6 +213,9 @@ type Step struct {
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
 	Retries int           `json:"retries,omitempty"`
 	Sources []string      `json:"sources,omitempty"`
+	Tests   Tests         `json:"tests,omitzero"`
+	// Arguments, if set, are given to the command in place of its test files.
+	Arguments []string `json:"arguments,omitempty"`
 }
 
 // Apply makes a container like OneOff's run the step's Args, if it has any. Without Entrypoint

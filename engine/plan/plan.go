@@ -65,6 +65,8 @@ type Plan struct {
 
 	// Operations is ordered so that each comes after all that it waits for.
 	Operations []Operation `json:"operations"`
+	// Partial is set if the caller chose the validate steps. The digest covers it, so such a pass is never the profile's.
+	Partial bool `json:"partial,omitempty"`
 
 	Timeout time.Duration `json:"timeout_ns"`
 	// Cleanup is "always", "on_success" or "never".

@@ -26,6 +26,7 @@ func runCommand() command {
 			"cuebox run",
 			"cuebox run -p e2e --runner docker --keep",
 			"cuebox run -- pytest e2e/tests",
+			"cuebox run --step suite -- tests/test_orders.py",
 			"cuebox run --all --shard 1/4 --report out",
 		},
 		declare: func(flags *pflag.FlagSet) action {
@@ -33,6 +34,7 @@ func runCommand() command {
 			r.declareSpec(flags)
 			r.declareMany(flags)
 			r.declareRunner(flags)
+			r.declareSteps(flags)
 			declareShell(flags, &r.shell)
 			declareJobs(flags, &r.options.Jobs)
 			flags.BoolVar(&r.request.Keep, "keep", false, "leave the sandbox running afterwards")

@@ -23,6 +23,7 @@ type selection struct {
 	all      bool
 	shard    shard
 	shell    string
+	steps    []string
 }
 
 // declareSpec adds the flags of every command that reads a spec.
@@ -51,6 +52,11 @@ func (s *selection) declareRunner(flags *pflag.FlagSet) {
 func (s *selection) declareMany(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.all, "all", false, "take every profile")
 	flags.Var(&s.shard, "shard", "take only share `I/N` of the runs, counting from 1")
+}
+
+// declareSteps adds the flag that narrows a run to some steps.
+func (s *selection) declareSteps(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&s.steps, "step", nil, "run only the validate step `NAME` and what it needs; what follows -- is then its arguments")
 }
 
 func declareShell(flags *pflag.FlagSet, shell *string) {
@@ -96,6 +102,12 @@ func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, err
 	s.request.Host = cmp.Or(s.request.Host, a.getenv("SANDBOXER_HOST"))
 	options := s.load
 	options.Environ, options.ProvisionOnly = a.Environ, s.request.ProvisionOnly
+	if len(s.steps) > 0 {
+		if s.shell != "" {
+			return nil, usagef(`with --step, what follows "--" is the step's arguments, so --shell cannot go with it`)
+		}
+		s.request.Only, in.command = &plan.Only{Steps: s.steps, Arguments: in.command}, nil
+	}
 	var err error
 	if options.Command, err = commandOf(in, s.shell); err != nil {
 		return nil, err

@@ -29,6 +29,7 @@ func watchCommand() command {
 			var w watchFlags
 			w.declareOne(flags)
 			w.declareRunner(flags)
+			w.declareSteps(flags)
 			declareShell(flags, &w.shell)
 			declareJobs(flags, &w.options.Jobs)
 			flags.BoolVar(&w.options.Poll, "poll", false, "look at the files instead of waiting for the system's events")

@@ -61,6 +61,7 @@ type hubDetail struct {
 	To         string        `json:"to,omitempty"`
 	Verdict    event.Verdict `json:"verdict,omitempty"`
 	Cached     bool          `json:"cached,omitempty"`
+	Partial    bool          `json:"partial,omitempty"`
 	Dir        string        `json:"dir,omitempty"`
 	Runner     string        `json:"runner,omitempty"`
 	Digest     string        `json:"digest,omitempty"`
@@ -149,6 +150,7 @@ func resultPost(r event.Result) hubEvent {
 		Type:    "e2e_result",
 		Detail: hubDetail{
 			Profile: r.Profile, SandboxID: r.SandboxID, Verdict: r.Verdict, Cached: r.Cached, Dir: r.Dir, Runner: r.Runner, Digest: r.Digest,
+			Partial:    r.Partial,
 			DurationMS: r.Duration.Milliseconds(),
 			Steps:      each(steps(r), newJSONStep),
 			Failures:   each(r.Failures, func(f event.Failure) string { return Clean(f.Message) }),

@@ -24,6 +24,7 @@ type jsonRun struct {
 	Digest     string          `json:"digest"`
 	Verdict    event.Verdict   `json:"verdict"`
 	Cached     bool            `json:"cached,omitempty"`
+	Partial    bool            `json:"partial,omitempty"`
 	Steps      []jsonStep      `json:"steps"`
 	Dir        string          `json:"dir"`
 	Started    time.Time       `json:"started,omitzero"`
@@ -102,6 +103,7 @@ func newJSONRun(r event.Result) jsonRun {
 		Digest:     r.Digest,
 		Verdict:    r.Verdict,
 		Cached:     r.Cached,
+		Partial:    r.Partial,
 		Steps:      each(steps(r), newJSONStep),
 		Dir:        r.Dir,
 		Started:    r.Started.UTC(),

@@ -94,6 +94,9 @@ func newJUnitSuite(name string, r event.Result) junitSuite {
 	if r.Cached {
 		suite.Properties = append(suite.Properties, junitProperty{"cached", "true"})
 	}
+	if r.Partial {
+		suite.Properties = append(suite.Properties, junitProperty{"partial", "true"})
+	}
 	unexplained := slices.Clone(r.Failures)
 	for _, o := range cases(r) {
 		var own []event.Failure

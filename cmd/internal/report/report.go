@@ -122,6 +122,10 @@ func runName(profile, dir string, dirs []string) string {
 
 // conclusion completes a sentence that begins with a run's name.
 func conclusion(r event.Result) string {
+	if r.Partial {
+		r.Partial = false
+		return conclusion(r) + " (partial)"
+	}
 	if r.Cached {
 		return string(r.Verdict) + " (cached)"
 	}

@@ -27,7 +27,7 @@ type Report struct {
 // Begin announces a round over these operations of a plan, with the plan's warnings.
 func Begin(events *session.Events, p *plan.Plan, operations []plan.Operation, warnings []spec.Problem) *Report {
 	r := &Report{events: events, operations: operations, tally: tally{verdict: event.Passed}, result: event.Result{
-		Profile: p.Profile, Dir: p.Dir, SandboxID: events.Sandbox, Digest: p.Digest, Started: time.Now(),
+		Profile: p.Profile, Dir: p.Dir, SandboxID: events.Sandbox, Digest: p.Digest, Partial: p.Partial, Started: time.Now(),
 	}}
 	if !p.Runner.Provisional {
 		r.result.Runner = p.Runner.Name
