@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -96,11 +97,35 @@ func (f *fixture) install(build func() (string, error)) {
 		assert.NilError(f.t, os.Symlink(program, name))
 		return
 	}
+	f.installAs(program, f.engine.UID, f.engine.GID)
+}
+
+// dropRoot makes cuebox run as a user who may use a rootful engine, as a member of the docker group may.
+func (f *fixture) dropRoot() {
+	f.t.Helper()
+	if os.Getuid() != 0 {
+		return
+	}
+	const nobody = 65534
+	group, err := strconv.Atoi(strings.TrimSpace(f.exec("stat", "-L", "-c", "%g", f.engine.Socket).exits(0).stdout()))
+	assert.NilError(f.t, err)
+	program, err := os.Readlink(f.path("bin", "cuebox"))
+	assert.NilError(f.t, err)
+	assert.NilError(f.t, os.Remove(f.path("bin", "cuebox")))
+	for _, dir := range []string{".", "home", "tmp"} {
+		assert.NilError(f.t, os.Chown(f.path(dir), nobody, group))
+	}
+	f.installAs(program, nobody, group)
+}
+
+func (f *fixture) installAs(program string, uid, gid int) {
+	f.t.Helper()
+	name := f.path("bin", "cuebox")
 	script := fmt.Sprintf(`#!/bin/sh
 [ "$(id -u)" = 0 ] || exec '%[1]s' "$@"
 chown -Rh --from=0 %[2]d:%[3]d "${WORK:-$SCRATCH/repo}" "$SCRATCH/home" 2>/dev/null
 exec '%[4]s' --reuid %[2]d --regid %[3]d --clear-groups '%[1]s' "$@"
-`, program, f.engine.UID, f.engine.GID, testbed.Tool(f.t, "setpriv"))
+`, program, uid, gid, testbed.Tool(f.t, "setpriv"))
 	// Another process writes it: one forked from here meanwhile would hold it open, and exec would fail.
 	f.write(name+".txt", script)
 	f.exec(testbed.Tool(f.t, "install"), name+".txt", name).exits(0)

@@ -48,7 +48,8 @@ func (c *scriptCommands) table() map[string]func(*testscript.TestScript, bool, [
 		"retry": command("retry PROGRAM [ARG...]", 1, func(ts *testscript.TestScript, a []string) {
 			ts.Check(retry(func() error { return ts.Exec(a[0], a[1:]...) }))
 		}),
-		"clean": command("clean", 0, c.clean),
+		"unprivileged": command("unprivileged", 0, func(*testscript.TestScript, []string) { c.fixture.dropRoot() }),
+		"clean":        command("clean", 0, c.clean),
 	}
 }
 

@@ -118,6 +118,7 @@ func (e *Engine) withWorkspace(ctx context.Context, id, move string, use func(s 
 	if s.Files.Local() == nil {
 		return &WorkspaceError{Move: "diff", Reason: workspace.ErrNotFound}
 	}
+	defer s.Files.Close()
 	if err := s.Files.FetchChanges(ctx); err != nil {
 		return err
 	}

@@ -69,6 +69,8 @@ type ForeignError struct {
 	// Dir is a folder on the host. Folders and Files are relative to it.
 	Dir            string
 	Folders, Files []string
+	// Deep asks [Files.Reclaim] for the folders inside Folders too.
+	Deep bool
 }
 
 func (e *ForeignError) Error() string {

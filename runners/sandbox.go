@@ -1,6 +1,7 @@
 package runners
 
 import (
+	"archive/tar"
 	"cmp"
 	"context"
 	"errors"
@@ -49,7 +50,17 @@ type Files interface {
 	Pull(ctx context.Context, dir string) error
 	// Reclaim gives such files to the machine's user. It may use any of images, which the sandbox has run.
 	Reclaim(ctx context.Context, foreign *ForeignError, images []string) error
+	// ReadForeign reads such files, or any others below foreign.Dir, and changes nothing. A folder brings all that is in it.
+	// Names are relative to foreign.Dir, owners are as containers see them, and a path that is gone is left out.
+	ReadForeign(ctx context.Context, foreign *ForeignError, images []string, visit Visit) error
 }
+
+// Visit is given one entry of an archive, with a clean name. Its Uid and Gid are [UnknownOwner] where the engine
+// hides them. A hard link may name an entry that was not asked for; read alone, it comes as a plain file.
+type Visit func(header *tar.Header, content io.Reader) error
+
+// UnknownOwner stands for the owner of a file that Podman copied, which it does if no image has tar.
+const UnknownOwner = -1
 
 // Workloads builds and runs a sandbox's containers. They are addressed by name.
 type Workloads interface {
@@ -104,15 +115,19 @@ type Workload struct {
 
 // Reclaiming calls do until none of the files that containers wrote is in its way. images is as for [Files.Reclaim].
 func Reclaiming(ctx context.Context, files Files, images []string, do func() error) error {
+	// A closed folder shows the next only once it is open. Looking through all means reading all, so a few levels come first.
+	const shallowRounds = 3
 	var last *ForeignError
-	for {
+	for round := 0; ; round++ {
 		err := do()
 		foreign, ok := errors.AsType[*ForeignError](err)
 		if !ok || reflect.DeepEqual(foreign, last) {
 			return err
 		}
 		last = foreign
-		if err := cmp.Or(files.Reclaim(ctx, foreign, images), context.Cause(ctx)); err != nil {
+		wanted := *foreign
+		wanted.Deep = round >= shallowRounds
+		if err := cmp.Or(files.Reclaim(ctx, &wanted, images), context.Cause(ctx)); err != nil {
 			return err
 		}
 	}
@@ -154,6 +169,9 @@ type Instance interface {
 	Logs(ctx context.Context, follow bool, stdout, stderr io.Writer) error
 	// Unpack unpacks a tar stream at the container's root. The container need not be running.
 	Unpack(ctx context.Context, archive io.Reader) error
+	// Read reads a file or a whole folder, or what a link there leads to, whether the container runs or has stopped.
+	// The path is absolute, and the names are relative to the root. If there is none the error is [ErrNotFound].
+	Read(ctx context.Context, path string, visit Visit) error
 
 	// Address returns where the [Machine] reaches a published TCP port, as of the latest Status.
 	Address(port int) (string, bool)

@@ -2,12 +2,16 @@ package daemon
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/cuebox/cuebox/runners"
@@ -15,37 +19,157 @@ import (
 
 const reclaimMount = "/cuebox-workspace"
 
-// Reclaim needs no root: it mounts the folder into a container that never starts, and unpacks
-// the same paths over themselves with a new owner. So any of images will do, with or without a shell.
-func (s *sandbox) Reclaim(ctx context.Context, foreign *runners.ForeignError, images []string) error {
+// helper is a container that mounts a folder of the host, so that the engine can reach files there that the host's user cannot.
+type helper struct {
+	engine runners.Containers
+	name   string
+}
+
+// withHelper calls use with a helper made from each image in turn, until one exists and has the programs that use needs.
+func (s *sandbox) withHelper(ctx context.Context, folder runners.Mount, images []string, use func(helper) error) error {
+	folder.Type, folder.Target = runners.MountBind, reclaimMount
 	name := runners.ProjectName(s.id) + "_reclaim"
 	err := errors.New("the sandbox has no image to do it with")
 	for _, image := range images {
-		err = s.createHelper(ctx, runners.Container{
-			Name: name, Image: image, Command: []string{"never-started"},
-			Mounts: []runners.Mount{{Type: runners.MountBind, Source: foreign.Dir, Target: reclaimMount}},
+		created := s.createHelper(ctx, runners.Container{
+			Name: name, Image: image, Entrypoint: []string{"sleep", "86400"}, User: "0", Mounts: []runners.Mount{folder},
 		})
-		if !errors.Is(err, runners.ErrNotFound) {
+		if errors.Is(created, runners.ErrNotFound) {
+			continue
+		} else if created != nil {
+			return created
+		}
+		err = errors.Join(use(helper{s.engine, name}), s.Remove(context.WithoutCancel(ctx), runners.KindContainer, name))
+		if !errors.Is(err, runners.ErrNoProgram) {
 			break
 		}
 	}
-	if err == nil {
-		err = errors.Join(s.chown(ctx, name, foreign), s.Remove(ctx, runners.KindContainer, name))
+	return err
+}
+
+// ReadForeign prefers tar on Podman, whose own copies lose the owners, and folders named dev, proc or sys.
+func (s *sandbox) ReadForeign(ctx context.Context, foreign *runners.ForeignError, images []string, visit runners.Visit) error {
+	folder, paths := runners.Mount{Source: foreign.Dir, ReadOnly: true}, slices.Concat(foreign.Folders, foreign.Files)
+	err := runners.ErrNoProgram
+	if s.engine.Info().Name == "podman" {
+		err = s.withHelper(ctx, folder, images, func(h helper) error { return h.tar(ctx, paths, visit) })
 	}
+	if errors.Is(err, runners.ErrNoProgram) {
+		err = s.withHelper(ctx, folder, images, func(h helper) error { return h.copy(ctx, paths, visit) })
+	}
+	if err != nil {
+		return fmt.Errorf("read the files that containers wrote in %s: %w", foreign.Dir, err)
+	}
+	return nil
+}
+
+// copy needs no program in the image. Each call to the engine is slow, so of many paths it reads the folder that holds them all.
+func (h helper) copy(ctx context.Context, paths []string, visit runners.Visit) error {
+	const few = 8
+	wanted := map[string]bool{}
+	for _, name := range paths {
+		wanted[name] = true
+	}
+	if len(paths) > few {
+		paths = []string{commonFolder(paths)}
+	}
+	for _, name := range paths {
+		err := copyOut(ctx, h.engine, h.name, path.Join(reclaimMount, name), name, func(header *tar.Header, content io.Reader) error {
+			for above := header.Name; !wanted[above]; above = path.Dir(above) {
+				if above == "." {
+					return nil
+				}
+			}
+			return visit(header, content)
+		})
+		if err != nil && !errors.Is(err, runners.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func commonFolder(paths []string) string {
+	folder := paths[0]
+	for _, name := range paths {
+		for folder != "." && !strings.HasPrefix(name+"/", folder+"/") {
+			folder = path.Dir(folder)
+		}
+	}
+	return folder
+}
+
+// tarRemarks is what tar says of files that a running service changes.
+var tarRemarks = regexp.MustCompile(`(?m)^.*(No such file|changed as we read|removed before we read|socket ignored|previous errors).*$`)
+
+func (h helper) tar(ctx context.Context, paths []string, visit runners.Visit) error {
+	if err := h.engine.Start(ctx, h.name); lacksProgram(err) {
+		return noProgramError{err}
+	} else if err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(paths, 1000) {
+		if err := readArchive(func(w io.Writer) error { return h.runTar(ctx, batch, w) }, path.Clean, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h helper) runTar(ctx context.Context, paths []string, archive io.Writer) error {
+	args := []string{"tar", "--numeric-owner", "-C", reclaimMount, "-cf", "-"}
+	for _, name := range paths {
+		args = append(args, "./"+name)
+	}
+	var said strings.Builder
+	exit, err := h.engine.Exec(ctx, h.name, runners.Exec{
+		Args: args, Env: []string{"LC_ALL=C", "TAR_OPTIONS=--no-unquote"}, Streams: runners.Streams{Stdout: archive, Stderr: &said},
+	})
+	complaints := strings.TrimSpace(tarRemarks.ReplaceAllString(said.String(), ""))
+	switch {
+	case err != nil || exit == 0:
+		return err
+	case exit == 126 || exit == 127:
+		return runners.ErrNoProgram
+	case exit > 2 || said.Len() == 0 || complaints != "":
+		return fmt.Errorf("tar exited with status %d: %s", exit, complaints)
+	}
+	return nil
+}
+
+// Reclaim needs no root: it unpacks the same paths over themselves with a new owner, in a
+// container that never starts. So any of images will do, with or without a shell.
+func (s *sandbox) Reclaim(ctx context.Context, foreign *runners.ForeignError, images []string) error {
+	// A rootless engine shows its user to containers as root.
+	owner := tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Now()}
+	if !s.engine.Info().Rootless {
+		owner.Uid, owner.Gid = s.place.host.Info().UID, s.place.host.Info().GID
+	}
+	err := s.withHelper(ctx, runners.Mount{Source: foreign.Dir}, images, func(h helper) error {
+		return errors.Join(h.chownFolders(ctx, foreign, owner), h.chownFiles(ctx, foreign.Files, owner, s.scratch))
+	})
 	if err != nil {
 		return fmt.Errorf("take back the files that containers wrote in %s: %w", foreign.Dir, err)
 	}
 	return nil
 }
 
-func (s *sandbox) chown(ctx context.Context, container string, foreign *runners.ForeignError) error {
-	// A rootless engine shows its user to containers as root.
-	owner := tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Now()}
-	if !s.engine.Info().Rootless {
-		owner.Uid, owner.Gid = s.place.host.Info().UID, s.place.host.Info().GID
+func (h helper) chownFolders(ctx context.Context, foreign *runners.ForeignError, owner tar.Header) error {
+	folders := slices.Clone(foreign.Folders)
+	if foreign.Deep {
+		err := h.copy(ctx, foreign.Folders, func(header *tar.Header, _ io.Reader) error {
+			if header.Typeflag == tar.TypeDir {
+				folders = append(folders, header.Name)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
 	}
-	err := unpack(ctx, s.engine, container, reclaimMount, func(archive *tar.Writer) error {
-		for _, folder := range foreign.Folders {
+	slices.Sort(folders)
+	return unpack(ctx, h.engine, h.name, reclaimMount, func(archive *tar.Writer) error {
+		for _, folder := range slices.Compact(folders) {
 			owner.Name = folder + "/"
 			if err := archive.WriteHeader(&owner); err != nil {
 				return err
@@ -53,40 +177,39 @@ func (s *sandbox) chown(ctx context.Context, container string, foreign *runners.
 		}
 		return nil
 	})
-	for _, file := range foreign.Files {
-		err = errors.Join(err, s.chownFile(ctx, container, path.Join(reclaimMount, file), owner.Uid, owner.Gid))
-	}
-	return err
 }
 
-// chownFile goes through a spool, because an engine locks a container for each copy.
-func (s *sandbox) chownFile(ctx context.Context, container, file string, uid, gid int) error {
-	spool, err := os.CreateTemp(s.scratch, "spool-")
+// chownFiles goes through a spool, because an engine locks a container for each copy.
+func (h helper) chownFiles(ctx context.Context, files []string, owner tar.Header, scratch string) error {
+	if len(files) == 0 {
+		return nil
+	}
+	spool, err := os.CreateTemp(scratch, "spool-")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(spool.Name())
 	defer spool.Close()
-	if err := s.engine.CopyFrom(ctx, container, file, spool); err != nil {
+	archive := tar.NewWriter(spool)
+	err = h.copy(ctx, files, func(header *tar.Header, content io.Reader) error {
+		if header.Typeflag != tar.TypeReg {
+			return nil // A further name of the same file is left for the next round.
+		}
+		err := archive.WriteHeader(&tar.Header{
+			Name: header.Name, Size: header.Size, ModTime: header.ModTime, Mode: header.Mode&0o777 | 0o600, Uid: owner.Uid, Gid: owner.Gid,
+		})
+		if err == nil {
+			_, err = io.Copy(archive, content)
+		}
+		return err
+	})
+	if err := cmp.Or(err, archive.Close()); err != nil {
 		return err
 	}
 	if _, err := spool.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	original := tar.NewReader(spool)
-	header, err := original.Next()
-	if err != nil {
-		return err
-	}
-	header.Uid, header.Gid, header.Uname, header.Gname = uid, gid, "", ""
-	header.Mode = header.Mode&0o777 | 0o600
-	return unpack(ctx, s.engine, container, path.Dir(file), func(archive *tar.Writer) error {
-		if err := archive.WriteHeader(header); err != nil {
-			return err
-		}
-		_, err := io.CopyN(archive, original, header.Size)
-		return err
-	})
+	return h.engine.CopyTo(ctx, h.name, reclaimMount, io.NopCloser(spool))
 }
 
 // unpack streams what fill writes into a container's folder.

@@ -50,6 +50,10 @@ func (hostSandbox) Reclaim(_ context.Context, foreign *runners.ForeignError, _ [
 	return foreign
 }
 
+func (hostSandbox) ReadForeign(_ context.Context, foreign *runners.ForeignError, _ []string, _ runners.Visit) error {
+	return foreign
+}
+
 func (hostSandbox) Image(context.Context, runners.ImageRequest) (runners.Image, error) {
 	return runners.Image{}, errNoEngine
 }

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path"
-	"slices"
-	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -69,27 +66,17 @@ func collectArtifacts(ctx context.Context, s *session.Session, report *Report, g
 	if s.Files.Local() == nil || !s.Files.Pushed() {
 		return errNoPlace
 	}
-	if err := s.Files.Fetch(ctx, func(name string) bool { return mayHold(name, globs) }); err != nil {
+	defer s.Files.Close()
+	if err := s.Files.Fetch(ctx, func(name string, isDir bool) bool { return workspace.MayHold(globs, name, isDir) }); err != nil {
 		return err
 	}
 	dir := s.Env.Store.Logs(s.ID, "artifacts")
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	files, err := s.Files.Local().Collect(globs, dir, s.Secrets.Mask.Writer)
-	if files > 0 {
+	collected, err := s.Files.Local().Collect(globs, dir, s.Secrets.Mask.Writer)
+	if collected.Files > 0 {
 		report.Amend(func(result *event.Result) { result.Artifacts = dir })
 	}
 	return err
-}
-
-// mayHold reports whether a glob could match the path name, or something in it.
-func mayHold(name string, globs []string) bool {
-	return name == "." || slices.ContainsFunc(globs, func(glob string) bool {
-		base := path.Clean(glob)
-		if strings.ContainsAny(base, `*?[{\`) {
-			base, _ = doublestar.SplitPattern(base)
-		}
-		return base == "." || strings.HasPrefix(name+"/", base+"/") || strings.HasPrefix(base, name+"/")
-	})
 }

@@ -29,7 +29,7 @@ func (r *Round) TearDown(ctx context.Context, keep bool) {
 	}
 	runSteps := !keep
 	r.walkTeardown(ctx, runSteps)
-	r.returnWrites(ctx)
+	r.returnWrites(ctx, keep)
 	saveServiceLogs(ctx, s, r.report)
 
 	if r.options.Apply && r.report.passing() {
@@ -106,14 +106,18 @@ func (r *Round) performInTime(ctx context.Context, i int) bool {
 }
 
 // returnWrites gives a folder that is used without a copy what the run has written on another machine.
-func (r *Round) returnWrites(ctx context.Context) {
+func (r *Round) returnWrites(ctx context.Context, keep bool) {
 	s := r.session
 	if s.Plan.Workspace.Strategy != workspace.None || s.Files.Local() == nil || !s.Files.Pushed() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
 	defer cancel()
-	if err := s.Files.PullAll(ctx); err != nil {
+	pull := s.Files.PullAll
+	if keep {
+		pull = s.Files.PullReadable // the rest comes when the sandbox is removed
+	}
+	if err := pull(ctx); err != nil {
 		r.report.warn("the folder lacks some of what the run wrote: " + err.Error())
 	}
 }
@@ -124,6 +128,7 @@ func (r *Round) apply(ctx context.Context) {
 	if s.Plan.Workspace.Strategy == workspace.None {
 		return
 	}
+	defer s.Files.Close()
 	var changes *workspace.Changes
 	err := s.Files.FetchChanges(ctx)
 	if err == nil {

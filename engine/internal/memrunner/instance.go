@@ -1,6 +1,7 @@
 package memrunner
 
 import (
+	"archive/tar"
 	"bytes"
 	"cmp"
 	"context"
@@ -141,6 +142,30 @@ func (i instance) Unpack(ctx context.Context, archive io.Reader) error {
 		return err
 	}
 	return i.quick(ctx, "Unpack", func(c *container) error { return c.system.unpack(bytes.NewReader(packed)) })
+}
+
+// Read sees no file of a bind.
+func (i instance) Read(ctx context.Context, file string, visit runners.Visit) error {
+	found := files{}
+	err := i.quick(ctx, "Read", func(c *container) error {
+		for _, m := range c.system.mounts {
+			for name, content := range m.files {
+				if strings.HasPrefix(m.target+name+"/", strings.TrimSuffix(file, "/")+"/") {
+					found[m.target+name] = content
+				}
+			}
+		}
+		if len(found) == 0 {
+			return runners.ErrNotFound
+		}
+		return nil
+	})
+	for name, content := range found {
+		if err == nil {
+			err = visit(&tar.Header{Typeflag: tar.TypeReg, Name: name[1:], Mode: 0o644, Size: int64(len(content))}, strings.NewReader(content))
+		}
+	}
+	return err
 }
 
 func (i instance) Address(port int) (string, bool) {

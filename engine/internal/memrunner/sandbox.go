@@ -54,6 +54,11 @@ func (s *sandbox) Reclaim(ctx context.Context, foreign *runners.ForeignError, _ 
 	return s.place.call(ctx, "Reclaim", foreign.Dir, nothing)
 }
 
+// ReadForeign has nothing to read, as all files are the user's own.
+func (s *sandbox) ReadForeign(_ context.Context, foreign *runners.ForeignError, _ []string, _ runners.Visit) error {
+	return foreign
+}
+
 // quick is [Place.quick] for what needs containers.
 func (s *sandbox) quick(ctx context.Context, method, subject string, work func() error) error {
 	if !s.containers {

@@ -50,7 +50,8 @@ func (f *Files) saveUnapplied(ctx context.Context) error {
 	} else if f.local == nil {
 		return f.saveTree(ctx)
 	}
-	if err := f.FetchAll(ctx); err != nil {
+	defer f.Close()
+	if err := f.FetchChanges(ctx); err != nil {
 		return err
 	}
 	changes, err := f.local.Unapplied(ctx)

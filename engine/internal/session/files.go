@@ -1,11 +1,14 @@
 package session
 
 import (
+	"archive/tar"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -28,6 +31,8 @@ type Files struct {
 	inPlace bool
 	// local is set by the operation that all users of the workspace wait for.
 	local *workspace.Workspace
+	// copies holds what the latest Fetch could read only through the engine, or is nil.
+	copies *workspace.Copies
 }
 
 // WorkspaceOptions returns what a plan says of its workspace.
@@ -78,15 +83,17 @@ func (f *Files) Push(ctx context.Context, paths ...string) error {
 	return err
 }
 
-// PullAll brings back what has been written in the sandbox, whoever wrote it.
+// PullAll brings back what has been written in the sandbox, and takes other users' files from them to do so.
 func (f *Files) PullAll(ctx context.Context) error {
-	return f.reclaiming(ctx, func() error {
-		err := f.sandbox.Pull(ctx, f.local.Dir())
-		if errors.Is(err, runners.ErrNotFound) && f.handle.Record().State == state.Destroying {
-			return nil // A host that has lost the copy must not keep the sandbox from being removed.
-		}
-		return err
-	})
+	return f.reclaiming(ctx, func() error { return f.pull(ctx) })
+}
+
+func (f *Files) pull(ctx context.Context) error {
+	err := f.sandbox.Pull(ctx, f.local.Dir())
+	if errors.Is(err, runners.ErrNotFound) && f.handle.Record().State == state.Destroying {
+		return nil // A host that has lost the copy must not keep the sandbox from being removed.
+	}
+	return err
 }
 
 // PullReadable leaves other users' files where they are: a service may be running on them.
@@ -101,13 +108,72 @@ func (f *Files) PullReadable(ctx context.Context) error {
 	return err
 }
 
-// Fetch makes the local copy hold, readably, what the sandbox has written. It takes back from
-// other users only the paths that are wanted, since a service may be running on them.
-func (f *Files) Fetch(ctx context.Context, wanted func(name string) bool) error {
-	if !f.inPlace && f.sandbox.Capabilities().Engine != nil {
+// Unreadable brings the local copy up to date as far as this user can, and names the topmost
+// of the wanted paths that only [Files.ReadForeign] can read. It changes nothing in the sandbox.
+func (f *Files) Unreadable(ctx context.Context, wanted func(name string, isDir bool) bool) ([]string, error) {
+	err := f.pull(ctx)
+	if foreign, ok := errors.AsType[*runners.ForeignError](err); ok {
+		folders := slices.DeleteFunc(foreign.Folders, func(name string) bool { return !wanted(name, true) })
+		return append(folders, slices.DeleteFunc(foreign.Files, func(name string) bool { return !wanted(name, false) })...), nil
+	}
+	if offered := f.sandbox.Capabilities(); err != nil || offered.Engine == nil || offered.Host.Remote {
+		return nil, err
+	}
+	return f.local.Unreadable(wanted)
+}
+
+// ReadForeign reads paths of the sandbox's workspace through the engine, whoever owns them, and changes nothing.
+// It costs about one pass, whatever their number. See [runners.Visit] for what visit is given.
+func (f *Files) ReadForeign(ctx context.Context, paths []string, visit runners.Visit) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	dir := cmp.Or(f.handle.Record().Workspace, f.local.Dir())
+	return f.sandbox.ReadForeign(ctx, &runners.ForeignError{Dir: dir, Files: paths}, f.images(), visit)
+}
+
+// Fetch makes the wanted paths of what the sandbox has written readable through the local copy, until [Files.Close].
+// Other users' files are copied and never taken back, since a service may be running on them.
+func (f *Files) Fetch(ctx context.Context, wanted func(name string, isDir bool) bool) error {
+	f.Close()
+	paths, err := f.Unreadable(ctx, wanted)
+	if err != nil || len(paths) == 0 {
+		return err
+	}
+	if f.copies, err = f.local.Overlay(f.env.Store.Scratch(f.id), paths); err != nil {
+		return err
+	}
+	err = f.ReadForeign(ctx, paths, func(header *tar.Header, content io.Reader) error {
+		// A file is judged by its folder alone: a .gitignore beside it may be yet to come.
+		if !wanted(path.Dir(header.Name), true) {
+			return nil
+		}
+		return f.copies.Add(header, content)
+	})
+	for _, name := range f.copies.Unlinked() {
+		err = errors.Join(err, f.ReadForeign(ctx, []string{name}, f.copies.Add))
+	}
+	return err
+}
+
+// FetchChanges is [Files.Fetch] of all that a diff or an apply reads.
+func (f *Files) FetchChanges(ctx context.Context) error {
+	compared := sync.OnceValue(func() func(string, bool) bool { return f.local.Compared(ctx) }) // it runs git, which root need not
+	return f.Fetch(ctx, func(name string, isDir bool) bool { return compared()(name, isDir) })
+}
+
+// Close removes the copies that a fetch has made.
+func (f *Files) Close() {
+	f.copies.Close()
+	f.copies = nil
+}
+
+// FetchAll makes every file of the sandbox readable, and every folder writable, by taking them from other users.
+func (f *Files) FetchAll(ctx context.Context) error {
+	f.Close()
+	if f.sandbox.Capabilities().Engine != nil {
 		err := f.reclaiming(ctx, func() error {
 			names, err := f.local.Foreign()
-			names = slices.DeleteFunc(names, func(name string) bool { return !wanted(filepath.ToSlash(name)) })
 			if err != nil || len(names) == 0 {
 				return err
 			}
@@ -119,20 +185,6 @@ func (f *Files) Fetch(ctx context.Context, wanted func(name string) bool) error 
 		}
 	}
 	return f.PullAll(ctx)
-}
-
-// FetchAll is [Files.Fetch] of every path.
-func (f *Files) FetchAll(ctx context.Context) error {
-	return f.Fetch(ctx, func(string) bool { return true })
-}
-
-// FetchChanges spares the files of running services unless the changes cannot be read without them.
-func (f *Files) FetchChanges(ctx context.Context) error {
-	needed := sync.OnceValue(func() bool {
-		diff, err := f.local.Diff(ctx)
-		return err != nil || diff.WritePatch(io.Discard) != nil
-	})
-	return f.Fetch(ctx, func(string) bool { return needed() })
 }
 
 func (f *Files) reclaiming(ctx context.Context, do func() error) error {

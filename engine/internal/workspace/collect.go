@@ -16,35 +16,89 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
+// Collected is what Collect did.
+type Collected struct {
+	Files int
+	// Unmatched holds the globs that matched no file.
+	Unmatched []string
+}
+
+// Filter wraps the writer of a file's content or name.
+type Filter func(io.Writer) io.WriteCloser
+
 // Collect copies the files that match the globs to the same paths under dest; a folder brings its
 // contents. A link counts as what it leads to, unless that is outside the workspace. The content and
 // the name of each file pass through filter, which masks secrets. A file that fails does not stop the others.
-func (w *Workspace) Collect(globs []string, dest string, filter func(io.Writer) io.WriteCloser) (files int, err error) {
-	if globs, err = cleanPatterns(globs); err != nil || len(globs) == 0 {
-		return 0, err
+func (w *Workspace) Collect(globs []string, dest string, filter Filter) (Collected, error) {
+	if !w.copies.inUse() {
+		return collect(globs, dest, filter, source{dir: w.Dir()})
 	}
-	root, err := os.OpenRoot(w.Dir())
+	copied := func(rel string) bool { return w.copies.covers(path.Join(w.copies.prefix, rel)) }
+	return collect(globs, dest, filter, source{dir: w.Dir(), skip: copied}, source{dir: w.copies.dir()})
+}
+
+// Collect is [Workspace.Collect] for the copies alone.
+func (c *Copies) Collect(globs []string, dest string, filter Filter) (Collected, error) {
+	return collect(globs, dest, filter, source{dir: c.dir()})
+}
+
+// source is a folder to collect from. skip may be nil.
+type source struct {
+	dir  string
+	skip func(rel string) bool
+}
+
+func (s source) skips(rel string) bool { return s.skip != nil && s.skip(rel) }
+
+func collect(written []string, dest string, filter Filter, sources ...source) (Collected, error) {
+	globs, err := cleanPatterns(written)
+	if err != nil || len(globs) == 0 {
+		return Collected{}, err
+	}
+	c := collector{globs: globs, unmatched: slices.Clone(written), dest: realPath(dest), filter: filter}
+	for _, from := range sources {
+		if !from.skips(".") {
+			c.note(".", c.collectFrom(from))
+		}
+	}
+	return Collected{Files: c.files, Unmatched: c.unmatched}, errors.Join(c.failures...)
+}
+
+func (c *collector) collectFrom(from source) error {
+	root, err := os.OpenRoot(from.dir)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer root.Close()
-	c := collector{root: root, globs: globs, dest: realPath(dest), filter: filter}
-	c.folder(".", slices.Contains(globs, "."), []string{root.Name()})
+	c.source, c.root, c.renamed = from, root, nil
+	c.folder(".", slices.Contains(c.globs, "."), []string{root.Name()})
 	// These come last, so that none takes the name of another file.
 	for _, a := range c.renamed {
 		c.note(a.name, c.save(a, c.freePath(a.name)))
 	}
-	return c.files, errors.Join(c.failures...)
+	return nil
 }
 
 type collector struct {
-	root     *os.Root
-	globs    []string
-	dest     string
-	filter   func(io.Writer) io.WriteCloser
-	files    int
-	renamed  []artifact
-	failures []error
+	source    source
+	root      *os.Root
+	globs     []string
+	unmatched []string
+	dest      string
+	filter    Filter
+	files     int
+	renamed   []artifact
+	failures  []error
+}
+
+// Selects reports whether a glob matches the file rel, or a folder above it.
+func Selects(glob, rel string) bool {
+	for glob = path.Clean(glob); rel != "."; rel = path.Dir(rel) {
+		if doublestar.MatchUnvalidated(glob, rel) {
+			return true
+		}
+	}
+	return glob == "."
 }
 
 // artifact is a file to copy. Its name is the slash-separated path that it is to have.
@@ -62,7 +116,7 @@ func (c *collector) folder(rel string, matched bool, trail []string) {
 	for _, info := range entries {
 		child, file := path.Join(rel, info.Name()), filepath.Join(here, info.Name())
 		matches := matched || matchesAny(c.globs, child)
-		if !matches && !slices.ContainsFunc(c.globs, func(glob string) bool { return mayMatchBelow(glob, child) }) {
+		if c.source.skips(child) || !matches && !slices.ContainsFunc(c.globs, func(glob string) bool { return mayMatchBelow(glob, child) }) {
 			continue
 		}
 		if mirror.IsLink(info.Mode()) {
@@ -76,6 +130,7 @@ func (c *collector) folder(rel string, matched bool, trail []string) {
 		case info.IsDir() && file != c.dest && !slices.Contains(trail, file):
 			c.folder(child, matches, append(trail, file))
 		case info.Mode().IsRegular() && matches:
+			c.unmatched = slices.DeleteFunc(c.unmatched, func(glob string) bool { return Selects(glob, child) })
 			a := artifact{c.maskName(child), file, info.Mode()}
 			if a.name == child {
 				c.note(child, c.save(a, filepath.Join(c.dest, filepath.FromSlash(child))))
@@ -126,6 +181,11 @@ func (c *collector) named(rel string) bool {
 		fixed, _ := doublestar.SplitPattern(glob)
 		return within(fixed, rel)
 	})
+}
+
+// MayHold reports whether one of the globs could select the path rel, or something in it.
+func MayHold(globs []string, rel string, isDir bool) bool {
+	return rel == "." || slices.ContainsFunc(globs, func(glob string) bool { return Selects(glob, rel) || isDir && mayMatchBelow(path.Clean(glob), rel) })
 }
 
 func mayMatchBelow(glob, dir string) bool {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -62,15 +64,37 @@ type comparison struct {
 	changed    map[string]*version // what each differing path is now
 }
 
+func (w *Workspace) comparedView() mirror.Source {
+	view := w.view()
+	omitted, caches := view.Skip, w.record.fromRoot(w.record.Cache)
+	view.Skip = func(rel string, isDir bool) bool { return omitted(rel, isDir) || slices.Contains(caches, rel) }
+	return view
+}
+
+// Compared returns the test for the paths from Dir that a diff may have to read.
+func (w *Workspace) Compared(ctx context.Context) func(name string, isDir bool) bool {
+	if w.allow("diff") != nil {
+		return func(string, bool) bool { return false }
+	}
+	rules, omitted := w.ignoreRules(ctx), w.comparedView().Skip
+	ignored, wasIgnored := rules.In(w.path(treeDir)), rules.In(w.path(baseDir))
+	return func(name string, isDir bool) bool {
+		for rel := path.Join(w.record.subfolder(), name); rel != "."; rel, isDir = path.Dir(rel), true {
+			if omitted(rel, isDir) || ignored(rel, isDir) && (wasIgnored(rel, isDir) || !exists(filepath.Join(w.path(baseDir), rel))) {
+				return false
+			}
+		}
+		return true
+	}
+}
+
 func (w *Workspace) compare(ctx context.Context) (*comparison, error) {
-	c := &comparison{view: w.view(), rules: w.ignoreRules(ctx), changed: map[string]*version{}}
-	omitted, caches := c.view.Skip, w.record.fromRoot(w.record.Cache)
-	c.view.Skip = func(rel string, isDir bool) bool { return omitted(rel, isDir) || slices.Contains(caches, rel) }
+	c := &comparison{view: w.comparedView(), rules: w.ignoreRules(ctx), changed: map[string]*version{}}
 	var err error
 	if c.base, err = openSide(w.path(baseDir)); err != nil {
 		return nil, err
 	}
-	if c.tree, err = openSide(w.path(treeDir)); err != nil {
+	if c.tree, err = w.openTree(); err != nil {
 		return nil, errors.Join(err, c.base.root.Close())
 	}
 
@@ -103,7 +127,12 @@ func (c *comparison) close() {
 
 // visible returns the files of a side that can be part of a change.
 func (c *comparison) visible(ctx context.Context, s *side) map[string]bool {
-	return s.files(ctx, withoutIgnored(mirror.Source{Dir: s.root.Name(), Skip: c.view.Skip}, c.rules).Skip)
+	roots := []string{s.root.Name()}
+	if s.copies.inUse() {
+		roots = []string{s.copies.root.Name(), s.root.Name()}
+	}
+	ignored := c.rules.In(roots...)
+	return s.files(ctx, func(rel string, isDir bool) bool { return c.view.Skip(rel, isDir) || ignored(rel, isDir) })
 }
 
 // untouched reports whether the stamps prove that a file is still equal in the tree and the base.

@@ -32,7 +32,7 @@ func (e *MoveError) Unwrap() error { return e.Reason }
 // ForeignError names folders that belong to another user and so cannot be emptied.
 type ForeignError struct {
 	Dir   string
-	Paths []string // the topmost ones, slash-separated, from Dir
+	Paths []string // slash-separated, from Dir
 }
 
 func (e *ForeignError) Error() string {

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -8,8 +9,27 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
-// Foreign lists, from Dir, the topmost folders of other users that this one cannot read or write,
-// and the files of theirs that it cannot read. Collect, Diff and Rollback would fail on them.
+// Unreadable lists, from Dir, the topmost of the wanted files and folders that this user cannot read. It changes nothing.
+func (w *Workspace) Unreadable(wanted func(name string, isDir bool) bool) ([]string, error) {
+	var paths []string
+	err := walkAsUser(w.Dir(), func(parent *os.Root, rel string, info fs.FileInfo) error {
+		readable := mirror.Readable(parent, info)
+		switch {
+		case readable && !info.IsDir():
+			return nil
+		case !wanted(rel, info.IsDir()):
+			return fs.SkipDir
+		case !readable:
+			paths = append(paths, rel)
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return paths, err
+}
+
+// Foreign lists, from Dir, the folders of other users that this one cannot read or write,
+// and the files of theirs that it cannot read. Rollback would fail on them.
 // What this user owns and cannot read, it makes readable on the way.
 func (w *Workspace) Foreign() ([]string, error) {
 	if w.record.Strategy == None {
@@ -32,36 +52,42 @@ func blocksRemoval(parent *os.Root, info fs.FileInfo) bool {
 }
 
 func findForeign(dir string, blocks func(*os.Root, fs.FileInfo) bool) ([]string, error) {
-	if os.Geteuid() <= 0 || !exists(dir) { // Nothing is closed to root, and Windows has no such owners.
-		return nil, nil
-	}
 	var paths []string
-	visit := func(parent *os.Root, rel string, info fs.FileInfo) error {
+	err := walkAsUser(dir, func(parent *os.Root, rel string, info fs.FileInfo) error {
 		switch {
 		case !mirror.Owned(info) && blocks(parent, info):
 			paths = append(paths, rel)
-			return fs.SkipDir
+			if !mirror.Readable(parent, info) {
+				return fs.SkipDir
+			}
 		case mirror.Owned(info) && info.IsDir() && info.Mode()&0o500 != 0o500:
 			return parent.Chmod(info.Name(), info.Mode()|0o500)
 		case mirror.Owned(info) && info.Mode().IsRegular() && info.Mode()&0o400 == 0:
 			return parent.Chmod(info.Name(), info.Mode()|0o400)
 		}
 		return nil
+	})
+	return paths, err
+}
+
+// walkAsUser visits dir, as ".", and all below it, unless nothing there can be closed to this user.
+func walkAsUser(dir string, visit mirror.Visit) error {
+	if os.Geteuid() <= 0 || !exists(dir) { // Nothing is closed to root, and Windows has no such owners.
+		return nil
 	}
 	parent, err := os.OpenRoot(filepath.Dir(dir))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer parent.Close()
 	info, err := parent.Lstat(filepath.Base(dir))
-	if err == nil {
-		err = visit(parent, ".", info)
+	if err != nil {
+		return err
 	}
-	if len(paths) > 0 {
-		return paths, nil
+	if err := visit(parent, ".", info); errors.Is(err, fs.SkipDir) {
+		return nil
+	} else if err != nil {
+		return err
 	}
-	if err == nil {
-		err = mirror.Walk(dir, visit)
-	}
-	return paths, err
+	return mirror.Walk(dir, visit)
 }

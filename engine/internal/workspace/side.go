@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 type side struct {
 	root     *os.Root
 	listings map[string]map[string]fs.FileInfo
+	// copies, if set, holds some of its paths.
+	copies *Copies
 	// err is the first failure. What could not be read looks missing, so check it before acting.
 	err error
 }
@@ -23,6 +26,23 @@ type side struct {
 func openSide(dir string) (*side, error) {
 	root, err := os.OpenRoot(dir)
 	return &side{root: root, listings: map[string]map[string]fs.FileInfo{}}, err
+}
+
+// openTree opens the tree, with the copies of what this user cannot read.
+func (w *Workspace) openTree() (*side, error) {
+	if w.copies.covers(".") {
+		return openSide(w.copies.root.Name())
+	}
+	s, err := openSide(w.path(treeDir))
+	s.copies = w.copies
+	return s, err
+}
+
+func (s *side) rootOf(rel string) *os.Root {
+	if s.copies.covers(rel) {
+		return s.copies.root
+	}
+	return s.root
 }
 
 func (s *side) fail(rel string, err error) {
@@ -35,15 +55,29 @@ func (s *side) fail(rel string, err error) {
 func (s *side) list(dir string) map[string]fs.FileInfo {
 	listing, ok := s.listings[dir]
 	if !ok && (dir == "." || s.isFolder(dir)) {
-		entries, err := mirror.List(s.root, dir)
+		entries, err := mirror.List(s.rootOf(dir), dir)
 		s.fail(dir, err)
 		listing = make(map[string]fs.FileInfo, len(entries))
 		for _, info := range entries {
 			listing[info.Name()] = info
 		}
+		if s.copies.inUse() && !s.copies.covers(dir) {
+			s.listCopies(dir, listing)
+		}
 		s.listings[dir] = listing
 	}
 	return listing
+}
+
+// listCopies puts the copies in a folder's listing, in place of what they stand for.
+func (s *side) listCopies(dir string, listing map[string]fs.FileInfo) {
+	maps.DeleteFunc(listing, func(name string, _ fs.FileInfo) bool { return s.copies.covers(path.Join(dir, name)) })
+	entries, _ := mirror.List(s.copies.root, dir) // Most folders have none.
+	for _, info := range entries {
+		if s.copies.covers(path.Join(dir, info.Name())) {
+			listing[info.Name()] = info
+		}
+	}
 }
 
 func (s *side) stat(rel string) fs.FileInfo { return s.list(path.Dir(rel))[path.Base(rel)] }
@@ -63,7 +97,7 @@ func (s *side) stamp(rel string) mirror.Stamp {
 
 // entry returns whatever is at rel.
 func (s *side) entry(rel string) *version {
-	v, err := readVersion(s.root, rel, s.stat(rel))
+	v, err := readVersion(s.rootOf(rel), rel, s.stat(rel))
 	s.fail(rel, err)
 	return v
 }

@@ -77,9 +77,9 @@ func TestCollect(t *testing.T) {
 	assert.NilError(t, syscall.Mkfifo(w.Dir()+"/reports/fifo", 0o644))
 
 	dest := tempDir(t)
-	count, err := w.Collect([]string{"reports", "**/*.xml", "escape/*", "latest/*.xml", "absent/**"}, dest, mask.New(nil).Writer)
+	collected, err := w.Collect([]string{"reports", "**/*.xml", "escape/*", "latest/*.xml", "absent/**"}, dest, mask.New(nil).Writer)
 	assert.NilError(t, err)
-	assert.Equal(t, count, 5)
+	assert.DeepEqual(t, collected, Collected{Files: 5, Unmatched: []string{"escape/*", "absent/**"}})
 	holds(t, dest, files{"reports/a.txt": "a", "reports/deep/b": "b", "reports/alias": "c", "src/x/junit.xml": "d", "latest/junit.xml": "d"})
 
 	_, err = w.Collect([]string{"../*"}, dest, nil)
@@ -92,9 +92,9 @@ func TestCollectMasksNamesAndLosesNoFile(t *testing.T) {
 		"first.txt": "1 first", "second.txt": "2", "MASKED.txt": "3", "MASKED": "4", "first/a": "5", "second/a": "6", "x/with/slash": "7",
 	}).create("box", Options{})
 	dest := tempDir(t)
-	count, err := w.Collect([]string{"."}, dest, mask.New([]string{"first", "second", "with/slash"}).Writer)
+	collected, err := w.Collect([]string{"."}, dest, mask.New([]string{"first", "second", "with/slash"}).Writer)
 	assert.NilError(t, err)
-	assert.Equal(t, count, 7)
+	assert.Equal(t, collected.Files, 7)
 	holds(t, dest, files{
 		"MASKED-2.txt": "1 ***", "MASKED-3.txt": "2", "MASKED.txt": "3", "MASKED": "4", "MASKED-2/a": "5", "MASKED-2/a-2": "6", "x/MASKED": "7",
 	})

@@ -172,9 +172,12 @@ func TestFoldersOfOtherUsers(t *testing.T) {
 	asNobody(t, func() {
 		foreign, err := w.Foreign()
 		assert.NilError(t, err)
-		assert.DeepEqual(t, foreign, []string{"data", "mount point", "src/cache", "src/secret"})
+		assert.DeepEqual(t, foreign, []string{"data", "mount point", "src/cache", "src/cache/deep", "src/secret"})
+		unreadable, err := w.Unreadable(func(string, bool) bool { return true })
+		assert.NilError(t, err)
+		assert.DeepEqual(t, unreadable, []string{"data", "src/secret"})
 	})
-	for _, paths := range [][]string{{"data", "src/cache"}, {"src/cache/deep"}} {
+	for _, paths := range [][]string{{"data", "src/cache", "src/cache/deep"}} {
 		asNobody(t, func() {
 			assert.DeepEqual(t, p.store.Release(t.Context(), "box"), error(&ForeignError{w.Dir(), paths}))
 			assert.Equal(t, len(p.store.pooled()), 0)

@@ -19,6 +19,8 @@ type Workspace struct {
 	store  *Store
 	home   string
 	record record
+	// copies is nil unless Overlay has been called.
+	copies *Copies
 
 	// These serve watch mode, and are set only in the process that created the workspace.
 	syncing sync.Mutex

@@ -57,18 +57,20 @@ func OfParts(ctx context.Context, repo git.Repo, parts []git.Part) *Rules {
 // Test reports whether a slash-separated path is ignored. Goroutines may share it.
 type Test func(rel string, isDir bool) bool
 
-// In returns the test for the paths in root, which is the folder or a copy of it. It reads each .gitignore once.
-func (r *Rules) In(root string) Test {
+// In returns the test for the paths in the folder or a copy of it. It reads each .gitignore once, from the first root that has it.
+func (r *Rules) In(roots ...string) Test {
 	m := newMatcher(r.outer, func(dir string) string {
-		file := filepath.Join(r.Top, dir, File)
-		if rel, inside := strings.CutPrefix(dir+"/", r.Prefix); inside {
-			file = filepath.Join(root, rel, File)
+		for _, root := range roots {
+			file := filepath.Join(r.Top, dir, File)
+			if rel, inside := strings.CutPrefix(dir+"/", r.Prefix); inside {
+				file = filepath.Join(root, rel, File)
+			}
+			if info, err := os.Lstat(file); err == nil && info.Mode().IsRegular() {
+				text, _ := os.ReadFile(file) // Like git, we go on without one that cannot be read.
+				return string(text)
+			}
 		}
-		if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() {
-			return ""
-		}
-		text, _ := os.ReadFile(file) // Like git, we go on without one that cannot be read.
-		return string(text)
+		return ""
 	})
 	return func(rel string, isDir bool) bool {
 		rel = r.Prefix + rel
