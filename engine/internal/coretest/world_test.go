@@ -145,6 +145,13 @@ func (w *world) fail(method, subject string) (mend func()) {
 	return w.place.Inject(memrunner.Fault{Call: memrunner.Call{Method: method, Subject: subject}})
 }
 
+// before calls do just before each such call, which then goes ahead.
+func (w *world) before(method, subject string, do func()) (remove func()) {
+	return w.place.Inject(memrunner.Fault{
+		Call: memrunner.Call{Method: method, Subject: subject}, Effect: memrunner.Proceed, Struck: func(memrunner.Call) { do() },
+	})
+}
+
 // calls returns the subjects of a method's calls so far, in order.
 func (w *world) calls(method string) (subjects []string) {
 	for _, call := range w.place.Calls() {

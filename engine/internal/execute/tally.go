@@ -69,6 +69,9 @@ func (t *tally) judge(e ending) judgement {
 		return judgement{status: event.StatusSkipped, reason: reason, waived: true}
 	case timedOut:
 		failure.Message = index.Describe(op) + " " + reason
+		if op.Kind == plan.KindRemove {
+			failure.Fix = fault.From(e.err).Fix // the commands that finish it
+		}
 	case !fault.Explained(err):
 		failure.Message = index.Describe(op) + " failed: " + strings.TrimPrefix(reason, index.Describe(op)+": ")
 	}

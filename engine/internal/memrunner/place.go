@@ -131,6 +131,8 @@ const (
 	Panic Effect = "panic"
 	// Hang does nothing until the call's context ends.
 	Hang Effect = "hang"
+	// Proceed does the work, for a fault that only wants Struck to be told.
+	Proceed Effect = "proceed"
 )
 
 // ErrInjected is the error of a [Fault] that names no other.
@@ -184,7 +186,7 @@ func (p *Place) call(ctx context.Context, method, subject string, work func() er
 	if err := p.await(ctx, func() bool { return true }); err != nil {
 		return err
 	}
-	if fault == nil {
+	if fault == nil || fault.Effect == Proceed {
 		return work()
 	}
 	err := fmt.Errorf("%s %s: %w", method, subject, cmp.Or(fault.Err, ErrInjected))

@@ -74,14 +74,18 @@ func RunKeeper(ctx context.Context, env *session.Env, id string, parent io.Reade
 	}
 	ctx, cancel := context.WithTimeout(ctx, keeperPatience)
 	defer cancel()
+	var cause error
 	for {
 		_, err := Orphan(ctx, env, id, keeperPatience)
 		if err == nil {
 			return nil
 		}
+		if cause == nil || ctx.Err() == nil { // a try that was cut short tells less than the one before
+			cause = err
+		}
 		select {
 		case <-ctx.Done():
-			return err
+			return cause
 		case <-time.After(time.Second):
 		}
 	}
