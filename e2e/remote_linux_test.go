@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -103,6 +104,43 @@ func TestSSHHostThatStaysAwayIsCleanedByGC(t *testing.T) {
 	assert.Check(t, is.Len(farSandboxes(server.StateHome), 1))
 	f.run(0, "gc", "--host", "testbed").await(`orphaned sandbox ` + id)
 	f.run(0, "doctor").await(`^leftovers +ok +none$`)
+}
+
+func TestSSHHostWithContainersThatIsUnreachableIsNamedByDownAndGC(t *testing.T) {
+	t.Parallel()
+	engine := engineNamed(t, "rootless")
+	server := newSSHHost(t, engine)
+	f := newSSHClient(t, server, engine, fmt.Sprintf(endless, idleService))
+	id := strings.TrimSpace(f.run(0, "up", "--set", "constraints.ttl=1ms").stdout())
+	server.SetReachable(false)
+	for _, command := range [][]string{{"down", id}, {"gc"}} {
+		output := f.run(3, command...).output()
+		assert.Check(t, is.Regexp(id+` could not be removed: cannot log in to testbed`, output))
+		assert.Check(t, is.Regexp(`ssh testbed 'podman .*rm -f`, output))
+		assert.Check(t, !strings.Contains(output, "removed the"), output)
+	}
+	server.SetReachable(true)
+	f.run(0, "gc").await(`removed the expired sandbox ` + id)
+}
+
+func TestSSHKeeperTriesUntilAHostWithContainersIsBack(t *testing.T) {
+	t.Parallel()
+	engine := engineNamed(t, "rootless")
+	server := newSSHHost(t, engine)
+	run := newSSHClient(t, server, engine, fmt.Sprintf(endless, idleService)).start("run")
+	run.await(`testing$`)
+	server.SetReachable(false)
+	run.signal(os.Kill)
+	run.exits(137)
+	// One try connects twice: for the engine, and for the processes alone.
+	enough := server.Connections() + 4
+	eventually(t, func() error {
+		if server.Connections() < enough {
+			return errors.New("the keeper has not tried again")
+		}
+		return nil
+	})
+	server.SetReachable(true) // and the fixture sees that nothing is left
 }
 
 func TestSSHKilledClientLeavesNothing(t *testing.T) {

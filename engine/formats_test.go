@@ -52,27 +52,41 @@ func TestASnapshotOfFormat1StillRestores(t *testing.T) {
 	assert.NilError(t, e.Down(t.Context(), result.SandboxID, engine.Options{}))
 }
 
-func TestACachedPassOfFormat1StillCounts(t *testing.T) {
-	e, cache := newEngine(t, t.TempDir()), engine.Cache{Dir: t.TempDir()}
-	loaded, err := spec.Load(t.Context(), filepath.Join("testdata", "example"), spec.Options{})
-	assert.NilError(t, err)
-	profile, err := loaded.Profile(t.Context(), "")
-	assert.NilError(t, err)
-	p, err := e.Plan(t.Context(), profile, plan.Request{})
-	assert.NilError(t, err)
-	first, err := e.RunCached(t.Context(), p, cache, engine.Options{})
-	assert.NilError(t, err)
-	assert.Assert(t, !first.Cached)
+// Each folder of passes was written by a cuebox of that format, which ran testdata/cached. A failure here means that a
+// key or a plan's digest has changed, which costs users their caches.
+func TestCachedPassesOfEachFormatStillCount(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		testbed.Missing(t, "the keys hold POSIX permissions")
+	}
+	for _, format := range []string{"format1", "format2"} {
+		t.Run(format, func(t *testing.T) {
+			dir, stateDir, cache := t.TempDir(), t.TempDir(), engine.Cache{Dir: t.TempDir()}
+			assert.NilError(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "cached"))))
+			assert.NilError(t, os.CopyFS(cache.Dir, os.DirFS(filepath.Join("testdata", format, "cache"))))
+			for name, mode := range map[string]os.FileMode{".": 0o755, "src": 0o755, "src/data.txt": 0o644, "cuebox.yaml": 0o644} {
+				assert.NilError(t, os.Chmod(filepath.Join(dir, name), mode)) // whatever the umask
+			}
+			e := engine.New(engine.Config{StateDir: stateDir, Environ: []string{"FLAVOUR=plain"}, Connector: thisMachine{stateDir}})
+			defer e.Close()
+			loaded, err := spec.Load(t.Context(), dir, spec.Options{})
+			assert.NilError(t, err)
+			profile, err := loaded.Profile(t.Context(), "")
+			assert.NilError(t, err)
+			p, err := e.Plan(t.Context(), profile, plan.Request{})
+			assert.NilError(t, err)
+			runWith := func(data string) event.Result {
+				assert.NilError(t, os.WriteFile(filepath.Join(dir, "src", "data.txt"), []byte(data), 0o644))
+				result, err := e.RunCached(t.Context(), p, cache, engine.Options{})
+				assert.NilError(t, err)
+				return result
+			}
 
-	entries, err := filepath.Glob(filepath.Join(cache.Dir, "passes", "*.json"))
-	assert.NilError(t, err)
-	assert.Equal(t, len(entries), 1)
-	stored, err := os.ReadFile(filepath.Join("testdata", "format1", "pass.json"))
-	assert.NilError(t, err)
-	assert.NilError(t, os.WriteFile(entries[0], stored, 0o600))
-
-	second, err := e.RunCached(t.Context(), p, cache, engine.Options{})
-	assert.NilError(t, err)
-	assert.Assert(t, second.Cached)
-	assert.Assert(t, strings.Contains(second.Outcomes[0].Reason, "2026-12-25"), second.Outcomes[0].Reason)
+			assert.Equal(t, runWith("bad\n").Verdict, event.Failed)
+			for range 2 { // an old entry is stored anew by its first use
+				result := runWith("good\n")
+				assert.Assert(t, result.Cached)
+				assert.Assert(t, strings.Contains(result.Outcomes[0].Reason, "it passed on 2026-12-29"), result.Outcomes[0].Reason)
+			}
+		})
+	}
 }

@@ -13,7 +13,7 @@ type Runner interface {
 	Traits() Traits
 	// Probe finds out what a place offers.
 	Probe(ctx context.Context, to Connection) (Capabilities, error)
-	// Open returns a sandbox, new or made earlier by any program. It creates nothing.
+	// Open returns a sandbox, new or made earlier by any program. It creates nothing, and what it returns outlasts ctx.
 	Open(ctx context.Context, to Connection, sandbox Identity) (Sandbox, error)
 	// Images opens a place's images, for work that needs no sandbox.
 	Images(ctx context.Context, to Connection) (ImageStore, error)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -53,14 +54,24 @@ services:
 volumes: {data: {}}`)
 }
 
-// forgiven holds the methods of which a call may fail in a run that passes, and why that hides nothing.
-var forgiven = map[string]string{
-	"Sockets":      "a probe is repeated",
-	"Machine.Dial": "a probe is repeated",
-	"Status":       "a watcher's look is repeated at the end of validation, where it must succeed",
-	"OOMKills":     "it counts only as far as that can be told",
-	"Logs":         "a service's log is evidence, whose loss is a warning",
-	"Stop":         "the removal that follows is verified",
+// harmless reports whether a fault at this call hides nothing, so that a sound run may pass in spite of it.
+func harmless(call *memrunner.Call, effect memrunner.Effect) bool {
+	if call == nil { // The number of a probe's calls varies, so a late one may never come.
+		return true
+	}
+	switch call.Method {
+	case "Sockets", "Machine.Dial": // A probe is repeated.
+		return true
+	case "Status": // A watcher's look is repeated at the end of validation, where it must succeed.
+		return true
+	case "Logs", "OOMKills": // Evidence is saved, and children are counted, only as far as that can be done.
+		return true
+	case "Stop": // The removal that follows is verified.
+		return true
+	case "Wait", "Process.Wait": // No answer is due about what runs to the end.
+		return effect != memrunner.Fail && regexp.MustCompile(`-(db|app)-1$|httpd`).MatchString(call.Subject)
+	}
+	return false
 }
 
 func TestAFaultAtAnyCallLeavesNothingAndHidesNothing(t *testing.T) {
@@ -106,8 +117,7 @@ func runWithFault(t *testing.T, w *world, p *plan.Plan, fault memrunner.Fault, s
 	what := fmt.Sprintf("%s at call %d of %s (%v): %v", fault.Effect, fault.Nth, fault.Method, struck.Load(), result.Failures)
 
 	if result.Verdict == event.Passed {
-		// The number of a probe's calls varies, so a late one may never come.
-		assert.Check(t, sound && (forgiven[fault.Method] != "" || struck.Load() == nil), "the run passed: %s", what)
+		assert.Check(t, sound && harmless(struck.Load(), fault.Effect), "the run passed: %s", what)
 		for _, outcome := range result.Outcomes {
 			assert.Check(t, outcome.Status == event.StatusPassed, "the run passed without %s: %s", outcome.ID, what)
 		}

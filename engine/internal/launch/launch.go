@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/reap"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
@@ -29,7 +30,7 @@ type Sandbox struct {
 
 // New connects to the runner, waits for its turn, starts the keeper, and writes the record. After an error nothing is left.
 func New(ctx context.Context, draft *session.Draft, options Options) (_ *Sandbox, err error) {
-	connected, err := draft.Connect(ctx)
+	connected, err := connect(ctx, draft)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +56,16 @@ func New(ctx context.Context, draft *session.Draft, options Options) (_ *Sandbox
 		return nil, err
 	}
 	return sandbox, nil
+}
+
+func connect(ctx context.Context, draft *session.Draft) (runners.Sandbox, error) {
+	ctx, cancel := fault.WithTimeout(ctx, draft.Plan.Timeout, "constraints.timeout")
+	defer cancel()
+	sandbox, err := draft.Connect(ctx)
+	if cause := context.Cause(ctx); err != nil && fault.TimedOut(cause) {
+		return nil, fault.Newf("connecting to the runner %s %v", draft.Plan.Runner.Name, cause)
+	}
+	return sandbox, err
 }
 
 // Close lets go of the sandbox. One that is neither kept nor removed is left to its keeper.
