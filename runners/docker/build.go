@@ -18,7 +18,7 @@ func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext i
 	b.ExtraHosts = e.resolveHostGateway(ctx, b.ExtraHosts)
 	builder := e.buildClassically
 	if e.buildKit {
-		builder = e.buildWithBuildKit
+		builder = buildKit{api: e.api, link: e.link, env: e.env, logins: e.logins, containerd: e.containerd}.build
 	}
 	id, err := builder(ctx, b, buildContext, engineapi.OrDiscard(log))
 	return id, failed(cmp.Or(ctx.Err(), engineapi.AdviseOnRegistry(err)), "build", b.Tag)

@@ -13,8 +13,8 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
 )
 
-func (e *engine) cacheImports(entries []string, log io.Writer) ([]buildkit.CacheOptionsEntry, error) {
-	caches, err := e.usableCaches(entries, []string{"registry", "local"}, log)
+func (k buildKit) cacheImports(entries []string, log io.Writer) ([]buildkit.CacheOptionsEntry, error) {
+	caches, err := k.usableCaches(entries, []string{"registry", "local"}, log)
 	// A folder has no cache before the first export, and BuildKit's client would say so on stderr.
 	return slices.DeleteFunc(caches, func(cache buildkit.CacheOptionsEntry) bool {
 		_, err := os.Stat(filepath.Join(cache.Attrs["src"], "index.json"))
@@ -22,22 +22,22 @@ func (e *engine) cacheImports(entries []string, log io.Writer) ([]buildkit.Cache
 	}), err
 }
 
-func (e *engine) cacheExports(entries []string, log io.Writer) ([]buildkit.CacheOptionsEntry, error) {
-	return e.usableCaches(entries, []string{"inline"}, log)
+func (k buildKit) cacheExports(entries []string, log io.Writer) ([]buildkit.CacheOptionsEntry, error) {
+	return k.usableCaches(entries, []string{"inline"}, log)
 }
 
 // usableCaches leaves out what cannot work here, as the Compose specification asks: no build fails for a cache's type.
 // classic holds the types that work without the containerd store.
-func (e *engine) usableCaches(entries, classic []string, log io.Writer) ([]buildkit.CacheOptionsEntry, error) {
+func (k buildKit) usableCaches(entries, classic []string, log io.Writer) ([]buildkit.CacheOptionsEntry, error) {
 	caches, err := engineapi.ParseCaches(entries)
 	var usable []buildkit.CacheOptionsEntry
 	for _, cache := range caches {
 		switch {
 		case !slices.Contains([]string{"registry", "local", "inline", "gha"}, cache.Type):
 			cache.Skip(log, "Docker has no such type")
-		case !e.containerd && !slices.Contains(classic, cache.Type):
+		case !k.containerd && !slices.Contains(classic, cache.Type):
 			cache.Skip(log, "it needs Docker's containerd image store")
-		case cache.Type == "gha" && !e.addGitHubAccess(cache.Attributes):
+		case cache.Type == "gha" && !k.addGitHubAccess(cache.Attributes):
 			cache.Skip(log, "ACTIONS_RUNTIME_TOKEN, or the address of GitHub's cache, is not set")
 		default:
 			usable = append(usable, buildkit.CacheOptionsEntry{Type: cache.Type, Attrs: cache.Attributes})
@@ -47,11 +47,11 @@ func (e *engine) usableCaches(entries, classic []string, log io.Writer) ([]build
 }
 
 // addGitHubAccess fills in what a job's environment tells of its cache, and reports whether that is enough.
-func (e *engine) addGitHubAccess(attributes map[string]string) bool {
-	if v2, _ := strconv.ParseBool(e.env.Get("ACTIONS_CACHE_SERVICE_V2")); v2 {
-		attributes["url_v2"] = cmp.Or(attributes["url_v2"], e.env.Get("ACTIONS_RESULTS_URL"))
+func (k buildKit) addGitHubAccess(attributes map[string]string) bool {
+	if v2, _ := strconv.ParseBool(k.env.Get("ACTIONS_CACHE_SERVICE_V2")); v2 {
+		attributes["url_v2"] = cmp.Or(attributes["url_v2"], k.env.Get("ACTIONS_RESULTS_URL"))
 	}
-	attributes["url"] = cmp.Or(attributes["url"], e.env.Get("ACTIONS_CACHE_URL"), attributes["url_v2"])
-	attributes["token"] = cmp.Or(attributes["token"], e.env.Get("ACTIONS_RUNTIME_TOKEN"))
+	attributes["url"] = cmp.Or(attributes["url"], k.env.Get("ACTIONS_CACHE_URL"), attributes["url_v2"])
+	attributes["token"] = cmp.Or(attributes["token"], k.env.Get("ACTIONS_RUNTIME_TOKEN"))
 	return attributes["url"] != "" && attributes["token"] != ""
 }

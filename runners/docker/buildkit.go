@@ -19,11 +19,24 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/credentials"
+	"github.com/cuebox/cuebox/runners/internal/endpoint"
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
+	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
-func (e *engine) buildWithBuildKit(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
-	builder, err := buildkit.New(ctx, "", buildkit.WithContextDialer(e.dialBuildKit))
+// buildKit builds images with the BuildKit inside an engine.
+type buildKit struct {
+	api    *client.Client
+	link   *endpoint.Link
+	env    environ.Env
+	logins credentials.Store
+	// containerd is set if images are in containerd's store.
+	containerd bool
+}
+
+func (k buildKit) build(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
+	builder, err := buildkit.New(ctx, "", buildkit.WithContextDialer(k.dial))
 	if err != nil {
 		return "", err
 	}
@@ -31,7 +44,7 @@ func (e *engine) buildWithBuildKit(ctx context.Context, b runners.Build, buildCo
 	if b.ExtraHosts, err = withBuildersGateway(ctx, builder, b.ExtraHosts); err != nil {
 		return "", err
 	}
-	options, err := e.solveOptions(b, log)
+	options, err := k.solveOptions(b, log)
 	if err != nil {
 		return "", err
 	}
@@ -47,11 +60,11 @@ func (e *engine) buildWithBuildKit(ctx context.Context, b runners.Build, buildCo
 	return solve(ctx, builder, options, log)
 }
 
-// dialBuildKit turns to plain HTTP/2 on a daemon that has dropped /grpc, which API 1.53 deprecates.
-func (e *engine) dialBuildKit(ctx context.Context, _ string) (net.Conn, error) {
-	conn, err := e.api.DialHijack(ctx, "http://"+client.DummyHost+"/grpc", "h2c", nil)
+// dial turns to plain HTTP/2 on a daemon that has dropped /grpc, which API 1.53 deprecates.
+func (k buildKit) dial(ctx context.Context, _ string) (net.Conn, error) {
+	conn, err := k.api.DialHijack(ctx, "http://"+client.DummyHost+"/grpc", "h2c", nil)
 	if engineapi.Says(err, "received 404") {
-		return e.link.DialHTTP2(ctx)
+		return k.link.DialHTTP2(ctx)
 	}
 	return conn, err
 }
@@ -82,7 +95,7 @@ func solve(ctx context.Context, builder *buildkit.Client, options buildkit.Solve
 	return id, nil
 }
 
-func (e *engine) solveOptions(b runners.Build, log io.Writer) (buildkit.SolveOpt, error) {
+func (k buildKit) solveOptions(b runners.Build, log io.Writer) (buildkit.SolveOpt, error) {
 	options := buildkit.SolveOpt{
 		Frontend:      "dockerfile.v0",
 		FrontendAttrs: frontendAttributes(b),
@@ -98,9 +111,9 @@ func (e *engine) solveOptions(b runners.Build, log io.Writer) (buildkit.SolveOpt
 		return options, fmt.Errorf("BuildKit cannot join the network %q: use default, host or none", b.Network)
 	}
 	var fromErr, toErr, sessionErr error
-	options.CacheImports, fromErr = e.cacheImports(b.CacheFrom, log)
-	options.CacheExports, toErr = e.cacheExports(b.CacheTo, log)
-	options.Session, sessionErr = e.session(b)
+	options.CacheImports, fromErr = k.cacheImports(b.CacheFrom, log)
+	options.CacheExports, toErr = k.cacheExports(b.CacheTo, log)
+	options.Session, sessionErr = k.session(b)
 	return options, errors.Join(fromErr, toErr, sessionErr)
 }
 

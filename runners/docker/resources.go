@@ -36,21 +36,21 @@ func (e *engine) List(ctx context.Context, kind runners.Kind, label string) (fou
 	}
 	switch kind {
 	case runners.KindContainer:
-		found, err = e.listContainers(ctx, filters)
+		found, err = listContainers(ctx, e.api, filters)
 	case runners.KindNetwork:
 		found, err = e.listNetworks(ctx, filters)
 	case runners.KindVolume:
-		found, err = e.listVolumes(ctx, filters)
+		found, err = listVolumes(ctx, e.api, filters)
 	case runners.KindImage:
-		found, err = e.listImages(ctx, filters)
+		found, err = listImages(ctx, e.api, filters)
 	default:
 		err = fmt.Errorf("unknown kind %q", kind)
 	}
 	return found, failed(err, "list", string(kind)+"s")
 }
 
-func (e *engine) listContainers(ctx context.Context, filters client.Filters) (found []runners.Resource, err error) {
-	list, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
+func listContainers(ctx context.Context, api *client.Client, filters client.Filters) (found []runners.Resource, err error) {
+	list, err := api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 	for _, c := range list.Items {
 		resource := runners.Resource{Kind: runners.KindContainer, ID: c.ID, Labels: c.Labels, Created: time.Unix(c.Created, 0)}
 		for _, name := range c.Names {
@@ -72,8 +72,8 @@ func (e *engine) listContainers(ctx context.Context, filters client.Filters) (fo
 	return found, err
 }
 
-func (e *engine) listVolumes(ctx context.Context, filters client.Filters) (found []runners.Resource, err error) {
-	list, err := e.api.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
+func listVolumes(ctx context.Context, api *client.Client, filters client.Filters) (found []runners.Resource, err error) {
+	list, err := api.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
 	for _, v := range list.Items {
 		created, _ := time.Parse(time.RFC3339, v.CreatedAt) // Not every driver tells.
 		found = append(found, runners.Resource{Kind: runners.KindVolume, ID: v.Name, Name: v.Name, Labels: v.Labels, Created: created})
@@ -81,8 +81,8 @@ func (e *engine) listVolumes(ctx context.Context, filters client.Filters) (found
 	return found, err
 }
 
-func (e *engine) listImages(ctx context.Context, filters client.Filters) (found []runners.Resource, err error) {
-	list, err := e.api.ImageList(ctx, client.ImageListOptions{Filters: filters})
+func listImages(ctx context.Context, api *client.Client, filters client.Filters) (found []runners.Resource, err error) {
+	list, err := api.ImageList(ctx, client.ImageListOptions{Filters: filters})
 	for _, i := range list.Items {
 		image := runners.Resource{ID: i.ID, Labels: i.Labels, Created: time.Unix(i.Created, 0), Size: i.Size}
 		found = append(found, engineapi.PerTag(image, i.RepoTags)...)

@@ -45,7 +45,7 @@ func (e *engine) prepare(ctx context.Context, c runners.Container) (*spec, error
 	}
 	// Before 4.4 the container's own servers replace the network's, and with it the names of its neighbours.
 	if networks := c.Networking.Networks; len(s.DNSServers) > 0 && len(networks) > 0 && !e.since(4, 4) {
-		gateway, err := e.gatewayOf(ctx, networks[0].Network)
+		gateway, err := e.api.gatewayOf(ctx, networks[0].Network)
 		if err != nil {
 			return nil, err
 		}

@@ -25,7 +25,7 @@ func (e *engine) indexDigest(ctx context.Context, named reference.Named, login h
 	if len(candidates) < 2 {
 		return ""
 	}
-	current := e.manifestsOf(ctx, named.String(), login)
+	current := e.api.manifestsOf(ctx, named.String(), login)
 	if len(current) == 0 {
 		// Podman 4.3 sends no login with that question. This digest is right unless the image was first pulled by another.
 		return image.Digest
@@ -33,7 +33,7 @@ func (e *engine) indexDigest(ctx context.Context, named reference.Named, login h
 	candidates = slices.DeleteFunc(candidates, func(digest string) bool { return slices.Contains(current, digest) })
 	// More than one remain if the tag has moved and this platform's image has not.
 	for _, digest := range candidates {
-		if len(candidates) == 1 || slices.Equal(e.manifestsOf(ctx, named.Name()+"@"+digest, login), current) {
+		if len(candidates) == 1 || slices.Equal(e.api.manifestsOf(ctx, named.Name()+"@"+digest, login), current) {
 			return digest
 		}
 	}
@@ -41,11 +41,11 @@ func (e *engine) indexDigest(ctx context.Context, named reference.Named, login h
 }
 
 // manifestsOf returns the digests that an index in a registry lists. Podman fails for most things that are no index.
-func (e *engine) manifestsOf(ctx context.Context, ref string, login http.Header) []string {
+func (a *api) manifestsOf(ctx context.Context, ref string, login http.Header) []string {
 	var index struct{ Manifests []struct{ Digest string } }
 	inspect := get("/manifests/%s/json", ref)
 	inspect.header = login
-	_ = e.api.call(ctx, inspect, &index)
+	_ = a.call(ctx, inspect, &index)
 	var digests []string
 	for _, manifest := range index.Manifests {
 		digests = append(digests, manifest.Digest)

@@ -37,7 +37,7 @@ func (e *engine) hostAddress(ctx context.Context, n runners.Networking) (string,
 	}
 	// A rootless network's gateway is in a namespace of Podman's, and not on the host.
 	if len(n.Networks) > 0 && !e.info.Rootless {
-		if gateway, err := e.gatewayOf(ctx, n.Networks[0].Network); err != nil || gateway != "" {
+		if gateway, err := e.api.gatewayOf(ctx, n.Networks[0].Network); err != nil || gateway != "" {
 			return gateway, err
 		}
 	}
@@ -48,9 +48,9 @@ func (e *engine) hostAddress(ctx context.Context, n runners.Networking) (string,
 	return address, nil
 }
 
-func (e *engine) gatewayOf(ctx context.Context, name string) (string, error) {
+func (a *api) gatewayOf(ctx context.Context, name string) (string, error) {
 	var found network
-	if err := e.api.call(ctx, get("/networks/%s/json", name), &found); err != nil || len(found.Subnets) == 0 {
+	if err := a.call(ctx, get("/networks/%s/json", name), &found); err != nil || len(found.Subnets) == 0 {
 		return "", err
 	}
 	return found.Subnets[0].Gateway, nil

@@ -14,7 +14,7 @@ import (
 func (e *engine) resolvePorts(ctx context.Context, n runners.Networking) []runners.Port {
 	switch {
 	case e.info.NoIPv6Proxy:
-		return e.withoutDeadIPv6(ctx, n)
+		return e.api.withoutDeadIPv6(ctx, n)
 	case !e.info.Distant && slices.ContainsFunc(n.Ports, engineapi.AsksForMore):
 		return slices.Concat(n.Ports, engineapi.FurtherPorts(ctx, e.host, n.Ports, ""))
 	}
@@ -22,10 +22,10 @@ func (e *engine) resolvePorts(ctx context.Context, n runners.Networking) []runne
 }
 
 // withoutDeadIPv6 moves to 127.0.0.1 the ports on which Podman would accept connections and never answer.
-func (e *engine) withoutDeadIPv6(ctx context.Context, n runners.Networking) (ports []runners.Port) {
+func (a *api) withoutDeadIPv6(ctx context.Context, n runners.Networking) (ports []runners.Port) {
 	var dead []runners.Port
 	for _, p := range n.Ports {
-		if p.HostIP == "::1" || strings.Contains(p.HostIP, ":") && !e.hasIPv6(ctx, n.Networks) {
+		if p.HostIP == "::1" || strings.Contains(p.HostIP, ":") && !a.hasIPv6(ctx, n.Networks) {
 			dead = append(dead, p)
 		} else {
 			ports = append(ports, p)
@@ -42,10 +42,10 @@ func (e *engine) withoutDeadIPv6(ctx context.Context, n runners.Networking) (por
 	return ports
 }
 
-func (e *engine) hasIPv6(ctx context.Context, networks []runners.Attachment) bool {
-	return slices.ContainsFunc(networks, func(a runners.Attachment) bool {
+func (a *api) hasIPv6(ctx context.Context, networks []runners.Attachment) bool {
+	return slices.ContainsFunc(networks, func(attached runners.Attachment) bool {
 		var found network
-		_ = e.api.call(ctx, get("/networks/%s/json", a.Network), &found) // Creating the container will tell of a missing one.
+		_ = a.call(ctx, get("/networks/%s/json", attached.Network), &found) // Creating the container will tell of a missing one.
 		return found.IPv6
 	})
 }

@@ -37,13 +37,13 @@ func (e *engine) List(ctx context.Context, kind runners.Kind, label string) (fou
 	err = engineapi.Retry(ctx, func(err error) bool { return vanished(err) && !engineapi.Says(err, "no answer") }, func() (err error) {
 		switch kind {
 		case runners.KindContainer:
-			found, err = e.listContainers(ctx, query)
+			found, err = e.api.listContainers(ctx, query)
 		case runners.KindNetwork:
-			found, err = e.listNetworks(ctx, query)
+			found, err = e.api.listNetworks(ctx, query)
 		case runners.KindVolume:
-			found, err = e.listVolumes(ctx, query)
+			found, err = e.api.listVolumes(ctx, query)
 		case runners.KindImage:
-			found, err = e.listImages(ctx, query)
+			found, err = e.api.listImages(ctx, query)
 		default:
 			err = fmt.Errorf("unknown kind %q", kind)
 		}
@@ -52,7 +52,7 @@ func (e *engine) List(ctx context.Context, kind runners.Kind, label string) (fou
 	return found, engineapi.During(err, "list", string(kind)+"s")
 }
 
-func (e *engine) listContainers(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
+func (a *api) listContainers(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
 	var list []struct {
 		ID, State string
 		Names     []string
@@ -61,7 +61,7 @@ func (e *engine) listContainers(ctx context.Context, query url.Values) (found []
 		Ports     []portMapping
 	}
 	query.Set("all", "true")
-	err = e.api.call(ctx, get("/containers/json", "").with(query), &list)
+	err = a.call(ctx, get("/containers/json", "").with(query), &list)
 	for _, c := range list {
 		resource := runners.Resource{Kind: runners.KindContainer, ID: c.ID, Name: strings.Join(c.Names, ","), Labels: c.Labels, Created: c.Created}
 		if c.State == "running" {
@@ -75,9 +75,9 @@ func (e *engine) listContainers(ctx context.Context, query url.Values) (found []
 	return found, err
 }
 
-func (e *engine) listNetworks(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
+func (a *api) listNetworks(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
 	var list []network
-	err = e.api.call(ctx, get("/networks/json", "").with(query), &list)
+	err = a.call(ctx, get("/networks/json", "").with(query), &list)
 	for _, n := range list {
 		resource := runners.Resource{Kind: runners.KindNetwork, ID: n.ID, Name: n.Name, Labels: n.Labels, Created: n.Created}
 		for _, s := range n.Subnets {
@@ -88,27 +88,27 @@ func (e *engine) listNetworks(ctx context.Context, query url.Values) (found []ru
 	return found, err
 }
 
-func (e *engine) listVolumes(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
+func (a *api) listVolumes(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
 	var list []struct {
 		Name      string
 		Labels    map[string]string
 		CreatedAt time.Time
 	}
-	err = e.api.call(ctx, get("/volumes/json", "").with(query), &list)
+	err = a.call(ctx, get("/volumes/json", "").with(query), &list)
 	for _, v := range list {
 		found = append(found, runners.Resource{Kind: runners.KindVolume, ID: v.Name, Name: v.Name, Labels: v.Labels, Created: v.CreatedAt})
 	}
 	return found, err
 }
 
-func (e *engine) listImages(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
+func (a *api) listImages(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
 	var list []struct {
 		ID            string
 		RepoTags      []string
 		Labels        map[string]string
 		Created, Size int64
 	}
-	err = e.api.call(ctx, get("/images/json", "").with(query), &list)
+	err = a.call(ctx, get("/images/json", "").with(query), &list)
 	for _, i := range list {
 		image := runners.Resource{ID: i.ID, Labels: i.Labels, Created: time.Unix(i.Created, 0), Size: i.Size}
 		found = append(found, engineapi.PerTag(image, i.RepoTags)...)

@@ -22,7 +22,7 @@ while (my $client = $server->accept) {
 	print $client "bye";
 }`
 
-func (c *hostCase) dials() {
+func dials(c *hostCase) {
 	// The path of a socket must be short.
 	socket := "/tmp/cuebox-test-" + rand.Text()
 	defer c.run(c.command("rm", "-f", socket))

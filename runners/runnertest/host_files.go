@@ -32,7 +32,7 @@ func (c *hostCase) in(dir, script string) string {
 	return c.output(command)
 }
 
-func (c *hostCase) readsFiles() {
+func readsFiles(c *hostCase) {
 	dir := c.scratch()
 	c.in(dir, `printf 'a\0\377' >"it's"`)
 	data, err := c.host.ReadFile(c.ctx, dir+"/it's")
@@ -42,7 +42,7 @@ func (c *hostCase) readsFiles() {
 	assert.ErrorIs(c, err, fs.ErrNotExist)
 }
 
-func (c *hostCase) pushesAndPulls() {
+func pushesAndPulls(c *hostCase) {
 	dir := c.TempDir()
 	for _, name := range []string{"edited", "old/removed", "sub/größe 1", "-rf"} {
 		c.writeLocal(dir, name, name+"\n")
@@ -73,7 +73,7 @@ func (c *hostCase) pushesAndPulls() {
 }
 
 // An open descriptor sees what a container sees that has the one file mounted.
-func (c *hostCase) pushesPaths() {
+func pushesPaths(c *hostCase) {
 	dir := c.TempDir()
 	c.writeLocal(dir, "a/mounted", "old\n")
 	c.writeLocal(dir, "a/removed", "")

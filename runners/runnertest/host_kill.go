@@ -46,7 +46,7 @@ func (c *hostCase) living(text string) []string {
 	return pids
 }
 
-func (c *hostCase) killsTree() {
+func killsTree(c *hostCase) {
 	_, sibling := c.watch(c.script("echo $$; exec sleep 300"), 1)
 	command, children := c.escapes("wait")
 	process, pids := c.watch(command, children)
@@ -59,7 +59,7 @@ func (c *hostCase) killsTree() {
 	assert.NilError(c, process.Kill(c.ctx), "a second time")
 }
 
-func (c *hostCase) killsForkingTree() {
+func killsForkingTree(c *hostCase) {
 	process, pids := c.watch(c.command("perl", "-MPOSIX", "-e",
 		`for (1 .. 200) { fork or do { setsid; syswrite STDOUT, "$$\n"; sleep 300; exit }; select undef, undef, undef, 0.002 } sleep 300`), 3)
 	assert.NilError(c, process.Kill(c.ctx))
@@ -67,7 +67,7 @@ func (c *hostCase) killsForkingTree() {
 	assert.Check(c, is.Len(c.living(pids.String()), 0))
 }
 
-func (c *hostCase) clearsOnlyItsSandbox() {
+func clearsOnlyItsSandbox(c *hostCase) {
 	other := c.other()
 	_, stranger := other.watch(other.script("echo $$; exec sleep 300"), 1)
 	// The keeper waits for the stranger to go, and so ends with the test.
@@ -88,7 +88,7 @@ func (c *hostCase) clearsOnlyItsSandbox() {
 	assert.Check(c, is.Len(other.living(stranger.String()+keeper.String()), 2))
 }
 
-func (c *hostCase) clearsNothing() {
+func clearsNothing(c *hostCase) {
 	assert.NilError(c, c.host.Clear(c.ctx, c.sandbox))
 	assert.NilError(c, c.host.Clear(c.ctx, "../"+c.sandbox))
 }

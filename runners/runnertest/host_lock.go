@@ -23,7 +23,7 @@ func (c *hostCase) canLock(name string) bool {
 	return true
 }
 
-func (c *hostCase) locks() {
+func locks(c *hostCase) {
 	name := c.sandbox + ` ../'$(x)':*` + "\x00" + strings.Repeat("long", 100)
 	lock, err := c.host.Lock(c.ctx, name)
 	assert.NilError(c, err)
@@ -34,7 +34,7 @@ func (c *hostCase) locks() {
 	assert.NilError(c, lock.Close(), "a second time")
 }
 
-func (c *hostCase) keepsLocksApartFromConnections() {
+func keepsLocksApartFromConnections(c *hostCase) {
 	holder := c.open(c.T)
 	lock, err := holder.Lock(c.ctx, c.sandbox)
 	assert.NilError(c, err)
@@ -44,7 +44,7 @@ func (c *hostCase) keepsLocksApartFromConnections() {
 	assert.Check(c, c.canLock(c.sandbox))
 }
 
-func (c *hostCase) passesLockOn() {
+func passesLockOn(c *hostCase) {
 	lock, err := c.host.Lock(c.ctx, c.sandbox)
 	assert.NilError(c, err)
 	// Every system can pass a file on as a standard stream.

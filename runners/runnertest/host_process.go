@@ -18,7 +18,7 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-func (c *hostCase) describesItself() {
+func describesItself(c *hostCase) {
 	info := c.host.Info()
 	assert.Check(c, slices.ContainsFunc(info.Env, func(v string) bool { return strings.HasPrefix(v, "PATH=") }), info.Env)
 	if info.OS == "windows" {
@@ -28,13 +28,13 @@ func (c *hostCase) describesItself() {
 	assert.Equal(c, c.output(c.script("id -u; id -g; uname -s | tr A-Z a-z")), fmt.Sprintf("%d\n%d\n%s\n", info.UID, info.GID, info.OS))
 }
 
-func (c *hostCase) reportsMissingPrograms() {
+func reportsMissingPrograms(c *hostCase) {
 	status, output := c.run(c.command("no-such-program"))
 	assert.Equal(c, status, 127)
 	assert.Check(c, is.Contains(output, "no-such-program"))
 }
 
-func (c *hostCase) refusesBadStarts() {
+func refusesBadStarts(c *hostCase) {
 	command := c.command("no-such-program")
 	command.Dir = "/no/such/folder"
 	_, err := c.host.Start(c.ctx, command)
@@ -50,7 +50,7 @@ func (c *hostCase) refusesBadStarts() {
 }
 
 // ssh and wsl.exe each give some of these statuses a meaning of their own.
-func (c *hostCase) reportsStatuses() {
+func reportsStatuses(c *hostCase) {
 	for script, want := range map[string]int{
 		"exit 0": 0, "exit 1": 1, "exit 67": 67, "exit 87": 87, "exit 127": 127, "exit 255": 255,
 		"kill -s TERM $$": 143, "kill -s KILL 0": 137,
@@ -63,12 +63,12 @@ func (c *hostCase) reportsStatuses() {
 
 var awkwardWords = []string{"", "a b", `it's "so"`, "$HOME `id` $(id); *", "line\nbreak\n", `back\slash\`, "-n", "größe ☃", "{path} %s"}
 
-func (c *hostCase) passesArguments() {
+func passesArguments(c *hostCase) {
 	output := c.output(c.script(`printf '[%s]' "$@"`, awkwardWords...))
 	assert.Equal(c, output, "["+strings.Join(awkwardWords, "][")+"]")
 }
 
-func (c *hostCase) passesOnlyItsEnvironment() {
+func passesOnlyItsEnvironment(c *hostCase) {
 	command := c.command("/usr/bin/perl", "-e", `print "$_=$ENV{$_}\0" for keys %ENV`)
 	command.Env = []string{"dotted.name=a b", "UID=7", "IFS=x", "status=mine", "LARGE=" + strings.Repeat("x", 100_000)}
 	for i, word := range awkwardWords {
@@ -81,7 +81,7 @@ func (c *hostCase) passesOnlyItsEnvironment() {
 	assert.DeepEqual(c, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(command.Env)))
 }
 
-func (c *hostCase) keepsVariablesOffCommandLines() {
+func keepsVariablesOffCommandLines(c *hostCase) {
 	command, secret := c.script("ps -A -ww -o args; exit"), rand.Text()
 	command.Env = append(command.Env, "SECRET="+secret)
 	output := c.output(command)
@@ -89,7 +89,7 @@ func (c *hostCase) keepsVariablesOffCommandLines() {
 	assert.Check(c, !strings.Contains(output, secret))
 }
 
-func (c *hostCase) looksProgramsUp() {
+func looksProgramsUp(c *hostCase) {
 	dir := c.scratch()
 	c.output(c.script(`cd "$1" && mkdir bin && echo 'echo found' | tee bin/tool >bin/data && chmod +x bin/tool`, dir))
 	for _, test := range []struct {
@@ -104,7 +104,7 @@ func (c *hostCase) looksProgramsUp() {
 	}
 }
 
-func (c *hostCase) carriesStreams() {
+func carriesStreams(c *hostCase) {
 	input := make([]byte, 1<<20)
 	rand.Read(input)
 	input[len(input)-1] = 0xff
@@ -124,12 +124,12 @@ func (c *hostCase) carriesStreams() {
 	assert.Equal(c, c.wait(c.start(command)), 0, "with input that never ends")
 }
 
-func (c *hostCase) keepsOrder() {
+func keepsOrder(c *hostCase) {
 	output := c.output(c.script(`i=0; while [ $((i += 1)) -le 300 ]; do echo out; echo err >&2; done`))
 	assert.Equal(c, output, strings.Repeat("out\nerr\n", 300))
 }
 
-func (c *hostCase) writesToFiles() {
+func writesToFiles(c *hostCase) {
 	path := filepath.Join(c.TempDir(), "log")
 	log, err := os.Create(path)
 	assert.NilError(c, err)
@@ -142,7 +142,7 @@ func (c *hostCase) writesToFiles() {
 	assert.Equal(c, string(text), "out\nerr\n")
 }
 
-func (c *hostCase) leavesBackgroundChildren() {
+func leavesBackgroundChildren(c *hostCase) {
 	dir := c.scratch()
 	output := c.output(c.script(`cd "$1"
 		(until [ -e go ]; do sleep 0.02; done; perl -e 'print "x" x 999999' && echo late >&2 && : >survived) &
@@ -151,7 +151,7 @@ func (c *hostCase) leavesBackgroundChildren() {
 	c.output(c.script(`cd "$1"; : >go; until [ -e survived ]; do sleep 0.02; done`, dir))
 }
 
-func (c *hostCase) givesTerminal() {
+func givesTerminal(c *hostCase) {
 	keys, keyboard := io.Pipe()
 	defer keyboard.Close()
 	sizes := make(chan runners.WindowSize, 1)
@@ -169,7 +169,7 @@ func (c *hostCase) givesTerminal() {
 }
 
 // Twelve is more sessions than sshd allows on one connection.
-func (c *hostCase) runsMany() {
+func runsMany(c *hostCase) {
 	var (
 		processes [12]runners.Process
 		outputs   [12]bytes.Buffer

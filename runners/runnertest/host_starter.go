@@ -82,7 +82,7 @@ func (c *hostCase) awaitLog(path string, lines int) (text string) {
 	return text
 }
 
-func (c *hostCase) outlivesStarter() {
+func outlivesStarter(c *hostCase) {
 	child, input, log := c.starter(func(log *os.File) {
 		command := c.script(`trap 'echo later >&2' USR1; echo $$; while :; do sleep 0.02; done`)
 		command.Stdout, command.Stderr = log, log
@@ -98,7 +98,7 @@ func (c *hostCase) outlivesStarter() {
 	assert.Check(c, is.Len(c.living(pid), 0))
 }
 
-func (c *hostCase) clearsAfterKilledStarter() {
+func clearsAfterKilledStarter(c *hostCase) {
 	_, children := c.escapes("")
 	child, _, log := c.starter(func(log *os.File) {
 		_, err := c.host.Lock(c.ctx, c.sandbox)

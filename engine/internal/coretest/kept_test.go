@@ -2,6 +2,8 @@ package coretest
 
 import (
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -132,5 +134,36 @@ func TestASnapshotBringsBackVolumesAndFiles(t *testing.T) {
 		assert.NilError(t, err)
 		assert.Equal(t, output, "row\nnote\n")
 		assert.NilError(t, w.down(result.SandboxID))
+	})
+}
+
+func TestAWorkspaceWhoseChangesCannotBeToldIsSavedWhole(t *testing.T) {
+	simulate(t, idleDB, func(t *testing.T, w *world) {
+		id := w.up()
+		_, _, err := w.exec(id, "", "echo my work > file")
+		assert.NilError(t, err)
+		sandbox, err := w.engine().Sandbox(id)
+		assert.NilError(t, err)
+		assert.NilError(t, os.WriteFile(filepath.Join(sandbox.Workspace, "..", "workspace.json"), []byte("{"), 0o600))
+		assert.NilError(t, w.down(id))
+		sandbox, err = w.engine().Sandbox(id)
+		assert.NilError(t, err)
+		assert.Equal(t, w.read(sandbox.Patch, "file"), "my work\n")
+	})
+}
+
+func TestWhatCannotBeMaskedIsNotShown(t *testing.T) {
+	simulate(t, idleDB+"secrets: {TOKEN: {env: TOKEN}}", func(t *testing.T, w *world) {
+		w.config.Environ = []string{"TOKEN=hunter2-hunter2"}
+		id := w.up()
+		_, output, err := w.exec(id, "db", "echo $TOKEN")
+		assert.NilError(t, err)
+		assert.Equal(t, output, "***\n")
+
+		w.config.Environ = nil
+		_, _, err = w.exec(id, "db", "echo $TOKEN")
+		assert.ErrorContains(t, err, "it cannot be masked")
+		assert.NilError(t, w.down(id))
+		assert.Check(t, is.Contains(w.noticed(), "logs are not saved anew"))
 	})
 }

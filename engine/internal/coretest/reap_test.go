@@ -1,6 +1,7 @@
 package coretest
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -195,4 +196,14 @@ func TestDownWorksWithEitherTheRecordOrThePlanDamaged(t *testing.T) {
 			assert.NilError(t, w.down(id))
 		})
 	}
+}
+
+func TestNothingIsCreatedWithoutARecord(t *testing.T) {
+	simulate(t, serviceAndProcess, func(t *testing.T, w *world) {
+		inTheWay := filepath.Join(w.config.StateDir, "sandboxes")
+		assert.NilError(t, errors.Join(os.MkdirAll(w.config.StateDir, 0o700), os.WriteFile(inTheWay, nil, 0o600)))
+		expect(t, w.run(), event.Error, "cannot record the sandbox", "CUEBOX_STATE_DIR")
+		assert.Check(t, is.Len(w.calls("Create"), 0))
+		assert.NilError(t, os.Remove(inTheWay))
+	})
 }

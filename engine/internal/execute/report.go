@@ -80,7 +80,7 @@ func (r *Report) Amend(change func(*event.Result)) {
 	change(&r.result)
 }
 
-// Fail records an error that belongs to no operation. If ctx has ended, that is the news instead.
+// Fail records an error that belongs to no operation. If ctx has ended, it records why instead.
 func (r *Report) Fail(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		r.interrupt(ctx, plan.Provision)

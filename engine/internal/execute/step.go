@@ -45,7 +45,7 @@ func (o *operator) step(ctx context.Context, op plan.Operation, out io.Writer, o
 	}
 }
 
-// mayBeGone reports whether err is about a container that a failed run, or the time since a sandbox was kept, may have cost.
+// mayBeGone reports whether err says that a container is gone, which is no surprise after a failure or in a kept sandbox.
 func (o *operator) mayBeGone(err error) bool {
 	gone := errors.Is(err, runners.ErrNotRunning) || errors.Is(err, runners.ErrNotFound)
 	return gone && (!o.report.passing() || o.session.Handle.Record().Kept)

@@ -105,7 +105,7 @@ func (r *Round) performInTime(ctx context.Context, i int) bool {
 	return r.perform(ctx, i)
 }
 
-// returnWrites gives a folder that is used without a copy what the run has written on another machine.
+// returnWrites copies what a run on another machine wrote back into the checkout, under the strategy none.
 func (r *Round) returnWrites(ctx context.Context, keep bool) {
 	s := r.session
 	if s.Plan.Workspace.Strategy != workspace.None || s.Files.Local() == nil || !s.Files.Pushed() {

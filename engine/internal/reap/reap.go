@@ -88,7 +88,7 @@ func stopMachine(ctx context.Context, recorded *session.Recorded) {
 		return // it is the machine that does not answer
 	}
 	if s, err := recorded.OpenMachine(ctx); err == nil {
-		_ = s.StopMachine(ctx) // the removal that is to come reports
+		_ = s.StopMachine(ctx) // the next try at removal reports any error
 		s.Stack.Close()
 	}
 }

@@ -92,7 +92,7 @@ func (all Runners) Require(choice plan.Runner) error {
 	}
 	failure := fault.Newf("no runner is available")
 	for _, passed := range choice.Passed {
-		// Nothing on this system can mend one that is made for another.
+		// Leave out a runner for another operating system, unless it is the only one.
 		if only := all.TraitsOf(passed.Name).OS; only == "" || only == runtime.GOOS || len(choice.Passed) == 1 {
 			failure = failure.With(passed.Name, passed.Reason+"\n"+passed.Fix)
 		}

@@ -90,7 +90,7 @@ func (r *Recorded) open(ctx context.Context, containers bool) (*Session, error) 
 		return nil, err
 	}
 	s := r.session(ctx, sandbox)
-	s.Files.local, _ = r.Env.Workspaces.Open(r.ID) // those who need one say what is wrong with it
+	s.Files.local, _ = r.Env.Workspaces.Open(r.ID) // a command that needs the workspace reports the error itself
 	return s, nil
 }
 

@@ -100,7 +100,8 @@ func (w *wait) awaitHealthy(ctx context.Context, health *healthCheck) error {
 		due      = started.Add(health.pause(0))
 		failures int
 		restarts int
-		// A pass without evidence is doubted once: a temporary server may have come up since the sockets were read.
+		// doubted: the check passed while no port was open, and is run once more, as a temporary server may have just come up.
+		// deferred: it passed against a temporary server, and the real one has been given time.
 		doubted, deferred bool
 	)
 	for {

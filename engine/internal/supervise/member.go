@@ -34,7 +34,7 @@ func (r role) brokenBy(exit int, lost error) bool {
 	return r == server || r == unchecked && (exit != 0 || lost != nil)
 }
 
-// member is what the supervisor knows of a service.
+// member is one started container or process, as the supervisor knows it.
 type member struct {
 	service Service
 	mask    *mask.Masker
@@ -114,7 +114,7 @@ func (m *member) catchUp(ctx context.Context) runners.Status {
 	return m.lastStatus()
 }
 
-// certainStatus gives a death that would show late a second from the start to do so, unless a probe has seen the member work.
+// certainStatus is refresh for a runner that reports deaths late. There it first waits until an unchecked member is a second old.
 func (m *member) certainStatus(ctx context.Context) (runners.Status, error) {
 	status, err := m.refresh(ctx)
 	if patience := time.Until(m.started.Add(time.Second)); err == nil && status.Lags && patience > 0 && m.currentRole() == unchecked {
@@ -182,7 +182,7 @@ func (m *member) settle(r role) bool {
 	return true
 }
 
-// promote takes a member for a server if it still runs half a second after the line that its log probe waited for.
+// promote tells a server from a job after a log probe has passed: one that still runs half a second later must keep running.
 func (m *member) promote(ctx context.Context) {
 	if sleep(ctx, 500*time.Millisecond) != nil {
 		return

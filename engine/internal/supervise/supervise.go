@@ -160,7 +160,7 @@ func (s *Supervisor) Address(container string, port int) (string, bool) {
 	return "", false
 }
 
-// Excuse lets a service end from now on.
+// Excuse makes sure that a service's exit is no longer reported as a death.
 func (s *Supervisor) Excuse(key string) {
 	if m := s.member(key); m != nil {
 		m.settle(excused)
