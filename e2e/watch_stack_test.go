@@ -133,7 +133,7 @@ p1
 	s.stop()
 }
 
-func TestWatchKeepsVolumesUnlessReset(t *testing.T) {
+func TestWatchSeedsOnlyEmptyVolumes(t *testing.T) {
 	t.Parallel()
 	onEngines(t, "docker podman5", func(t *testing.T, engine testbed.Engine) {
 		f := newFixture(t, engine, `
@@ -156,16 +156,53 @@ volumes: {data: {}}
 		s := f.watch()
 		id := s.gives("passed").SandboxID
 		f.revise("compose.yaml", "10000", "10001")
-		assert.Equal(t, s.redoes("passed", "create:api create:db start:db start:api seed test").printed("test"), "seed test seed test")
+		assert.Equal(t, s.redoes("passed", "volume:data create:api create:db start:db start:api seed test").printed("test"), "seed test")
 
 		f.revise("compose.yaml", "aside:", "#")
-		s.redoes("passed", "test")
+		assert.Equal(t, s.redoes("passed", "test").printed("test"), "seed test test")
 		assert.Equal(t, f.cli("ps", "-aq", "--filter", "name="+id+"-aside"), "")
 
 		f.revise("cuebox.yaml", "reset: []", "reset: [db]")
 		assert.Equal(t, s.redoes("passed", "volume:data create:db start:db start:api seed test").printed("test"), "seed test")
 		s.stop()
 	})
+}
+
+// Like most, this migration tool skips what its database says has been applied.
+func TestWatchAppliesAnEditedMigrationToEmptyData(t *testing.T) {
+	t.Parallel()
+	for name, data := range map[string]string{"docker": "data", "rootless": "./data"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, engineNamed(t, name), `
+-- cuebox.yaml --
+profiles: {e2e: {extends: compose-e2e, validate: {steps: {test: {run: "true"}}}}}
+-- compose.yaml --
+services:
+  db:
+    image: busybox
+    command: [sh, -c, "chown 999 /data; exec nc -ll -p 5 -e sh -c 'mkdir -m 700 /data/applied 2>&1'"]
+    volumes: ["`+data+`:/data"]
+    healthcheck: {test: "netstat -ltn | grep :5", interval: 1s, retries: 100}
+  migrate:
+    image: busybox
+    command: [sh, -c, 'sleep 1 | nc db 5 | grep exists || sh /migration']
+    volumes: ["./migration:/migration:ro"]
+    depends_on: {db: {condition: service_healthy}}
+  api: {image: busybox, command: [sleep, "10000"], depends_on: {migrate: {condition: service_completed_successfully}}}
+volumes: {data: {}}
+-- migration --
+true
+`)
+			s := f.watch()
+			s.gives("passed")
+			f.save("migration", "false")
+			assert.Assert(t, cmp.Contains(s.gives("error").Failures[0].Message, "service migrate exited with status 1"))
+			f.save("migration", "true")
+			s.gives("passed")
+			s.stop()
+		})
+	}
 }
 
 func TestWatchHonoursDevelopRules(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
+	"os"
 
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
@@ -55,17 +57,27 @@ type (
 // Diff returns what a kept sandbox has changed in its workspace and, if patch is
 // not nil, writes it there in a form that `git apply` takes.
 func (e *Engine) Diff(ctx context.Context, id string, patch io.Writer) (changes []Change, err error) {
+	var saved *os.File
+	if patch != nil {
+		// The patch is saved first, so that a slow reader does not keep other commands from the sandbox.
+		if saved, err = os.CreateTemp("", "cuebox-patch-"); err != nil {
+			return nil, err
+		}
+		_ = os.Remove(saved.Name()) // where an open file can go, not even a kill leaves it
+		defer os.Remove(saved.Name())
+		defer saved.Close()
+	}
 	err = e.withWorkspace(ctx, id, "show its changes", func(s *session.Session, _ error) error {
 		diff, err := s.Files.Local().Diff(ctx)
-		if err != nil {
+		changes = describeChanges(diff)
+		if err != nil || saved == nil {
 			return err
 		}
-		changes = describeChanges(diff)
-		if patch == nil {
-			return nil
-		}
-		return diff.WritePatch(patch)
+		return diff.WritePatch(saved)
 	})
+	if err == nil && saved != nil {
+		_, err = io.Copy(patch, io.NewSectionReader(saved, 0, math.MaxInt64))
+	}
 	return changes, err
 }
 

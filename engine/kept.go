@@ -18,7 +18,9 @@ import (
 type Sandbox struct {
 	ID string `json:"sandbox_id"`
 	// State is requested, provisioning, ready, active, expired, failed, destroying or destroyed.
+	// [Engine.Verify] may make it unknown, and then says why in Problem.
 	State   string `json:"state"`
+	Problem string `json:"problem,omitempty"`
 	Profile string `json:"profile"`
 	Dir     string `json:"dir"`
 	Runner  string `json:"runner"`

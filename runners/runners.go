@@ -24,6 +24,8 @@ var (
 	ErrNotRunning = errors.New("container is not running")
 	// ErrNoProgram means that a container did not start because its image lacks the command.
 	ErrNoProgram = errors.New("no such program")
+	// ErrHung means that a call was given up, because no answer came.
+	ErrHung = errors.New("the engine does not answer")
 )
 
 // Failure is an error in words for the user, who is shown it as it is.

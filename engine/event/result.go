@@ -35,6 +35,17 @@ func Worst(verdicts ...Verdict) Verdict {
 	return order[worst]
 }
 
+// Cause says whose fault an [Error] is.
+type Cause string
+
+// The causes.
+const (
+	// Project means that a build, job, service or setting of the user's failed. A retry would fail alike.
+	Project Cause = "project"
+	// Infrastructure means that the machine, the engine or the network failed. It is worth a retry.
+	Infrastructure Cause = "infrastructure"
+)
+
 // Status is how an operation ended.
 type Status string
 
@@ -117,6 +128,8 @@ type Result struct {
 	Runner  string
 	Digest  string
 	Verdict Verdict
+	// Cause is set if the verdict is Error: it is that of the first failure.
+	Cause Cause
 	// Refused is set if a constraint forbade a command.
 	Refused bool
 	// Partial is set if the caller chose the validate steps, so that a pass is not the profile's.

@@ -82,13 +82,13 @@ func (r *runner) connect(ctx context.Context, to runners.Connection, mask func(s
 	found.confiner, _ = host.(runners.Confiner)
 	if to.Containers && r.config.Containers != nil {
 		found.engine, err = r.engines.get(ctx, to.Locator, to.Passive, func() (runners.Containers, error) {
-			return r.config.Containers(ctx, found.traced(r.config.Trace, nil).host, to)
+			return r.config.Containers(ctx, found.wrapped(r.config.Trace, nil).host, to)
 		})
 		if err != nil {
 			return place{}, err
 		}
 	}
-	return found.traced(r.config.Trace, mask), nil
+	return found.wrapped(r.config.Trace, mask), nil
 }
 
 func (r *runner) Probe(ctx context.Context, to runners.Connection) (runners.Capabilities, error) {

@@ -50,7 +50,7 @@ func (s *sandbox) Destroy(ctx context.Context, cleanup runners.Cleanup) error {
 		}
 		return sweeper.sweep(ctx, runners.KindImage) // last: reclaiming files takes an image
 	})
-	return rest.Wait()
+	return cmp.Or(rest.Wait(), sweeper.checkAbandoned())
 }
 
 // clearLocal ends the processes first, since a step that still runs could start containers.
@@ -86,15 +86,27 @@ func (s *sandbox) sweeper() sweeper { return sweeper{s.id, s.engine, s.pending} 
 // awaitLateCreates waits for the creates that a dead program left unanswered. Some were
 // never sent, so that may take long; meanwhile it removes whatever there is.
 func (s sweeper) awaitLateCreates(ctx context.Context) {
-	for began := time.Now(); time.Since(began) < createWindow && s.pending.since(time.Now().Add(-createLife)); {
+	for began := time.Now(); time.Since(began) < createWindow && len(s.pending.since(time.Now().Add(-createLife))) > 0; {
 		// Errors are left for the sweep that follows.
-		if found, _ := s.sweepOnce(ctx, runners.KindContainer); found == 0 {
+		if found, err := s.sweepOnce(ctx, runners.KindContainer); errors.Is(err, runners.ErrHung) {
+			return
+		} else if found == 0 {
 			_, _ = s.sweepOnce(ctx, runners.KindNetwork, runners.KindVolume)
 		}
 		if sleep(ctx, backoff(began)) != nil {
 			return
 		}
 	}
+}
+
+// checkAbandoned keeps the sandbox live, for its keeper, while a create that is known to have been sent may yet take effect.
+func (s sweeper) checkAbandoned() error {
+	for _, note := range s.pending.since(time.Now().Add(-createLife)) {
+		if note.Size() > 0 {
+			return fmt.Errorf("%w, and may still create %s", runners.ErrHung, note.Name())
+		}
+	}
+	return nil
 }
 
 // sweep removes the resources of the given kinds, and returns only when a fresh listing shows none.
@@ -107,6 +119,8 @@ func (s sweeper) sweep(ctx context.Context, kinds ...runners.Kind) error {
 		switch {
 		case err == nil && found == 0:
 			return nil
+		case errors.Is(err, runners.ErrHung):
+			return err
 		case fewer && err == nil:
 			progress = time.Now()
 			continue

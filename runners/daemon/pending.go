@@ -1,9 +1,13 @@
 package daemon
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/cuebox/cuebox/runners"
 )
 
 // pending tracks the calls that create something for a sandbox and have not
@@ -19,20 +23,25 @@ func (p pending) during(name string, create func() error) error {
 	if err := os.WriteFile(filepath.Join(p.dir, name), nil, 0o600); err != nil {
 		return err
 	}
-	defer p.end(name)
-	return create()
+	err := create()
+	if errors.Is(err, runners.ErrHung) {
+		_ = os.WriteFile(filepath.Join(p.dir, name), []byte("abandoned\n"), 0o600) // the empty note still counts
+	} else {
+		p.end(name)
+	}
+	return err
 }
 
 // end notes that the call was answered, or that what it made has been seen.
 func (p pending) end(name string) { _ = os.Remove(filepath.Join(p.dir, name)) }
 
-// since reports whether a call that began after t is outstanding.
-func (p pending) since(t time.Time) bool {
+// since returns the notes of the outstanding calls that began after t. Those of calls that were given up are not empty.
+func (p pending) since(t time.Time) (notes []fs.FileInfo) {
 	entries, _ := os.ReadDir(p.dir) // no folder, no calls
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && info.ModTime().After(t) {
-			return true
+			notes = append(notes, info)
 		}
 	}
-	return false
+	return notes
 }

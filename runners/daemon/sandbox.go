@@ -127,6 +127,7 @@ func (s *sandbox) requireExternal(ctx context.Context, kind runners.Kind, name s
 	return &runners.Failure{
 		Message: fmt.Sprintf("the external %s %s does not exist", kind, name),
 		Fix:     fmt.Sprintf("Create it with `%s %s create %s`, or drop `external: true` to give each sandbox its own.", s.engine.Info().Name, kind, name),
+		Err:     runners.ErrNotFound,
 	}
 }
 

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"net"
 	"time"
@@ -10,37 +9,42 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-// traced returns a place whose calls are logged, if there is a log. The wrappers
-// embed nothing, so one that lacks a method does not compile.
-func (p place) traced(log *slog.Logger, mask func(string) string) place {
-	if log == nil {
-		return p
-	}
+// wrapped returns a place whose engine is watched, and whose calls are logged if there is a
+// log. The wrappers embed nothing that they wrap, so one that lacks a method does not compile.
+func (p place) wrapped(log *slog.Logger, mask func(string) string) place {
 	if mask == nil {
 		mask = func(text string) string { return text }
 	}
-	onHost := tracer{log.With("runner", "host"), mask}
-	traced := place{host: tracedHost{p.host, onHost}}
-	if p.confiner != nil {
-		traced.confiner = tracedConfiner{p.confiner, onHost}
-	}
 	if p.engine != nil {
-		traced.engine = tracedContainers{p.engine, tracer{log.With("runner", p.engine.Info().Name), mask}}
+		p.engine = watchedEngine{p.engine, newWatchdog(p.engine), tracer{log, p.engine.Info().Name, mask}}
 	}
-	return traced
+	if log == nil {
+		return p
+	}
+	onHost := tracer{log, "host", mask}
+	p.host = tracedHost{p.host, onHost}
+	if p.confiner != nil {
+		p.confiner = tracedConfiner{p.confiner, onHost}
+	}
+	return p
 }
 
 // tracer logs calls by the names of what they concern. It leaves out arguments and environments.
 type tracer struct {
-	log  *slog.Logger
-	mask func(string) string
+	// log may be nil.
+	log    *slog.Logger
+	runner string
+	mask   func(string) string
 }
 
 // call is deferred as `defer t.call(…)(&err)`.
 func (t tracer) call(method, subject string) func(*error) {
 	began := time.Now()
 	return func(err *error) {
-		log := t.log.With("of", t.mask(subject), "took", time.Since(began).Round(100*time.Microsecond))
+		if t.log == nil {
+			return
+		}
+		log := t.log.With("runner", t.runner, "of", t.mask(subject), "took", time.Since(began).Round(100*time.Microsecond))
 		if *err != nil {
 			log = log.With("error", t.mask((*err).Error()))
 		}
@@ -109,102 +113,4 @@ func (h tracedConfiner) StartConfined(ctx context.Context, cmd runners.Command, 
 func (h tracedConfiner) DialWithin(ctx context.Context, pid int, address string) (_ net.Conn, err error) {
 	defer h.call("DialWithin", address)(&err)
 	return h.confiner.DialWithin(ctx, pid, address)
-}
-
-type tracedContainers struct {
-	engine runners.Containers
-	tracer
-}
-
-func (c tracedContainers) Info() runners.EngineInfo { return c.engine.Info() }
-func (c tracedContainers) Close() error             { return c.engine.Close() }
-
-func (c tracedContainers) TagImage(ctx context.Context, ref, tag string) (err error) {
-	defer c.call("TagImage", tag)(&err)
-	return c.engine.TagImage(ctx, ref, tag)
-}
-
-func (c tracedContainers) SetPaused(ctx context.Context, container string, paused bool) (err error) {
-	defer c.call("SetPaused", container)(&err)
-	return c.engine.SetPaused(ctx, container, paused)
-}
-
-func (c tracedContainers) InspectImage(ctx context.Context, ref string) (_ runners.Image, err error) {
-	defer c.call("InspectImage", ref)(&err)
-	return c.engine.InspectImage(ctx, ref)
-}
-
-func (c tracedContainers) PullImage(ctx context.Context, ref, platform string, progress func(runners.Progress)) (err error) {
-	defer c.call("PullImage", ref)(&err)
-	return c.engine.PullImage(ctx, ref, platform, progress)
-}
-
-func (c tracedContainers) BuildImage(ctx context.Context, build runners.Build, buildContext io.Reader, log io.Writer) (_ string, err error) {
-	defer c.call("BuildImage", build.Tag)(&err)
-	return c.engine.BuildImage(ctx, build, buildContext, log)
-}
-
-func (c tracedContainers) CreateNetwork(ctx context.Context, network runners.Network) (err error) {
-	defer c.call("CreateNetwork", network.Name)(&err)
-	return c.engine.CreateNetwork(ctx, network)
-}
-
-func (c tracedContainers) CreateVolume(ctx context.Context, volume runners.Volume) (err error) {
-	defer c.call("CreateVolume", volume.Name)(&err)
-	return c.engine.CreateVolume(ctx, volume)
-}
-
-func (c tracedContainers) CreateContainer(ctx context.Context, container runners.Container) (_ string, err error) {
-	defer c.call("CreateContainer", container.Name)(&err)
-	return c.engine.CreateContainer(ctx, container)
-}
-
-func (c tracedContainers) List(ctx context.Context, kind runners.Kind, label string) (_ []runners.Resource, err error) {
-	defer c.call("List", string(kind)+" "+label)(&err)
-	return c.engine.List(ctx, kind, label)
-}
-
-func (c tracedContainers) Remove(ctx context.Context, resource runners.Resource) (err error) {
-	defer c.call("Remove", resource.Name)(&err)
-	return c.engine.Remove(ctx, resource)
-}
-
-func (c tracedContainers) Start(ctx context.Context, container string) (err error) {
-	defer c.call("Start", container)(&err)
-	return c.engine.Start(ctx, container)
-}
-
-func (c tracedContainers) Stop(ctx context.Context, container string, grace time.Duration) (err error) {
-	defer c.call("Stop", container)(&err)
-	return c.engine.Stop(ctx, container, grace)
-}
-
-func (c tracedContainers) Wait(ctx context.Context, container string) (_ int, err error) {
-	defer c.call("Wait", container)(&err)
-	return c.engine.Wait(ctx, container)
-}
-
-func (c tracedContainers) Inspect(ctx context.Context, container string) (_ runners.State, err error) {
-	defer c.call("Inspect", container)(&err)
-	return c.engine.Inspect(ctx, container)
-}
-
-func (c tracedContainers) Exec(ctx context.Context, container string, exec runners.Exec) (_ int, err error) {
-	defer c.call("Exec", container)(&err)
-	return c.engine.Exec(ctx, container, exec)
-}
-
-func (c tracedContainers) Logs(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) (err error) {
-	defer c.call("Logs", container)(&err)
-	return c.engine.Logs(ctx, container, follow, stdout, stderr)
-}
-
-func (c tracedContainers) CopyTo(ctx context.Context, container, dir string, archive io.Reader) (err error) {
-	defer c.call("CopyTo", container+":"+dir)(&err)
-	return c.engine.CopyTo(ctx, container, dir, archive)
-}
-
-func (c tracedContainers) CopyFrom(ctx context.Context, container, path string, archive io.Writer) (err error) {
-	defer c.call("CopyFrom", container+":"+path)(&err)
-	return c.engine.CopyFrom(ctx, container, path, archive)
 }

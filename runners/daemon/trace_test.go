@@ -50,6 +50,10 @@ func verbose(t *testing.T) (*sandbox, *strings.Builder) {
 func secretive(kind reflect.Type) reflect.Value {
 	value := reflect.New(kind).Elem()
 	switch kind.Kind() {
+	case reflect.Interface:
+		if kind == reflect.TypeFor[context.Context]() {
+			value.Set(reflect.ValueOf(context.Background()))
+		}
 	case reflect.String:
 		value.SetString(secret)
 	case reflect.Slice:

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/runners/builtin"
 )
@@ -74,7 +75,11 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 		SSHUser: a.getenv("SANDBOXER_SSH_USER"), SSHKey: a.getenv("SANDBOXER_SSH_KEY"),
 	}
 	if a.verbose {
-		options.Trace = slog.New(slog.NewTextHandler(a.Stderr, nil))
+		spool := report.NewSpool(a.Stderr)
+		ended, end := context.WithCancel(context.Background())
+		end()
+		defer spool.Drain(ended) // a log of calls is not worth waiting for
+		options.Trace = slog.New(slog.NewTextHandler(spool, nil))
 	}
 	policies, err := a.policyFiles()
 	if err != nil {

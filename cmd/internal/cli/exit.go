@@ -99,3 +99,10 @@ func exitStatusOf(results []event.Result) int {
 	}
 	return exitSandbox
 }
+
+// isMistake reports whether err is in the user's files or on the command line.
+func isMistake(err error) bool {
+	_, inFiles := errors.AsType[spec.Problems](err)
+	_, usage := errors.AsType[usageError](err)
+	return inFiles || usage
+}

@@ -28,7 +28,7 @@ func gcCommand() command {
 				if err != nil {
 					return err
 				}
-				events, stop := a.quietly()
+				events, stop := a.quietly(ctx)
 				defer stop()
 				garbage, err := e.GC(ctx, engine.GCOptions{DryRun: *dryRun, KeepLogs: keep, Host: *host, Events: events})
 				if !*asJSON {

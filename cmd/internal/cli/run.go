@@ -93,10 +93,11 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 		if r.outputs.json {
 			screen = a.Stderr
 		}
-		listeners := a.listen(screen, plans, report.TerminalOptions{Stream: in.command != nil})
+		listeners := a.listen(ctx, screen, plans, report.TerminalOptions{Stream: in.command != nil})
 		r.options.Events = listeners.handle
 		results, err := r.runAll(ctx, r.executor(a, e), plans)
 		listeners.close()
+		defer listeners.conclude(results)
 		if err := errors.Join(err, r.outputs.write(a, results)); err != nil {
 			return err
 		}
@@ -145,7 +146,10 @@ func (r *runFlags) runAll(ctx context.Context, run executor, plans []*plan.Plan)
 
 // refuse tells the reports and the hub of runs that never began.
 func (r *runFlags) refuse(ctx context.Context, a *app, why error) error {
-	result := event.Result{Verdict: event.Error, Failures: []event.Failure{{Message: why.Error()}}}
+	result := event.Result{Verdict: event.Error, Cause: event.Infrastructure, Failures: []event.Failure{{Message: why.Error()}}}
+	if isMistake(why) {
+		result.Cause = event.Project
+	}
 	if ctx.Err() != nil {
 		result = event.Result{Verdict: event.Cancelled}
 	}

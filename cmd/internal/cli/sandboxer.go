@@ -35,7 +35,7 @@ func sandboxerCommands() []command {
 // withSandboxer is an action that has a Sandboxer at hand.
 func withSandboxer(act func(context.Context, *app, shim.Sandboxer, input) error) action {
 	return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
-		events, stop := a.quietly()
+		events, stop := a.quietly(ctx)
 		defer stop()
 		return act(ctx, a, shim.Sandboxer{Engine: e, Environ: a.Environ, Getenv: a.getenv, Events: events, Show: a.bringUp}, in)
 	})

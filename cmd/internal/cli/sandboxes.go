@@ -21,11 +21,12 @@ func listCommand() command {
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
 			all := flags.BoolP("all", "a", false, "also those that are destroyed, whose logs remain")
-			return onEngine(func(_ context.Context, a *app, e *engine.Engine, _ input) error {
+			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, _ input) error {
 				sandboxes, err := e.Sandboxes(*all)
 				if err != nil {
 					a.warn(err.Error())
 				}
+				sandboxes = e.Verify(ctx, sandboxes)
 				if *asJSON {
 					return printJSON(a, struct {
 						Format    int              `json:"format"`
@@ -37,6 +38,11 @@ func listCommand() command {
 					rows = append(rows, strings.Join([]string{s.ID, s.State, s.Profile, place(s), roughly(time.Since(s.CreatedAt)), expiry(s), s.Dir}, "\t"))
 				}
 				a.printTable(rows)
+				for _, s := range sandboxes {
+					if s.Problem != "" {
+						a.warn("sandbox " + s.ID + ": " + s.Problem)
+					}
+				}
 				return nil
 			})
 		},
@@ -69,12 +75,12 @@ func showCommand() command {
 		examples: []string{"cuebox show 3f2a", "cuebox show 3f2a --json | jq -r .addresses.CUEBOX_ADDR_WEB_80"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
-			return onEngine(func(_ context.Context, a *app, e *engine.Engine, in input) error {
+			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
 				sandbox, err := e.Sandbox(in.operands[0])
 				if err != nil {
 					return err
 				}
-				return a.printSandbox(sandbox, *asJSON)
+				return a.printSandbox(e.Verify(ctx, []engine.Sandbox{sandbox})[0], *asJSON)
 			})
 		},
 	}
@@ -90,6 +96,9 @@ func (a *app) printSandbox(s engine.Sandbox, asJSON bool) error {
 	rows := []string{
 		"sandbox\t" + s.ID, "state\t" + s.State, "profile\t" + s.Profile, "repository\t" + s.Dir, "runner\t" + place(s),
 		"created\t" + s.CreatedAt.Local().Format(time.DateTime), "logs\t" + s.Logs,
+	}
+	if s.Problem != "" {
+		rows = slices.Insert(rows, 2, "problem\t"+s.Problem)
 	}
 	for _, entry := range s.Journal {
 		rows = append(rows, entry.Action+"\t"+entry.Began.Local().Format(time.DateTime)+", "+outcomeOf(entry))
@@ -166,7 +175,7 @@ func downCommand() command {
 		examples: []string{"cuebox down 3f2a"},
 		declare: func(*pflag.FlagSet) action {
 			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
-				events, stop := a.quietly()
+				events, stop := a.quietly(ctx)
 				defer stop()
 				return each(in.operands, func(id string) error { return e.Down(ctx, id, engine.Options{Events: events}) })
 			})

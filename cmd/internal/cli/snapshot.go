@@ -51,7 +51,7 @@ func restoreCommand() command {
 				if err != nil {
 					return err
 				}
-				id, err := a.bringUp(&plan.Plan{Dir: snapshot.Dir}, func(options engine.Options) (event.Result, error) {
+				id, err := a.bringUp(ctx, &plan.Plan{Dir: snapshot.Dir}, func(options engine.Options) (event.Result, error) {
 					return e.Restore(ctx, snapshot.ID, options)
 				})
 				if err == nil {

@@ -29,7 +29,7 @@ func upCommand() command {
 					if err != nil {
 						return err
 					}
-					id, err := a.bringUp(p, func(options engine.Options) (event.Result, error) { return e.Up(ctx, p, options) })
+					id, err := a.bringUp(ctx, p, func(options engine.Options) (event.Result, error) { return e.Up(ctx, p, options) })
 					if err == nil {
 						fmt.Fprintln(a.Stdout, id)
 					}
@@ -41,8 +41,8 @@ func upCommand() command {
 }
 
 // bringUp shows, on standard error, a sandbox being provisioned, and returns its id.
-func (a *app) bringUp(p *plan.Plan, up func(engine.Options) (event.Result, error)) (string, error) {
-	listeners := a.listen(a.Stderr, []*plan.Plan{p}, report.TerminalOptions{})
+func (a *app) bringUp(ctx context.Context, p *plan.Plan, up func(engine.Options) (event.Result, error)) (string, error) {
+	listeners := a.listen(ctx, a.Stderr, []*plan.Plan{p}, report.TerminalOptions{})
 	defer listeners.close()
 	result, err := up(engine.Options{Events: listeners.handle})
 	if err != nil {

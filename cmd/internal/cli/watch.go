@@ -73,13 +73,15 @@ func (w *watchFlags) run(ctx context.Context, a *app, e *engine.Engine, in input
 			view.Idle = watchKeys
 		}
 	}
-	listeners := a.listen(screen, nil, view)
+	listeners := a.listen(ctx, screen, nil, view)
 	defer listeners.close()
+	verdicts := report.NewSpool(a.Stdout)
+	defer verdicts.Drain(ctx)
 	w.options.Events = func(e event.Event) {
 		listeners.handle(e)
 		// A round that a change overtook has no verdict to tell.
 		if finished, ok := e.Body.(event.RunFinished); ok && w.json && finished.Verdict != event.Cancelled {
-			if report.WriteJSON(a.Stdout, []event.Result{finished.Result}, false) != nil {
+			if report.WriteJSON(verdicts, []event.Result{finished.Result}, false) != nil {
 				quit()
 			}
 		}

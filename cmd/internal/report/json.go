@@ -23,6 +23,7 @@ type jsonRun struct {
 	Runner     string          `json:"runner"`
 	Digest     string          `json:"digest"`
 	Verdict    event.Verdict   `json:"verdict"`
+	Cause      event.Cause     `json:"cause,omitempty"`
 	Cached     bool            `json:"cached,omitempty"`
 	Partial    bool            `json:"partial,omitempty"`
 	Steps      []jsonStep      `json:"steps"`
@@ -102,6 +103,7 @@ func newJSONRun(r event.Result) jsonRun {
 		Runner:     r.Runner,
 		Digest:     r.Digest,
 		Verdict:    r.Verdict,
+		Cause:      r.Cause,
 		Cached:     r.Cached,
 		Partial:    r.Partial,
 		Steps:      each(steps(r), newJSONStep),

@@ -26,7 +26,7 @@ type Sandboxer struct {
 	// Events hears of the sandboxes that are removed.
 	Events event.Sink
 	// Show calls provision where the user sees it, and returns the sandbox's id.
-	Show func(p *plan.Plan, provision func(engine.Options) (event.Result, error)) (string, error)
+	Show func(ctx context.Context, p *plan.Plan, provision func(engine.Options) (event.Result, error)) (string, error)
 }
 
 // Request asks for a sandbox.
@@ -127,7 +127,7 @@ func ownProfile(name string, declared []string) string {
 }
 
 func (s Sandboxer) up(ctx context.Context, p *plan.Plan, labels map[string]string) (Status, error) {
-	return s.provided(s.Show(p, func(options engine.Options) (event.Result, error) {
+	return s.provided(s.Show(ctx, p, func(options engine.Options) (event.Result, error) {
 		options.Labels = labels
 		return s.Engine.Up(ctx, p, options)
 	}))
@@ -139,7 +139,7 @@ func (s Sandboxer) Restore(ctx context.Context, id string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	return s.provided(s.Show(&plan.Plan{Dir: snapshot.Dir}, func(options engine.Options) (event.Result, error) {
+	return s.provided(s.Show(ctx, &plan.Plan{Dir: snapshot.Dir}, func(options engine.Options) (event.Result, error) {
 		return s.Engine.Restore(ctx, snapshot.ID, options)
 	}))
 }

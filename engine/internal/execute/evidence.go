@@ -8,10 +8,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
 )
 
 // SaveEvidence collects the artifacts and, unless the round has passed, the services' logs. It is for a sandbox that lives on.
@@ -47,7 +49,9 @@ func saveServiceLogs(ctx context.Context, s *session.Session, report *Report) {
 		})
 	}
 	report.Amend(func(result *event.Result) { result.Services = services })
-	if err := saves.Wait(); err != nil {
+	if err := saves.Wait(); errors.Is(err, runners.ErrHung) {
+		report.broke(fault.Newf("the services' logs cannot be read: %v", err))
+	} else if err != nil {
 		report.warn("the services' logs are incomplete: " + err.Error())
 	}
 }

@@ -92,7 +92,7 @@ func (r *Report) Fail(ctx context.Context, err error) {
 func (r *Report) broke(failure *fault.Error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tally.fail(event.Error, failure.Failure)
+	r.tally.fail(event.Error, failure)
 }
 
 // Cancel marks the round as interrupted.
@@ -163,6 +163,9 @@ func (r *Report) Finish() event.Result {
 	r.SkipRest(notProvisioned, plan.Provision, plan.Validate, plan.Teardown)
 	result := r.result
 	result.Verdict, result.Refused, result.Failures = r.tally.verdict, r.tally.refused, r.failures()
+	if result.Verdict == event.Error {
+		result.Cause = r.tally.cause
+	}
 	result.Duration = time.Since(result.Started)
 	r.events.Emit(event.RunFinished{Result: result})
 	return result

@@ -63,7 +63,7 @@ func (o *operator) attempt(ctx context.Context, op plan.Operation, arguments []s
 	}
 	for _, batch := range o.batches(op.Step, arguments) {
 		exit, err := o.commands.Run(ctx, op.Step.WithArguments(batch), runners.Streams{Stdout: out, Stderr: out})
-		if ctx.Err() != nil {
+		if ctx.Err() != nil && !errors.Is(err, runners.ErrHung) {
 			// Even a status of 0 means nothing now: a test may well exit so when it is killed.
 			return 0, context.Cause(ctx)
 		} else if err != nil {

@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -26,6 +28,8 @@ type tally struct {
 	failures []event.Failure
 	// broken counts the failures, at the list's head, that are the sandbox's and not a test's.
 	broken int
+	// cause is that of the first of those.
+	cause event.Cause
 	// refused is set if a constraint forbade a command.
 	refused bool
 }
@@ -58,14 +62,16 @@ func (t *tally) judge(e ending) judgement {
 		if !fault.TimedOut(e.interrupt) {
 			return judgement{status: event.StatusCancelled, reason: t.interrupt(e.interrupt, op.Stage)}
 		}
-		err = e.interrupt
+		if !errors.Is(err, runners.ErrHung) { // an engine that hangs is no slow test
+			err = e.interrupt
+		}
 	}
 	timedOut, failure := fault.TimedOut(err), fault.From(err)
 	reason := failure.Message
 	switch {
 	case errors.Is(err, errNoPlace):
 		return judgement{status: event.StatusSkipped, reason: reason}
-	case op.Ready != nil && op.Ready.Optional && !timedOut:
+	case op.Ready != nil && op.Ready.Optional && !timedOut && !errors.Is(err, runners.ErrHung):
 		return judgement{status: event.StatusSkipped, reason: reason, waived: true}
 	case timedOut:
 		failure.Message = index.Describe(op) + " " + reason
@@ -89,8 +95,25 @@ func (t *tally) judge(e ending) judgement {
 		failure.Fix = builds.GitAdvice(e.workspace, reason+"\n"+e.tail)
 	}
 	failure.Operation = op.ID
-	t.fail(verdict, failure.With("last output", e.tail).Failure)
+	t.fail(verdict, failure.With("last output", e.tail).Blame(likelyCause(op, err)))
 	return judgement{status: event.StatusFailed, reason: reason}
+}
+
+// likelyCause is for an error that does not show its cause. It goes by whose work the operation is.
+func likelyCause(op plan.Operation, err error) event.Cause {
+	switch op.Kind {
+	case plan.KindBuild, plan.KindProcess, plan.KindReady, plan.KindStep:
+		return event.Project
+	case plan.KindStart:
+		if !fault.TimedOut(err) || len(op.Start.Before)+len(op.Start.PostStart) > 0 {
+			return event.Project
+		}
+	case plan.KindPull, plan.KindNetwork, plan.KindVolume:
+		if errors.Is(err, runners.ErrNotFound) { // a wrong name
+			return event.Project
+		}
+	}
+	return event.Infrastructure
 }
 
 // interrupt makes the verdict reflect why a stage's context ended, and returns that reason.
@@ -104,15 +127,15 @@ func (t *tally) interrupt(cause error, stage plan.Stage) string {
 	}
 	reason := "the run " + cause.Error()
 	if t.verdict == event.Passed && stage == plan.Validate {
-		t.fail(event.Failed, event.Failure{Message: reason})
+		t.fail(event.Failed, fault.Newf("%s", reason))
 	} else if t.verdict == event.Passed {
-		t.fail(event.Error, event.Failure{Message: reason})
+		t.fail(event.Error, fault.Newf("%s", reason))
 	}
 	return reason
 }
 
 // fail records a failure. A broken sandbox goes first, as it explains the tests that failed with it.
-func (t *tally) fail(verdict event.Verdict, failure event.Failure) {
+func (t *tally) fail(verdict event.Verdict, failure *fault.Error) {
 	t.worsen(verdict)
 	if slices.ContainsFunc(t.failures, func(known event.Failure) bool { return known.Message == failure.Message }) {
 		return
@@ -121,8 +144,9 @@ func (t *tally) fail(verdict event.Verdict, failure event.Failure) {
 	if verdict == event.Error {
 		at = t.broken
 		t.broken++
+		t.cause = cmp.Or(t.cause, failure.Cause, event.Infrastructure)
 	}
-	t.failures = slices.Insert(t.failures, at, failure)
+	t.failures = slices.Insert(t.failures, at, failure.Failure)
 }
 
 func (t *tally) worsen(verdict event.Verdict) {

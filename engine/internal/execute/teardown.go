@@ -136,7 +136,7 @@ func (r *Round) apply(ctx context.Context) {
 	}
 	if err != nil {
 		r.report.broke(fault.Newf("the run passed, but its changes were not applied: %v", err).
-			Fixf("The sandbox is kept: see `cuebox diff %[1]s` and `cuebox apply %[1]s --help`.", s.ID))
+			Fixf("The sandbox is kept: see `cuebox diff %[1]s` and `cuebox apply %[1]s --help`.", s.ID).Blame(event.Project))
 		return
 	}
 	s.Events.Notef("files applied to %s: %d", s.Plan.Dir, len(changes.Entries))

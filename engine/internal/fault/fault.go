@@ -3,6 +3,7 @@ package fault
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -13,20 +14,30 @@ import (
 )
 
 // Error is an error that is ready to be shown to a person.
-type Error struct{ event.Failure }
+type Error struct {
+	event.Failure
+	// Cause is empty where the error does not show it.
+	Cause event.Cause
+}
 
-// Newf returns an error with the formatted message.
+// Newf returns an error with the formatted message, and the cause of any error among args.
 func Newf(format string, args ...any) *Error {
-	return &Error{event.Failure{Message: fmt.Sprintf(format, args...)}}
+	e := &Error{Failure: event.Failure{Message: fmt.Sprintf(format, args...)}}
+	for _, arg := range args {
+		if err, ok := arg.(error); ok {
+			e.Cause = causeOf(err)
+		}
+	}
+	return e
 }
 
 // From returns err as an [Error], with the evidence and fix that it carries, if any.
 func From(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
-		return &Error{known.Failure}
+		return new(*known)
 	}
 	if known, ok := errors.AsType[*runners.Failure](err); ok {
-		return Newf("%s", known.Message).With("the engine said", known.Said).Fixf("%s", known.Fix)
+		return Newf("%s", known.Message).With("the engine said", known.Said).Fixf("%s", known.Fix).Blame(causeOf(err))
 	}
 	result := Newf("%v", err)
 	if unavailable, ok := errors.AsType[*runners.UnavailableError](err); ok {
@@ -57,6 +68,12 @@ func (e *Error) With(title, text string) *Error {
 	return e
 }
 
+// Blame sets the cause, unless it is known already.
+func (e *Error) Blame(cause event.Cause) *Error {
+	e.Cause = cmp.Or(e.Cause, cause)
+	return e
+}
+
 // Fixf says what to do next.
 func (e *Error) Fixf(format string, args ...any) *Error {
 	e.Fix = fmt.Sprintf(format, args...)
@@ -67,7 +84,7 @@ func (e *Error) Fixf(format string, args ...any) *Error {
 func Contain(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = Newf("a bug in cuebox: %v", cause).Fixf("Please report it, with this:\n%s", bytes.TrimSpace(debug.Stack()))
+			err = Newf("a bug in cuebox: %v", cause).Fixf("Please report it, with this:\n%s", bytes.TrimSpace(debug.Stack())).Blame(event.Infrastructure)
 		}
 	}()
 	return do()

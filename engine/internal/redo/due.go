@@ -15,9 +15,10 @@ func (t *Tracker) Due() []plan.Operation {
 	}
 	for _, name := range t.plan.Watch.Reset {
 		if s := t.services[name]; s != nil {
-			t.reset(s)
+			t.reset(s, "watch.reset empties "+s.name)
 		}
 	}
+	t.emptyRefilled()
 	if i := slices.IndexFunc(t.operations, t.isStale); t.operations[i].Stage == plan.Provision {
 		t.Revalidate(t.stale[t.operations[i].ID].cause)
 	}

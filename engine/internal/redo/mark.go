@@ -87,10 +87,10 @@ func (t *Tracker) rebuild(s *service, cause string) {
 }
 
 // reset gives a service new containers and empty volumes.
-func (t *Tracker) reset(s *service) {
+func (t *Tracker) reset(s *service, cause string) {
 	for _, op := range slices.Concat(t.suppliers(s, plan.KindVolume), s.creates) {
 		if !t.isStale(op) && (op.Volume == nil || !op.Volume.External) {
-			t.mark(op, "watch.reset empties "+s.name, wiped)
+			t.mark(op, cause, wiped)
 		}
 	}
 }

@@ -17,11 +17,13 @@ type Tracker struct {
 	stale map[string]staleness
 	// synced holds the services whose containers have files that their image lacks.
 	synced map[string]bool
+	// began holds the operations that have run, or begun to.
+	began map[string]bool
 }
 
 // New returns a tracker for a sandbox in which nothing has run.
 func New(p *plan.Plan) *Tracker {
-	t := &Tracker{index: newIndex(p), stale: map[string]staleness{}, synced: map[string]bool{}}
+	t := &Tracker{index: newIndex(p), stale: map[string]staleness{}, synced: map[string]bool{}, began: map[string]bool{}}
 	for _, op := range t.operations {
 		t.stale[op.ID] = staleness{op.Cause, rerun}
 	}
@@ -54,6 +56,7 @@ func (t *Tracker) Restart(service, cause string) { t.restart(t.services[service]
 // Record notes how a round went.
 func (t *Tracker) Record(result event.Result) {
 	for _, outcome := range result.Outcomes {
+		t.began[outcome.ID] = t.began[outcome.ID] || !outcome.Started.IsZero()
 		// A step vouches for nothing if the stack broke under it.
 		vouches := outcome.Stage != string(plan.Validate) || result.Verdict != event.Error
 		// Only the wait for an optional service is skipped after it began, and a run goes on without it.

@@ -80,6 +80,9 @@ func play(tracker *Tracker, verdict event.Verdict, statuses map[string]event.Sta
 		if status, ok := statuses[op.ID]; ok {
 			outcome.Status = status
 		}
+		if outcome.Status != event.StatusSkipped {
+			outcome.Started = time.Unix(1, 0)
+		}
 		result.Outcomes = append(result.Outcomes, outcome)
 	}
 	tracker.Record(result)
@@ -106,6 +109,12 @@ func due(tracker *Tracker) string {
 	return strings.Replace(strings.Join(ids, " "), "lint unit e2e", "all", 1)
 }
 
+// These are what it takes for migrate to run on empty data, with and without a new image.
+const (
+	migrated = "volume:uploads volume:data create:api create:db start:db start:api migrate all"
+	rebuilt  = "volume:uploads volume:data build:api create:api create:db start:db start:api migrate all"
+)
+
 func TestChanged(t *testing.T) {
 	p := planOf(t, shop)
 	for file, want := range map[string]string{
@@ -116,22 +125,23 @@ func TestChanged(t *testing.T) {
 		"site/tests/a":     "unit",
 		"mock/main":        "process:mock all",
 		"assets/a.css":     "assets all",
-		"migrations/1.sql": "migrate all",
+		"migrations/1.sql": migrated,
 		"db.conf":          "start:db start:api all",
-		"init.sql":         "create:db start:db start:api migrate all",
+		"init.sql":         migrated,
 		"redis.conf":       "create:cache start:cache warm all",
 		"nats.conf":        "create:queue start:queue all",
-		"api/main.c":       "build:api create:api start:api migrate all",
+		"api/main.c":       rebuilt,
 		"api/views/a":      "all",
-		"api/views/a.lock": "build:api create:api start:api migrate all",
+		"api/views/a.lock": rebuilt,
 		"api/conf/a":       "start:api all",
-		"deps":             "build:api create:api start:api migrate all",
+		"deps":             rebuilt,
 	} {
 		tracker := warm(p)
 		change(tracker, file)
 		assert.Check(t, due(tracker) == want, "%s: got %q, want %q", file, due(tracker), want)
 		for _, op := range tracker.Due() {
-			assert.Equal(t, strings.TrimSuffix(op.Cause, ", and warm declares no sources"), file+" changed")
+			cause, _, _ := strings.Cut(op.Cause, ", ")
+			assert.Equal(t, cause, file+" changed")
 		}
 	}
 }
@@ -145,11 +155,33 @@ func TestAVolumeThatStandsForAFolderCountsAsAMount(t *testing.T) {
 func TestAnEarlyStepWithoutSourcesFollowsEveryFile(t *testing.T) {
 	tracker := warm(planOf(t, strings.Replace(shop, ", sources: [assets], needs: []", "", 1)))
 	change(tracker, "README.md")
-	assert.Equal(t, due(tracker), "assets build:api create:api create:cache create:queue start:db start:api start:cache start:queue start:site process:mock migrate warm all")
-	assert.Equal(t, tracker.Due()[0].Cause, "README.md changed, and assets declares no sources")
-	// The containers of db stay, and still it may not start before the step is through.
-	start := tracker.Due()[slices.IndexFunc(tracker.Due(), func(op plan.Operation) bool { return op.ID == "start:db" })]
-	assert.DeepEqual(t, start.Needs, []string{"step:assets"})
+	assert.Equal(t, due(tracker), "volume:uploads volume:data assets build:api create:api create:cache create:db create:queue start:db start:api start:cache start:queue start:site process:mock migrate warm all")
+	at := func(id string) plan.Operation {
+		return tracker.Due()[slices.IndexFunc(tracker.Due(), func(op plan.Operation) bool { return op.ID == id })]
+	}
+	assert.Equal(t, at("step:assets").Cause, "README.md changed, and assets declares no sources")
+	// The container of site stays, and still it may not start before the step is through.
+	assert.DeepEqual(t, at("start:site").Needs, []string{"step:assets"})
+}
+
+func TestAJobRunsAgainOnlyOnEmptyData(t *testing.T) {
+	tracker := warm(planOf(t, `
+-- cuebox.yaml --
+profiles: {e2e: {extends: compose-e2e, validate: {steps: {test: {run: test}}}}}
+-- compose.yaml --
+services:
+  db: {image: postgres, volumes: ["data:/data", "theirs:/theirs"]}
+  migrate: {image: migrate, volumes: ["./migrations:/m"], depends_on: [db]}
+  api: {image: api, volumes: ["./api:/api"], depends_on: {migrate: {condition: service_completed_successfully}}}
+  aside: {image: aside}
+volumes: {data: {}, theirs: {external: true}}
+`))
+	change(tracker, "api/main.py")
+	assert.Equal(t, due(tracker), "start:api test")
+	play(tracker, event.Passed, nil)
+	change(tracker, "migrations/1.sql")
+	assert.Equal(t, due(tracker), "volume:data create:db create:migrate start:db start:migrate start:api test")
+	assert.Equal(t, tracker.Due()[0].Cause, "migrations/1.sql changed, so migrate starts on empty data")
 }
 
 func TestStepsKeepTheirOrderAcrossOneThatIsNotRedone(t *testing.T) {
@@ -168,7 +200,7 @@ func TestAnImageCatchesUpWithWhatWasSynced(t *testing.T) {
 	play(tracker, event.Passed, nil)
 
 	tracker.Died("api", "it died")
-	assert.Equal(t, due(tracker), "build:api create:api start:api migrate all")
+	assert.Equal(t, due(tracker), rebuilt)
 	assert.Equal(t, len(change(tracker, "api/views/a")), 0, "there is no container to sync into")
 }
 
@@ -178,8 +210,8 @@ func TestReplan(t *testing.T) {
 		{"services:", "# a comment\nservices:", "", ""},
 		{"run: unit", "run: units", "unit", "step:unit"},
 		{"image: nginx", "image: nginx, user: web", "create:site start:site all", "create:site"},
-		{"postgres:16", "postgres:17", "pull:postgres:17 create:api create:db start:db start:api migrate all", "pull:postgres:16 create:db"},
-		{"MODE: test", "MODE: prod", "process:mock assets migrate warm all", "process:mock step:assets step:migrate step:warm step:lint step:unit step:e2e"},
+		{"postgres:16", "postgres:17", "pull:postgres:17 " + migrated, "pull:postgres:16 create:db"},
+		{"MODE: test", "MODE: prod", "volume:uploads volume:data create:api create:cache create:db start:db start:api start:cache process:mock assets migrate warm all", "process:mock step:assets step:migrate step:warm step:lint step:unit step:e2e"},
 		{"e2e: {run: e2e,", "# {", "lint unit", "step:e2e"},
 		{"ready: {queue: {log: accepting}}", "", "all", "ready:queue"},
 		{"image: nats,", "image: nats, depends_on: [site],", "create:queue start:queue all", ""},
@@ -198,7 +230,7 @@ func TestReset(t *testing.T) {
 	tracker := warm(planOf(t, strings.Replace(shop, "reset: []", "reset: [db]", 1)))
 	assert.Equal(t, due(tracker), "")
 	change(tracker, "unit/a")
-	assert.Equal(t, due(tracker), "volume:data create:db start:db start:api migrate all")
+	assert.Equal(t, due(tracker), migrated)
 }
 
 func TestRecord(t *testing.T) {

@@ -125,6 +125,8 @@ func (s *Stack) Start(ctx context.Context, name string, start plan.Start, before
 	if errors.Is(err, runners.ErrConflict) {
 		return fault.Newf("service %s cannot have its host port: %v", name, err).
 			Fixf(`Stop what holds the port, or let the engine pick one with ports: "ephemeral".`)
+	} else if errors.Is(err, runners.ErrHung) {
+		return err
 	} else if err != nil {
 		return fault.Newf("service %s did not start: %v", name, err)
 	}
@@ -220,16 +222,41 @@ func (s *Stack) RunOnce(ctx context.Context, create Container, streams runners.S
 	} else if err != nil {
 		return 0, err
 	}
-	if err := instance.Logs(ctx, true, stdout, stderr); err != nil {
-		return 0, err
-	}
-	exit, err := instance.Wait(ctx, time.Time{})
+	exit, err := follow(ctx, instance, stdout, stderr)
 	if err == nil && exit != 0 {
 		if status, err := instance.Status(ctx); err == nil && status.OOMKilled {
 			fmt.Fprintln(stderr, "the container was killed for lack of memory (OOM)")
 		}
 	}
 	return exit, err
+}
+
+// endPatience is how long a runner may take to tell of a container's end.
+const endPatience = 5 * time.Second
+
+// follow copies a container's output, and returns its exit status. If the container
+// is over when ctx ends and the runner still does not say so, the runner is at fault.
+func follow(ctx context.Context, instance runners.Instance, stdout, stderr io.Writer) (int, error) {
+	lasting, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stop(nil)
+	defer context.AfterFunc(ctx, func() {
+		if fault.TimedOut(context.Cause(ctx)) {
+			status, err := instance.Status(lasting)
+			if errors.Is(err, runners.ErrHung) || err == nil && !status.Running {
+				time.AfterFunc(endPatience, func() { stop(runners.ErrHung) })
+				return
+			}
+		}
+		stop(context.Cause(ctx))
+	})()
+	exit, err := 0, instance.Logs(lasting, true, stdout, stderr)
+	if err == nil {
+		exit, err = instance.Wait(lasting, time.Time{})
+	}
+	if err != nil {
+		return 0, cmp.Or(context.Cause(lasting), err)
+	}
+	return exit, nil
 }
 
 // Warm makes sure that this very container, which only waits for commands, is running.

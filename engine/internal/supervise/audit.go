@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 )
 
@@ -93,6 +94,6 @@ func auditMemory(ctx context.Context, m *member) *fault.Error {
 	if kills <= reported {
 		return nil
 	}
-	return m.withLog(ctx, fault.Newf("a process of %s was killed for lack of memory (OOM)", m)).
+	return m.withLog(ctx, fault.Newf("a process of %s was killed for lack of memory (OOM)", m).Blame(event.Project)).
 		Fixf("Raise its memory limit, or find what made it grow.")
 }

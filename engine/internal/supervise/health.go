@@ -152,6 +152,8 @@ func (w *wait) runHealthCheck(ctx context.Context, health *healthCheck) (bool, e
 	exit, err := w.member.service.Instance.Exec(attempt, check)
 	output.Close()
 	switch {
+	case errors.Is(err, runners.ErrHung):
+		return false, err
 	case ctx.Err() != nil:
 		return false, context.Cause(ctx)
 	case errors.Is(attempt.Err(), context.DeadlineExceeded) && err != nil:

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/mask"
 	"github.com/cuebox/cuebox/runners"
@@ -212,7 +213,7 @@ func (m *member) death(ctx context.Context, when string) *fault.Error {
 }
 
 func (m *member) lostSight(err error) *fault.Error {
-	return fault.Newf("lost sight of %s: %v", m, err)
+	return fault.Newf("lost sight of %s: %v", m, err).Blame(event.Infrastructure)
 }
 
 func (m *member) exited(ctx context.Context, exit int, when string) *fault.Error {
@@ -222,7 +223,7 @@ func (m *member) exited(ctx context.Context, exit int, when string) *fault.Error
 	} else if exit == runners.MissedExit {
 		how = "died"
 	}
-	return m.withLog(ctx, fault.Newf("%s %s %s", m, how, when))
+	return m.withLog(ctx, fault.Newf("%s %s %s", m, how, when).Blame(event.Project))
 }
 
 // withLog adds the end of the member's output to a failure.

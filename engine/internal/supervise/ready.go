@@ -99,7 +99,7 @@ func (w *wait) run(ctx context.Context) error {
 			w.supervisor.watchers.Go(func() { w.member.promote(w.supervisor.watching) })
 		}
 		return nil
-	case refused:
+	case refused || errors.Is(err, runners.ErrHung):
 		return err
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"sync"
@@ -38,11 +37,12 @@ func (m *mounts) at(path string) mount {
 	return mount{path: path, inode: mirror.StampOf(filepath.Dir(file), info).Inode, exists: true, isDir: info.IsDir()}
 }
 
-// note is the hook before each operation.
-func (m *mounts) note(_ context.Context, s *session.Session, op plan.Operation) (done bool, err error) {
+// note is for the start of each operation.
+func (m *mounts) note(op plan.Operation) {
 	if op.Start == nil {
-		return false, nil
+		return
 	}
+	s := m.session
 	var found []mount
 	for _, bind := range redo.Binds(s.Plan.Plan, s.Plan.Container(op.Start.Container)) {
 		found = append(found, m.at(bind.Path))
@@ -50,7 +50,6 @@ func (m *mounts) note(_ context.Context, s *session.Session, op plan.Operation) 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.byStart[op.ID] = found
-	return false, nil
 }
 
 // markLost marks the services that no longer see what they have mounted. Only a new container can do

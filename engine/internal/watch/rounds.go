@@ -30,6 +30,7 @@ type rounds struct {
 	outputs  *outputs
 	builds   *builds
 	mounts   *mounts
+	data     *dataFolders
 	children *children
 	tidier   tidier
 
@@ -57,6 +58,7 @@ func newRounds(sandbox *launch.Sandbox, jobs int, outputs *outputs) *rounds {
 		session: s, claims: sandbox.Claims, jobs: jobs, tracker: redo.New(s.Plan.Plan), warnings: s.Plan.Warnings, outputs: outputs,
 		builds:   &builds{files: map[string]*dockerfile.Context{}},
 		mounts:   &mounts{session: s, byStart: map[string][]mount{}},
+		data:     &dataFolders{byCreate: map[string][]string{}},
 		children: &children{byCommand: map[string][]runners.Process{}},
 	}
 }
@@ -160,7 +162,7 @@ func (r *rounds) stop() {
 func (r *rounds) work(ctx context.Context, report *execute.Report, operations []plan.Operation) {
 	s := r.session
 	round := execute.NewRound(s, report, execute.Options{Jobs: r.jobs, Hooks: execute.Hooks{
-		Before: r.mounts.note, After: syncInitially, Built: r.builds.note, Spawned: r.children.note,
+		Before: r.before, After: syncInitially, Built: r.builds.note, Spawned: r.children.note,
 		Provisioned: func() { r.tidier.noteProvisioned(s.Files.Local()) },
 	}})
 	err := r.makeWay(ctx, operations)
@@ -176,6 +178,12 @@ func (r *rounds) work(ctx context.Context, report *execute.Report, operations []
 	if ctx.Err() != nil {
 		report.Cancel() // its steps may have seen some of the new files
 	}
+}
+
+func (r *rounds) before(_ context.Context, s *session.Session, op plan.Operation) (done bool, err error) {
+	r.mounts.note(op)
+	r.data.note(s, op)
+	return false, nil
 }
 
 // makeWay removes what the round is about to make anew, and what the plan no longer has.
@@ -194,6 +202,9 @@ func (r *rounds) makeWay(ctx context.Context, operations []plan.Operation) error
 	}
 	if s.Handle.Record().State != records.Requested {
 		if err := s.Stack.Clear(ctx, clearance(s, going)); err != nil {
+			return err
+		}
+		if err := r.data.empty(ctx, s, operations); err != nil {
 			return err
 		}
 	}

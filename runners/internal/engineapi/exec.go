@@ -1,6 +1,7 @@
 package engineapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -61,7 +62,7 @@ type execution struct {
 	streamErr error
 }
 
-var errNoEnd = errors.New("the connection to the engine ended before the command did")
+var errNoEnd = Fail(io.ErrUnexpectedEOF, "the connection to the engine ended before the command did")
 
 // Run runs a command to its end.
 func (e Executor) Run(ctx context.Context, container string, exec runners.Exec) (int, error) {
@@ -77,7 +78,9 @@ func (e Executor) Run(ctx context.Context, container string, exec runners.Exec) 
 		code, err := status.outcome()
 		return code, During(err, "exec in", container)
 	}
-	if killErr := run.kill(ctx, marker); killErr != nil {
+	if killErr := run.kill(ctx, marker); errors.Is(killErr, runners.ErrHung) {
+		return 0, During(killErr, "exec in", container)
+	} else if killErr != nil {
 		return 0, Fail(err, "%v; the command may still be running in %s: %v", err, container, killErr)
 	}
 	if ctx.Err() != nil {
@@ -87,17 +90,23 @@ func (e Executor) Run(ctx context.Context, container string, exec runners.Exec) 
 }
 
 func (e Executor) start(ctx context.Context, container string, exec runners.Exec) (*execution, error) {
-	id, err := e.API.Create(ctx, container, exec)
-	if err != nil {
-		return nil, err
-	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	var (
+		id     string
+		stream ExecStream
+	)
 	// A start that was abandoned half-way would leave a command that nobody kills.
-	lasting, cancel := outlive(ctx, killTimeout)
-	defer cancel()
-	stream, err := e.API.Attach(lasting, id, exec.Terminal)
+	// And a time limit must tell a slow command from an engine that never ran it.
+	err := finish(ctx, func(lasting context.Context) (err error) {
+		id, err = e.API.Create(lasting, container, exec)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		stream, err = e.API.Attach(lasting, id, exec.Terminal)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

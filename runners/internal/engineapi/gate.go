@@ -5,13 +5,15 @@ import (
 	"context"
 	"math"
 	"time"
+
+	"github.com/cuebox/cuebox/runners"
 )
 
 const (
 	// maxChanges is where more calls at a time stop gaining, and engines begin to trip.
 	maxChanges = 8
 	// abandonAfter keeps a hung engine from holding a cancelled caller for good.
-	abandonAfter = 2 * time.Minute
+	abandonAfter = 10 * time.Second
 )
 
 // Gate bounds the changing calls in flight.
@@ -35,11 +37,7 @@ func (g Gate) Do(ctx context.Context, call func(context.Context) error) error {
 
 // Finish is like Do, but a call that has begun outlives ctx.
 func (g Gate) Finish(ctx context.Context, call func(context.Context) error) error {
-	return g.Do(ctx, func(ctx context.Context) error {
-		lasting, cancel := outlive(ctx, abandonAfter)
-		defer cancel()
-		return call(lasting)
-	})
+	return g.Do(ctx, func(ctx context.Context) error { return finish(ctx, call) })
 }
 
 // Stop makes a call that stops a container, with its grace in the whole seconds that engines take.
@@ -51,14 +49,19 @@ func (g Gate) Stop(ctx context.Context, grace time.Duration, call func(ctx conte
 	return g.Do(ctx, func(ctx context.Context) error { return call(ctx, 0) })
 }
 
-// outlive returns a context that ends a while after ctx.
-func outlive(ctx context.Context, while time.Duration) (context.Context, context.CancelFunc) {
+// finish makes a call that outlives ctx. One that is not answered by a while after that is [runners.ErrHung].
+func finish(ctx context.Context, call func(context.Context) error) error {
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		Pause(lasting, while)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		Pause(lasting, abandonAfter)
 		cancel()
-	})
-	return lasting, func() { stop(); cancel() }
+	})()
+	err := call(lasting)
+	if err != nil && lasting.Err() != nil {
+		return runners.ErrHung
+	}
+	return err
 }
 
 // Pause waits, and reports whether ctx is still alive.

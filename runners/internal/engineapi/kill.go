@@ -11,7 +11,7 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-const killTimeout = 20 * time.Second
+const killTimeout = 15 * time.Second
 
 //go:embed kill.sh
 var killScript string
@@ -32,6 +32,8 @@ func (x *execution) kill(ctx context.Context, marker string) error {
 		switch {
 		case errors.Is(err, runners.ErrNotRunning), errors.Is(err, runners.ErrNotFound), x.ended(ctx):
 			return nil
+		case err != nil && ctx.Err() != nil:
+			return runners.ErrHung
 		case err != nil:
 			return err
 		case code == 126 || code == 127:

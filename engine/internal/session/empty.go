@@ -1,0 +1,31 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Empty removes all that is in one folder of a copied workspace, whoever wrote it. No container may be using it.
+func (f *Files) Empty(ctx context.Context, folder string) error {
+	root, err := os.OpenRoot(f.local.Dir())
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	err = f.reclaiming(ctx, func() error {
+		names, err := f.local.Foreign()
+		names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(filepath.ToSlash(name)+"/", folder+"/") })
+		if err == nil && len(names) > 0 {
+			return foreignError(f.local.Dir(), names)
+		}
+		return cmp.Or(err, root.RemoveAll(folder), root.MkdirAll(folder, 0o755))
+	})
+	if err != nil {
+		return err
+	}
+	return f.reclaiming(ctx, func() error { return f.Push(ctx, folder) })
+}
