@@ -53,5 +53,5 @@ func runnersOf(connector Connector) (all []runners.Runner) {
 }
 
 func targetOf(runner string, to runners.Connection) Target {
-	return Target{Runner: runner, Host: to.Host, Distro: to.Distro, User: to.User, Endpoint: to.Endpoint, Passive: to.Passive}
+	return Target{Runner: runner, Host: to.Host, Distro: to.Distro, User: to.User, Endpoint: to.Endpoint, Passive: to.Passive || to.IfRunning}
 }

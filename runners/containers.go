@@ -124,6 +124,15 @@ type EngineInfo struct {
 	OwnService bool
 }
 
+// Outranks reports whether a user who names no runner more likely means this engine than other:
+// first one that a variable names, then one that runs anyway, and last one that has to be started.
+func (i EngineInfo) Outranks(other EngineInfo) bool {
+	if i.Explicit != other.Explicit {
+		return i.Explicit
+	}
+	return !i.OwnService && other.OwnService
+}
+
 // Enforcement tells which resource limits hold.
 type Enforcement struct {
 	Memory, CPUs, Pids bool

@@ -58,6 +58,8 @@ type Connection struct {
 	Containers bool
 	// Passive forbids starting anything in order to get an answer.
 	Passive bool
+	// IfRunning forbids only starting an engine's service, for a caller that may yet take another engine.
+	IfRunning bool
 }
 
 // Capabilities is what a place can do. What it cannot do is nil.

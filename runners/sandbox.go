@@ -200,6 +200,8 @@ type Status struct {
 	StartedAt time.Time
 	// Lags is set where a death may take a moment to show.
 	Lags bool
+	// Forwarded is set where a published port may open on the [Machine] some time after the container listens.
+	Forwarded bool
 }
 
 // Sockets is what listens in a container.

@@ -51,12 +51,12 @@ func choose(profile *spec.Profile, request Request, facts Facts) choice {
 		silent     runnerList
 		unenforced bool
 	)
-	for _, runner := range list {
+	for _, runner := range ranked(profile, request, list, facts) {
 		answer := facts.runner(runner.Name)
 		passed := unfit(profile, runner, answer)
 		switch {
 		case passed == nil:
-			return take(runner, runnerReason(profile, request, runner))
+			return take(runner, runnerReason(profile, request, runner, answer))
 		case answer.Unavailable == nil:
 			unenforced = unenforced || cannotEnforce(profile, runner, answer) != nil
 		case endsSearch(profile, runner, answer):
@@ -73,7 +73,7 @@ func choose(profile *spec.Profile, request Request, facts Facts) choice {
 	return c
 }
 
-func runnerReason(profile *spec.Profile, request Request, runner runners.Traits) string {
+func runnerReason(profile *spec.Profile, request Request, runner runners.Traits, answer RunnerFacts) string {
 	switch need := containerNeed(profile, runner); {
 	case request.Runner != "":
 		return "it was asked for"
@@ -84,7 +84,7 @@ func runnerReason(profile *spec.Profile, request Request, runner runners.Traits)
 	case need == "":
 		return "the profile needs no container"
 	default:
-		return "the first engine that fits; " + need
+		return cmp.Or(valueOf(answer.Engine).FoundBy, "the first engine that fits") + "; " + need
 	}
 }
 
@@ -102,7 +102,7 @@ func (r Runner) problems(profile *spec.Profile) spec.Problems {
 }
 
 // Ask gathers [Facts.Runners]. It asks about those of the known runners that could take profile,
-// in order, and about none after the one that a plan will choose. Its error is a [spec.Problems].
+// and about none once it is certain which a plan will choose. Its error is a [spec.Problems].
 //
 // Deprecated: It is exported for the engine. Use the engine's Plan.
 func Ask(
@@ -112,18 +112,32 @@ func Ask(
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	var answers []RunnerFacts
-	for _, runner := range list {
+	var facts Facts
+	put := func(runner runners.Traits, ifRunning bool) RunnerFacts {
 		answer := ask(runner, runners.Connection{
 			Locator:    locate(profile, request, runner),
 			Containers: runner.Containers && (!runner.OffHost || containerNeed(profile, runner) != ""),
+			IfRunning:  ifRunning,
 		})
-		answers = append(answers, answer)
+		answer.Name = runner.Name
+		facts.Runners = append(slices.DeleteFunc(facts.Runners, func(r RunnerFacts) bool { return r.Name == runner.Name }), answer)
+		return answer
+	}
+	for _, runner := range rivals(profile, request, list) {
+		if answer := put(runner, true); valueOf(answer.Engine).Explicit && unfit(profile, runner, answer) == nil {
+			break
+		}
+	}
+	for _, runner := range ranked(profile, request, list, facts) {
+		answer := facts.runner(runner.Name)
+		if !facts.tried(runner.Name) || valueOf(answer.Unavailable).Dormant {
+			answer = put(runner, false)
+		}
 		if endsSearch(profile, runner, answer) {
 			break
 		}
 	}
-	return answers, nil
+	return facts.Runners, nil
 }
 
 // Survey is [Ask] for the runners of an empty [Facts.Known]. needsEngine tells whether the profile needs containers on that runner.

@@ -99,6 +99,53 @@ func TestASurveyEndsAtTheRunnerThatWillBeChosen(t *testing.T) {
 	}
 }
 
+func TestTheEngineThatTheUserMeansIsChosen(t *testing.T) {
+	for _, test := range []struct {
+		podman, docker string
+		listed         []string
+		asked, want    string
+	}{
+		{podman: "idle", docker: "named", want: "docker"},
+		{podman: "idle", docker: "running", want: "docker"},
+		{podman: "started", docker: "running", want: "docker"},
+		{podman: "running", docker: "named", want: "docker"},
+		{podman: "running", docker: "running", want: "podman"},
+		{podman: "running", docker: "idle", want: "podman"},
+		{podman: "named", docker: "named", want: "podman"},
+		{podman: "idle", docker: "absent", want: "podman"},
+		{podman: "idle", docker: "started", want: "podman"},
+		{podman: "absent", docker: "idle", want: "docker"},
+		{podman: "idle", docker: "named", listed: []string{"podman", "docker"}, want: "podman"},
+		{podman: "named", docker: "running", listed: []string{"docker", "podman"}, want: "docker"},
+		{podman: "idle", docker: "named", asked: "podman", want: "podman"},
+	} {
+		for _, preview := range []bool{true, false} {
+			states := map[string]string{"podman": test.podman, "docker": test.docker}
+			profile, request := oneStep(inImage, test.listed...), plan.Request{Runner: test.asked}
+			answers, err := plan.Ask(profile, request, nil, func(runner runners.Traits, to runners.Connection) plan.RunnerFacts {
+				if states[runner.Name] == "idle" && !preview && !to.IfRunning {
+					assert.Check(t, runner.Name == test.want, "%+v: %s was started for nothing", test, runner.Name)
+					states[runner.Name] = "started"
+				}
+				state := states[runner.Name]
+				assert.Check(t, state != "", "%+v: %s was asked", test, runner.Name)
+				if state == "idle" || state == "absent" {
+					return plan.RunnerFacts{Unavailable: &runners.UnavailableError{Reason: state, Dormant: state == "idle"}}
+				}
+				return plan.RunnerFacts{Host: linux, Engine: &runners.EngineInfo{FoundBy: state, Explicit: state == "named", OwnService: state == "started"}}
+			})
+			assert.NilError(t, err)
+			planned, err := plan.New(profile, request, plan.Facts{Runners: answers})
+			assert.NilError(t, err)
+			chosen := planned.Runner
+			assert.Check(t, chosen.Name == test.want && (preview || !chosen.Provisional), "%+v, preview %t: %+v", test, preview, chosen)
+			if test.listed == nil && test.asked == "" {
+				assert.Check(t, strings.HasPrefix(chosen.Reason, states[test.want]+"; "), "%+v: %s", test, chosen.Reason)
+			}
+		}
+	}
+}
+
 func TestWhyARunnerIsPassedOver(t *testing.T) {
 	distant := plan.RunnerFacts{Host: linux, Engine: &runners.EngineInfo{Distant: true}}
 	windows := plan.RunnerFacts{Host: runners.HostInfo{OS: "windows"}, Engine: docker.Engine}

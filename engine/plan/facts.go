@@ -26,7 +26,7 @@ type Request struct {
 type Facts struct {
 	// Known holds the runners that exist, in order of preference. Empty means those of the first release.
 	Known []runners.Traits
-	// Runners holds the candidates that were tried, in order, up to the first that fits.
+	// Runners holds the candidates that were tried.
 	Runners []RunnerFacts
 	// CallerVariables holds the names of the caller's environment variables.
 	CallerVariables []string
@@ -54,4 +54,8 @@ func (f Facts) runner(name string) RunnerFacts {
 		return f.Runners[i]
 	}
 	return RunnerFacts{Name: name, Unavailable: &runners.UnavailableError{Reason: "it was not tried"}}
+}
+
+func (f Facts) tried(name string) bool {
+	return slices.ContainsFunc(f.Runners, func(r RunnerFacts) bool { return r.Name == name })
 }

@@ -3,6 +3,7 @@ package builtin
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
 
@@ -69,18 +70,31 @@ func (o Options) openDocker(ctx context.Context, host runners.Host, to runners.C
 }
 
 func (o Options) openPodman(ctx context.Context, host runners.Host, to runners.Connection) (runners.Containers, error) {
-	return podman.Open(ctx, host, podman.Options{Environ: o.Environ, Endpoint: to.Endpoint, StateDir: o.StateDir, NoStart: to.Passive})
+	return podman.Open(ctx, host, podman.Options{Environ: o.Environ, Endpoint: to.Endpoint, StateDir: o.StateDir, NoStart: to.Passive, IfRunning: to.IfRunning})
 }
 
-// openEither takes whichever engine a distro has.
+// openEither takes the engine of a distro that [runners.EngineInfo.Outranks] the other.
 func (o Options) openEither(ctx context.Context, host runners.Host, to runners.Connection) (runners.Containers, error) {
-	engine, podmanErr := o.openPodman(ctx, host, to)
-	if podmanErr == nil {
-		return engine, nil
+	running := to
+	running.IfRunning = true
+	first, podmanErr := o.openPodman(ctx, host, running)
+	if podmanErr == nil && (first.Info().Explicit || to.Endpoint != "") {
+		return first, nil
 	}
-	engine, dockerErr := o.openDocker(ctx, host, to)
-	if dockerErr == nil {
-		return engine, nil
+	second, dockerErr := o.openDocker(ctx, host, to)
+	switch idle, _ := errors.AsType[*runners.UnavailableError](podmanErr); {
+	case podmanErr == nil && dockerErr == nil:
+		if second.Info().Outranks(first.Info()) {
+			first, second = second, first
+		}
+		second.Close()
+		return first, nil
+	case podmanErr == nil:
+		return first, nil
+	case dockerErr == nil:
+		return second, nil
+	case idle != nil && idle.Dormant:
+		return o.openPodman(ctx, host, to)
 	}
 	return nil, &runners.UnavailableError{
 		Reason: "no container engine answers in the distro: " + strings.Join([]string{podmanErr.Error(), dockerErr.Error()}, "; "),

@@ -81,7 +81,7 @@ func (r *runner) connect(ctx context.Context, to runners.Connection, mask func(s
 	found := place{host: host}
 	found.confiner, _ = host.(runners.Confiner)
 	if to.Containers && r.config.Containers != nil {
-		found.engine, err = r.engines.get(ctx, to.Locator, to.Passive, func() (runners.Containers, error) {
+		found.engine, err = r.engines.get(ctx, to.Locator, to.Passive || to.IfRunning, func() (runners.Containers, error) {
 			return r.config.Containers(ctx, found.wrapped(r.config.Trace, nil).host, to)
 		})
 		if err != nil {

@@ -77,6 +77,7 @@ func (i *instance) Status(ctx context.Context) (runners.Status, error) {
 	return runners.Status{
 		Running: state.Running, Restarting: state.Restarting, ExitCode: state.ExitCode, OOMKilled: state.OOMKilled,
 		Restarts: state.Restarts, StartedAt: state.StartedAt, Lags: !i.proc.works.Load(),
+		Forwarded: !i.proc.works.Load() && !i.place.engine.Info().Distant,
 	}, err
 }
 

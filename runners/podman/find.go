@@ -36,11 +36,11 @@ func find(ctx context.Context, dialer endpoint.Dialer, own service, opts Options
 		origin := cmp.Or(chosen.origin.Name, "its address")
 		return nil, endpoint.Unavailable("correct "+origin, "Podman cannot be found by %s: %v", origin, err)
 	}
-	switch {
+	switch noStart := opts.NoStart || opts.IfRunning; {
 	case len(chosen.places) == 0:
-		return findUnchosen(ctx, dialer, own, opts.NoStart)
+		return findUnchosen(ctx, dialer, own, noStart)
 	case chosen.places[0] == own.address():
-		return own.connect(ctx, opts.NoStart)
+		return own.connect(ctx, noStart)
 	}
 	link, err := dialer.First(ctx, chosen.places)
 	if err != nil {

@@ -22,6 +22,8 @@ type Options struct {
 	StateDir string
 	// NoStart keeps Open from starting the service, and from writing anything.
 	NoStart bool
+	// IfRunning only keeps it from starting the service.
+	IfRunning bool
 }
 
 type engine struct {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
 )
 
 // diagnosis is how one thing is on this machine.
@@ -20,12 +21,15 @@ type diagnosis struct {
 	Works  bool   `json:"works"`
 	Detail string `json:"detail"`
 	Fix    string `json:"fix,omitempty"`
+	// engine is that of a runner which works and has one.
+	engine *runners.EngineInfo
 }
 
 // checkup is all that doctor has found.
 type checkup struct {
 	Format  int         `json:"format"`
 	Runners []diagnosis `json:"runners"`
+	Engine  *preference `json:"engine,omitempty"`
 	Host    []diagnosis `json:"host,omitempty"`
 	State   diagnosis   `json:"state"`
 }
@@ -54,6 +58,9 @@ func doctorCommand() command {
 					return usagef("%s is a runner of this machine, not of the host %s", s.request.Runner, host)
 				} else {
 					found.Runners, found.Host = diagnoseHost(ctx, e, host, names)
+				}
+				if s.request.Runner == "" {
+					found.Engine = preferredEngine(found.Runners)
 				}
 				found.State = a.diagnoseState(ctx, e)
 				if err := a.printCheckup(found, *asJSON); err != nil {
@@ -95,7 +102,7 @@ func diagnoseRunner(facts plan.RunnerFacts) diagnosis {
 	if !info.Enforces.Memory || !info.Enforces.CPUs || !info.Enforces.Pids {
 		details = append(details, "ignores some resource limits")
 	}
-	return diagnosis{Name: facts.Name, Works: true, Detail: strings.Join(details, "; ")}
+	return diagnosis{Name: facts.Name, Works: true, Detail: strings.Join(details, "; "), engine: info}
 }
 
 func (a *app) diagnoseState(ctx context.Context, e *engine.Engine) diagnosis {
@@ -126,7 +133,7 @@ func (a *app) printCheckup(found checkup, asJSON bool) error {
 		return printJSON(a, found)
 	}
 	var rows []string
-	for _, d := range slices.Concat(found.Runners, found.Host, []diagnosis{found.State}) {
+	for _, d := range slices.Concat(found.Runners, found.Engine.rows(), found.Host, []diagnosis{found.State}) {
 		verdict := "no"
 		if d.Works {
 			verdict = "ok"

@@ -164,6 +164,7 @@ func (o *operator) awaitReady(ctx context.Context, op plan.Operation) error {
 		Name: op.Name, Ready: symbol.Expand(*op.Ready, s.ContainerValues()), Images: s.Sandbox, Dial: s.Stack.Dial,
 		Run:     func(ctx context.Context) (int, string, error) { return o.probe(ctx, *op.Ready) },
 		Waiting: func(text string) { s.Events.Emit(event.Progress{ID: op.ID, Text: s.Secrets.Mask.String(text)}) },
+		Warn:    o.report.warn,
 	})
 }
 

@@ -45,7 +45,7 @@ func (i instance) Status(ctx context.Context) (runners.Status, error) {
 	var status runners.Status
 	err := i.quick(ctx, "Status", func(c *container) error {
 		status, c.reported = c.status, c.published
-		status.Lags = i.place.Lag > 0
+		status.Lags, status.Forwarded = i.place.Lag > 0, i.place.Forwarding > 0
 		return nil
 	})
 	if err != nil {
@@ -182,6 +182,9 @@ func (i instance) Address(port int) (string, bool) {
 func (i instance) Dial(ctx context.Context, port int) (conn net.Conn, err error) {
 	err = i.quick(ctx, "Dial", func(c *container) (err error) {
 		published := slices.ContainsFunc(c.published, func(p runners.Port) bool { return p.Container == port })
+		if published && time.Since(c.status.StartedAt) < i.place.Forwarding {
+			return errors.New("connection refused")
+		}
 		if i.place.Blind && published {
 			conn = c.dialThroughProxy(port)
 			return nil

@@ -27,6 +27,8 @@ type Place struct {
 	// proxy before its published ports. Set them before use.
 	Lag   time.Duration
 	Blind bool
+	// Forwarding is how long after a container's start its published ports begin to answer.
+	Forwarding time.Duration
 
 	// life ends with the place, and running counts its goroutines.
 	life    context.Context

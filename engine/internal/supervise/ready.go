@@ -29,6 +29,8 @@ type Check struct {
 	Run func(context.Context) (int, string, error)
 	// Waiting is told what is being waited for.
 	Waiting func(string)
+	// Warn is told what is amiss with something that counts as ready.
+	Warn func(string)
 }
 
 var (
@@ -92,6 +94,8 @@ func (w *wait) run(ctx context.Context) error {
 	role, err := w.await(waiting, health)
 	if err == nil && w.member != nil {
 		w.member.catchUp(ctx) // a restart brings new ports
+		w.awaitForwards(ctx, role)
+		err = context.Cause(ctx)
 	}
 	switch _, refused := errors.AsType[spec.Problems](err); {
 	case err == nil && (w.member == nil || w.member.settle(role)):

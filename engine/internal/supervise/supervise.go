@@ -46,6 +46,8 @@ type Supervisor struct {
 	deaths chan *fault.Error
 	// validating is set while validate steps run, when not even a restart policy excuses a death.
 	validating atomic.Bool
+	// forwardsFail is set once a published port has not opened in time. No other is then waited for.
+	forwardsFail atomic.Bool
 
 	// watching lasts as long as the supervisor, so that services are watched between operations.
 	watching context.Context

@@ -1,13 +1,9 @@
 package enginetest
 
 import (
-	"context"
 	"encoding/json"
 	"io"
-	"log"
-	"net"
 	"net/http"
-	"net/http/httputil"
 	"strings"
 	"testing"
 
@@ -39,24 +35,7 @@ type Meddler func(w http.ResponseWriter, r *http.Request, engine http.Handler)
 
 // Relay returns a real engine behind a socket at which it behaves like one that cannot run here.
 func Relay(t *testing.T, engine testbed.Engine, meddle Meddler) testbed.Engine {
-	behind := engine.Socket
-	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", behind)
-	}}
-	proxy := &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "d" },
-		Transport: transport, ErrorLog: log.New(io.Discard, "", 0),
-	}
-	engine.Socket = Folder(t, nil) + "/relay.sock"
-	listener, err := net.Listen("unix", engine.Socket)
-	assert.NilError(t, err)
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { meddle(w, r, proxy) })}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() {
-		server.Close()
-		transport.CloseIdleConnections()
-	})
-	return engine
+	return testbed.Relay(t, engine, meddle)
 }
 
 // Answering answers the requests whose path ends in suffix with the given status and body.

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
+)
+
+func TestTheEngineThatTheUserMeansIsTaken(t *testing.T) {
+	t.Parallel()
+	podman := engineNamed(t, "rootless")
+	docker := "unix://" + lendSocket(t, engineNamed(t, "docker").Socket, podman.UID)
+	f := newFixture(t, podman, "-- compose.yaml --\nservices: {idle: {image: busybox, command: sleep 600, network_mode: none}}")
+	f.env = slices.DeleteFunc(f.env, func(variable string) bool { return strings.HasPrefix(variable, "CONTAINER_HOST=") })
+	f.env = append(f.env, "XDG_RUNTIME_DIR="+f.path("home"))
+	f.write(f.path("podman.txt"), "#!/bin/sh\ntouch \"$HOME/started\"; exit 1\n")
+	f.exec("install", f.path("podman.txt"), f.path("bin", "podman")).exits(0)
+	f.write(f.path("home", ".docker", "config.json"), `{"currentContext": "desk"}`)
+	f.write(f.path("home", ".docker", "contexts", "meta", fmt.Sprintf("%x", sha256.Sum256([]byte("desk"))), "meta.json"),
+		fmt.Sprintf(`{"Endpoints": {"docker": {"Host": %q}}}`, docker))
+	plans := func(dockerHost, want string) {
+		t.Helper()
+		f.env = append(f.env, "DOCKER_HOST="+dockerHost)
+		assert.Check(t, is.Regexp(`(?m)^Runner +`+want, f.run(0, "plan", "--", "true").stdout()))
+	}
+
+	plans("unix://"+f.path("no-docker.sock"), `podman.*a run starts it\n +docker cannot be used: .*from DOCKER_HOST`)
+	plans(docker, "docker: DOCKER_HOST is set")
+	plans("", "docker: it is the current `docker context`")
+	assert.Check(t, is.Equal(f.run(0, "run", "--json", "--", "true").json("runs.0.runner"), "docker"))
+	assert.Check(t, is.Len(glob(f.path("home", "started")), 0))
+
+	assert.NilError(t, os.Mkdir(f.path("home", "podman"), 0o755))
+	assert.NilError(t, os.Symlink(podman.Socket, f.path("home", "podman", "podman.sock")))
+	plans("", "podman: it answers at")
+	f.run(0, "doctor").await(`^engine +ok +a run would take podman: it answers at`)
+	plans(docker, "docker: DOCKER_HOST is set")
+	assert.Check(t, is.Equal(f.run(0, "doctor", "--json").json("engine.runner"), "docker"))
+}
+
+// Lima runs the engine in a machine of its own, and opens a published port on the host a second or two after it is there.
+func TestAStepWaitsForAPortThatIsForwardedLate(t *testing.T) {
+	t.Parallel()
+	engine, inside, outside := engineNamed(t, "docker"), freePort(t), freePort(t)
+	pid, hostPort := regexp.MustCompile(`"Pid":\d+`), `"HostPort":"%s"`
+	forward := &http.Server{Addr: "127.0.0.1:" + outside, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "forwarded") })}
+	defer forward.Close()
+	// The engine's first command in the container looks for its sockets.
+	notice := sync.OnceFunc(func() { time.AfterFunc(2*time.Second, func() { _ = forward.ListenAndServe() }) })
+	lima := testbed.Relay(t, engine, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/exec") {
+			notice()
+		}
+		if !strings.HasSuffix(r.URL.Path, "-web-1/json") {
+			engine.ServeHTTP(w, r)
+			return
+		}
+		answer := httptest.NewRecorder()
+		engine.ServeHTTP(answer, r)
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(answer.Code)
+		_, _ = io.WriteString(w, strings.ReplaceAll(pid.ReplaceAllString(answer.Body.String(), `"Pid":0`), fmt.Sprintf(hostPort, inside), fmt.Sprintf(hostPort, outside)))
+	})
+	f := newFixture(t, engine, fmt.Sprintf(`-- compose.yaml --
+services: {web: {image: busybox, command: httpd -f -p 80, ports: ["127.0.0.1:%s:80"], healthcheck: {test: "true"}}}
+`, inside))
+	f.env = append(f.env, lima.Env()...)
+	f.run(0, "run", "--shell", "sh", "--", testbed.Tool(t, "curl")+" -fsS http://$CUEBOX_ADDR_WEB_80; echo").await(`forwarded$`)
+}
