@@ -167,3 +167,29 @@ func TestWhatCannotBeMaskedIsNotShown(t *testing.T) {
 		assert.Check(t, is.Contains(w.noticed(), "logs are not saved anew"))
 	})
 }
+
+func TestAKeptSandboxIsReadyOnlyWhileItsServicesRun(t *testing.T) {
+	simulate(t, `
+provision:
+	compose:
+		services:
+			db: {image: busybox, command: [sh, -c, "sleep 600; exit 3"]}
+			job: {image: busybox, command: ["true"]}
+	processes: {web: {run: "httpd -p $PORT & sleep 600; exit 0"}}
+	ready: {web: {tcp: web}}`, func(t *testing.T, w *world) {
+		id := w.up()
+		look := func() string {
+			sandbox, err := w.engine().Sandbox(id)
+			assert.NilError(t, err)
+			sandbox = w.engine().Verify(t.Context(), []engine.Sandbox{sandbox})[0]
+			return sandbox.State + ": " + sandbox.Problem
+		}
+		assert.Check(t, is.Equal(look(), "ready: "))
+		time.Sleep(time.Hour)
+		assert.Check(t, is.Regexp("^failed: service db exited with status 3; .*process web does not answer", look()))
+		w.place.SetUnreachable(true)
+		assert.Check(t, is.Regexp("^unknown: .*unreachable", look()))
+		w.place.SetUnreachable(false)
+		assert.NilError(t, w.down(id))
+	})
+}

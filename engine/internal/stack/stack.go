@@ -122,12 +122,13 @@ func (s *Stack) Start(ctx context.Context, name string, start plan.Start, before
 		}
 	}
 	instance, err := s.sandbox.Start(ctx, start.Container)
-	if errors.Is(err, runners.ErrConflict) {
+	switch {
+	case errors.Is(err, runners.ErrConflict):
 		return fault.Newf("service %s cannot have its host port: %v", name, err).
 			Fixf(`Stop what holds the port, or let the engine pick one with ports: "ephemeral".`)
-	} else if errors.Is(err, runners.ErrHung) {
+	case errors.Is(err, runners.ErrHung):
 		return err
-	} else if err != nil {
+	case err != nil:
 		return fault.Newf("service %s did not start: %v", name, err)
 	}
 	service := supervise.Service{Key: start.Container, Name: name, Instance: instance}
