@@ -35,7 +35,7 @@ func (e *Engine) RunCached(ctx context.Context, p *plan.Plan, cache Cache, optio
 		return e.run(ctx, draft, options, execute.Hooks{}, keepAsPlanned), nil
 	}
 	folder := passes.Folder(cache.Dir)
-	if earlier, ok := folder.Find(ctx, key); ok {
+	if earlier, ok := folder.Find(ctx, key); ok && (!earlier.Flaky || !options.Tests.FailOnFlaky) {
 		return cachedResult(draft, earlier), nil
 	}
 	result := e.run(ctx, draft, options, execute.Hooks{}, keepAsPlanned)
@@ -44,7 +44,7 @@ func (e *Engine) RunCached(ctx context.Context, p *plan.Plan, cache Cache, optio
 	}
 	// What changed during the run may or may not be what was tested.
 	if after, err := e.cacheKey(ctx, draft, cache, options); err == nil && after.String() == key.String() {
-		if err := folder.Add(key, passes.Pass{Profile: p.Profile, Sandbox: result.SandboxID, At: time.Now().UTC()}); err != nil {
+		if err := folder.Add(key, passes.PassOf(result)); err != nil {
 			draft.Events.Warnf("the pass could not be cached: %v", err)
 		}
 	}
@@ -55,13 +55,16 @@ func (e *Engine) cacheKey(ctx context.Context, draft *session.Draft, cache Cache
 	if draft.Plan.Cleanup == "never" || options.Apply {
 		return passes.Key{}, errors.New("its sandbox is wanted, and not only its verdict")
 	}
+	if options.Tests.Repeat > 1 {
+		return passes.Key{}, errors.New("its steps are to be repeated")
+	}
 	return passes.KeyOf(ctx, draft, append([]string{e.env.Store.Root, cache.Dir}, cache.Outputs...))
 }
 
 func cachedResult(draft *session.Draft, earlier passes.Pass) event.Result {
 	steps := slices.DeleteFunc(slices.Clone(draft.Plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Validate })
 	report := execute.Begin(draft.Events, draft.Plan.Plan, steps, nil)
-	report.Amend(func(result *event.Result) { result.Cached = true })
+	report.Amend(earlier.Recall)
 	report.SkipRest("cached: it passed on "+earlier.At.Format(time.DateTime)+" UTC", plan.Validate)
 	return report.Finish()
 }

@@ -20,6 +20,8 @@ type Options struct {
 	Labels map[string]string
 	// Apply takes the sandbox's changes into the checkout if the run passes.
 	Apply bool
+	// Tests tunes the validate steps of a run. Watch mode takes no notice of it.
+	Tests TestOptions
 }
 
 // DefaultJobs does not follow the number of processors, since end-to-end steps mostly wait.
@@ -58,7 +60,7 @@ func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options,
 		return report.Finish()
 	}
 
-	round := execute.NewRound(sandbox.Session, report, execute.Options{Jobs: options.Jobs, Apply: options.Apply, Hooks: hooks})
+	round := execute.NewRound(sandbox.Session, report, execute.Options{Jobs: options.Jobs, Apply: options.Apply, Hooks: hooks, Tests: execute.TestOptions(options.Tests)})
 	round.ProvisionAndValidate(ctx)
 	round.TearDown(ctx, keep(sandbox.Session, report.Verdict()))
 

@@ -16,6 +16,8 @@ type Image struct {
 	// Exposed holds the ports of EXPOSE, as in "5432/tcp".
 	Exposed []string
 	Labels  map[string]string
+	// Dir is its WORKDIR, if it has one.
+	Dir string
 	// HasTriggers is set if it has ONBUILD instructions, or may have.
 	HasTriggers bool
 }

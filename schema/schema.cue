@@ -168,6 +168,8 @@ package schema
 }
 
 #Tests: {
+	// Globs of the JUnit XML or `go test -json` files that it writes, where it runs.
+	reports?: [...#Text]
 	// Globs of its test files or folders. It gets those that it is to run as its arguments.
 	files?: [...#Glob]
 }

@@ -1,8 +1,32 @@
 package spec
 
+import (
+	"fmt"
+	"path"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cuebox/cuebox/spec/internal/tree"
+)
+
 // checkTests checks a step's tests.
 func (d *draft) checkTests(step entry) {
 	if tests := step.Get("tests"); tests != nil && stages[step.stage] != "validate" {
 		d.report(tests, step.field+".tests", "only a validate step has tests", "move the step to validate.steps, or remove tests")
+	}
+	onHost := step.Get("service") == nil && step.Get("image") == nil
+	for _, glob := range step.Get("tests", "reports").Items() {
+		field := step.field + ".tests.reports"
+		tooMany := checkAlternatives(glob.Text)
+		switch {
+		case !glob.Is(tree.String):
+		case tooMany != nil:
+			d.report(glob, field, tooMany.Error(), "")
+		case !doublestar.ValidatePattern(glob.Text):
+			d.report(glob, field, fmt.Sprintf("the glob %q has an unclosed bracket or brace", glob.Text), "")
+		case onHost && (path.IsAbs(glob.Text) || checkInside(path.Join(step.Get("dir").Value(), glob.Text)) != nil):
+			d.report(glob, field, fmt.Sprintf("%q lies outside the workspace, which other runs would share", glob.Text),
+				"have the step write its report below its working folder, as in reports/junit.xml")
+		}
 	}
 }

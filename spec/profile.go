@@ -174,6 +174,8 @@ type Step struct {
 
 // Tests tells where a validate step's tests are.
 type Tests struct {
+	// Reports holds globs of the reports that the step writes, relative to its working folder or absolute.
+	Reports []string
 	// Files holds globs of the files and folders that the step gets as its arguments.
 	Files []string
 }

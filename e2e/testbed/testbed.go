@@ -45,6 +45,12 @@ func Corpus(t testing.TB) string {
 	return setting(t, "CUEBOX_TEST_CORPUS")
 }
 
+// JUnitCorpus returns a folder of reports that other programs wrote.
+func JUnitCorpus(t testing.TB) string {
+	t.Helper()
+	return setting(t, "CUEBOX_TEST_JUNIT_CORPUS")
+}
+
 func setting(t testing.TB, name string) string {
 	t.Helper()
 	value := os.Getenv(name)

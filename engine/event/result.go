@@ -140,6 +140,10 @@ type Result struct {
 	Duration time.Duration
 	// Outcomes holds every operation, in the plan's order.
 	Outcomes []Outcome
+	// Tests holds those of the steps that have reports, step by step.
+	Tests []Test
+	// Repeats is how often each validate step was run, if it was asked to be run more than once.
+	Repeats int
 	// Failures holds the first cause first.
 	Failures []Failure
 	Services []Service

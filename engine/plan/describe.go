@@ -84,6 +84,7 @@ func (op *Operation) details() (r remarks) {
 		r.when(op.Step.Retries != 0, "up to %d attempts", op.Step.Retries+1)
 		r.when(len(op.Step.Arguments) > 0, "given %s", quoteWords(op.Step.Arguments))
 		r.when(len(op.Step.Arguments) == 0 && len(op.Step.Tests.Files) > 0, "given the files %s", strings.Join(op.Step.Tests.Files, ", "))
+		r.when(len(op.Step.Tests.Reports) > 0, "reports in %s", strings.Join(op.Step.Tests.Reports, ", "))
 	case KindArtifacts:
 		r.when(true, "%s", strings.Join(op.Artifacts, ", "))
 	case KindRemove:

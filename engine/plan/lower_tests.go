@@ -22,7 +22,7 @@ func (l *stepLowerer) addValidation(only *Only) {
 	l.addSteps(Validate, stage)
 	for _, step := range stage.Steps {
 		n := l.graph.byID[operationID(KindStep, step.Name)]
-		n.Step.Tests = Tests{Files: step.Tests.Files}
+		n.Step.Tests = Tests{Reports: step.Tests.Reports, Files: step.Tests.Files}
 		if len(step.Tests.Files) > 0 {
 			n.Step.Tests.Base = strings.TrimPrefix(path.Clean("/"+l.testBase(n.Step, step)), "/")
 			l.checkReads(n, script.ReadsAll, "its tests.files")

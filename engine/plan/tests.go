@@ -11,6 +11,8 @@ type Only struct {
 
 // Tests tells where a step's tests are.
 type Tests struct {
+	// Reports holds globs of the reports that the step writes, relative to its working folder or absolute.
+	Reports []string `json:"reports,omitempty"`
 	// Files holds globs of the repository's files and folders, which the step gets as its arguments.
 	Files []string `json:"files,omitempty"`
 	// Base is the folder of the repository that those arguments are relative to; empty for its root.

@@ -40,6 +40,8 @@ func runCommand() command {
 			flags.BoolVar(&r.request.Keep, "keep", false, "leave the sandbox running afterwards")
 			flags.BoolVar(&r.options.Apply, "apply", false, "take the sandbox's changes into the checkout if the run passes")
 			flags.BoolVar(&r.failFast, "fail-fast", false, "cancel the other runs when one does not pass")
+			flags.BoolVar(&r.options.Tests.FailOnFlaky, "fail-on-flaky", false, "fail a step or test that passes only on a retry")
+			flags.IntVar(&r.options.Tests.Repeat, "repeat", 1, "run each validate step `N` times, without retries, and give each test's failure rate")
 			r.locked = declareLocked(flags)
 			flags.BoolVar(&r.cache, "cache", false, "skip a run that has passed before with the same inputs")
 			flags.StringVar(&r.cacheDir, "cache-dir", "", "keep what --cache knows in `DIR`; by default $CUEBOX_CACHE_DIR, or cache in the state folder")
@@ -74,6 +76,9 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 	if err := checkJobs(r.options.Jobs); err != nil {
 		return err
 	}
+	if r.options.Tests.Repeat < 1 {
+		return usagef("--repeat must be at least 1")
+	}
 	return a.withEngine(func(e *engine.Engine) error {
 		var plans []*plan.Plan
 		choices, err := r.choose(ctx, a, in)
@@ -95,7 +100,7 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 		}
 		listeners := a.listen(ctx, screen, plans, report.TerminalOptions{Stream: in.command != nil})
 		r.options.Events = listeners.handle
-		results, err := r.runAll(ctx, r.executor(a, e), plans)
+		results, err := r.runAll(ctx, r.executor(a, e), choices, plans)
 		listeners.close()
 		defer listeners.conclude(results)
 		if err := errors.Join(err, r.outputs.write(a, results)); err != nil {
@@ -127,7 +132,7 @@ func (r *runFlags) executor(a *app, e *engine.Engine) executor {
 	}
 }
 
-func (r *runFlags) runAll(ctx context.Context, run executor, plans []*plan.Plan) ([]event.Result, error) {
+func (r *runFlags) runAll(ctx context.Context, run executor, choices []choice, plans []*plan.Plan) ([]event.Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	results := make([]event.Result, len(plans))
@@ -135,7 +140,9 @@ func (r *runFlags) runAll(ctx context.Context, run executor, plans []*plan.Plan)
 	runs.SetLimit(r.options.Jobs)
 	for i, p := range plans {
 		runs.Go(func() (err error) {
-			if results[i], err = run(ctx, p, r.options); r.failFast && results[i].Verdict != event.Passed {
+			options := r.options
+			options.Tests.Command = r.commandFor(choices[i])
+			if results[i], err = run(ctx, p, options); r.failFast && results[i].Verdict != event.Passed {
 				cancel()
 			}
 			return err

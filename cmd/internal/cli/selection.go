@@ -138,6 +138,28 @@ func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, err
 	return s.shard.of(choices), err
 }
 
+// commandFor returns the command line that runs one choice as these flags do.
+func (s *selection) commandFor(c choice) []string {
+	words := []string{"cuebox", "run"}
+	if c.dir != "." {
+		words = append(words, c.dir)
+	}
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				words = append(words, flag, value)
+			}
+		}
+	}
+	add("-f", s.load.File)
+	add("-p", c.name)
+	add("--input", s.load.Inputs...)
+	add("--set", s.load.Sets...)
+	add("--runner", s.request.Runner)
+	add("--host", s.request.Host)
+	return words
+}
+
 // planner is one of the ways to plan a profile.
 type planner func(context.Context, *spec.Profile, plan.Request) (*plan.Plan, error)
 

@@ -50,9 +50,11 @@ func documents() topic {
 		"Times are in RFC 3339."
 	return topic{"JSON documents", text, "Document", []Entry{
 		{"run", "`verdict` and `runs`. A verdict is `passed`, `failed`, `error` or `cancelled`. A spec that is refused gives one run, with the verdict `error`"},
-		{"run: runs[]", "`profile`, `dir`, `sandbox_id`, `runner`, `digest`, `verdict`, `started`, `duration_ms`, `steps`, `operations`, `failures`, `warnings`, `services`; " +
-			"where they apply, `cached`, `partial`, `logs`, `artifacts` and `kept_until`"},
+		{"run: runs[]", "`profile`, `dir`, `sandbox_id`, `runner`, `digest`, `verdict`, `started`, `duration_ms`, `steps`, `tests`, `operations`, `failures`, `warnings`, `services`; " +
+			"where they apply, `cached`, `partial`, `repeats`, `logs`, `artifacts` and `kept_until`"},
 		{"run: steps[]", "`stage`, `name`, `status` (`passed`, `failed`, `skipped` or `cancelled`), `exit_code` (null unless the command ended by itself), `duration_ms`, `attempts`, `reason`, `log`"},
+		{"run: tests[]", "`step`, `suite`, `name`, `file`, `status` (`passed`, `failed`, `skipped` or `flaky`), `duration_ms`, `attempts`, `failures`; " +
+			"of its last failure, `message`, `detail`, `logs` (each with `title` and `text`) and `attachments`"},
 		{"run: operations[]", "The steps, and every pull, build, start and so on: the same, and `id`, `kind`, `started`, `cause`, `after`, `file`, `line`"},
 		{"run: failures[]", "`operation`, `message`, `evidence` (each with `title` and `text`), `fix`. The first cause comes first"},
 		{"watch", "The document of `run`, on one line, after each round"},

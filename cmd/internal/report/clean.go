@@ -9,6 +9,9 @@ import (
 // control characters other than newline and tab, replaces bytes that are not
 // UTF-8, and keeps the last state of a line that carriage returns redrew.
 func Clean(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var clean strings.Builder
 	w := CleanWriter(&clean)
 	_, _ = io.WriteString(w, s) // A Builder does not fail.

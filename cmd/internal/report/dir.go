@@ -22,13 +22,15 @@ func WriteDir(dir string, results []event.Result) error {
 	b := bundle{sources: map[string]string{}, taken: map[string]bool{}}
 	var errs []error
 	var copied []event.Result
+	originals := slices.Clone(results)
 	for i, name := range runNames(results) {
 		r, err := b.adopt(name, results[i])
 		copied, errs = append(copied, r), append(errs, err)
+		originals[i].Tests = r.Tests // JUnit reads the logs where they are, and names the attachments' copies
 	}
 	files := append([]owned.File{
 		{Name: "result.json", Write: func(w io.Writer) error { return WriteJSON(w, copied, true) }},
-		{Name: "junit.xml", Write: func(w io.Writer) error { return WriteJUnit(w, results) }},
+		{Name: "junit.xml", Write: func(w io.Writer) error { return WriteJUnit(w, originals) }},
 		{Name: "index.html", Write: func(w io.Writer) error { return writeHTML(w, copied, b.sources) }},
 	}, b.copies...)
 	if err := errors.Join(append(errs, owned.Replace(dir, files))...); err != nil {
@@ -54,6 +56,7 @@ func (b *bundle) adopt(name string, r event.Result) (event.Result, error) {
 	for i, s := range r.Services {
 		r.Services[i].Log = b.adoptLog(r.Logs, "service-"+s.Name, s.Log)
 	}
+	r.Tests = b.adoptAttachments(path.Join("attachments", path.Base(r.Logs)), r.Tests)
 	if r.Artifacts == "" {
 		return r, nil
 	}
@@ -65,6 +68,22 @@ func (b *bundle) adopt(name string, r event.Result) (event.Result, error) {
 		}
 		return err
 	})
+}
+
+func (b *bundle) adoptAttachments(folder string, tests []event.Test) []event.Test {
+	if !slices.ContainsFunc(tests, func(test event.Test) bool { return len(test.Attachments) > 0 }) {
+		return tests
+	}
+	tests = slices.Clone(tests)
+	for i, test := range tests {
+		tests[i].Attachments = each(test.Attachments, func(source string) string {
+			extension := filepath.Ext(source)
+			name := b.claim(folder, strings.TrimSuffix(filepath.Base(source), extension), extension)
+			b.add(name, source)
+			return name
+		})
+	}
+	return tests
 }
 
 func (b *bundle) adoptLog(folder, name, source string) string {

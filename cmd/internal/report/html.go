@@ -44,6 +44,8 @@ type pageRun struct {
 	Facts                           []pageFact
 	Failures                        []pageFailure
 	Cautions                        []string
+	Tests                           pageTests
+	TestTally                       string
 	Ticks                           []pageTick
 	Stages                          []pageStage
 	Services                        []pageRow
@@ -117,8 +119,8 @@ func writeHTML(w io.Writer, results []event.Result, sources map[string]string) e
 
 func (b pageBuilder) run(anchor, name string, r event.Result) pageRun {
 	run := pageRun{
-		Anchor: anchor, Name: name, Conclusion: conclusion(r), Tally: tally(r), Verdict: r.Verdict,
-		Facts: facts(r), Cautions: cautions(r),
+		Anchor: anchor, Name: name, Conclusion: conclusion(r), Tally: stepTally(r), Verdict: r.Verdict,
+		Facts: facts(r), Cautions: cautions(r), Tests: newPageTests(r), TestTally: testTally(r.Tests),
 	}
 	b.timeline(&run, r)
 	for _, f := range r.Failures {

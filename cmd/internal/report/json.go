@@ -27,6 +27,8 @@ type jsonRun struct {
 	Cached     bool            `json:"cached,omitempty"`
 	Partial    bool            `json:"partial,omitempty"`
 	Steps      []jsonStep      `json:"steps"`
+	Tests      []jsonTest      `json:"tests"`
+	Repeats    int             `json:"repeats,omitempty"`
 	Dir        string          `json:"dir"`
 	Started    time.Time       `json:"started,omitzero"`
 	DurationMS int64           `json:"duration_ms"`
@@ -48,6 +50,21 @@ type jsonStep struct {
 	Attempts   int          `json:"attempts"`
 	Reason     string       `json:"reason,omitempty"`
 	Log        string       `json:"log,omitempty"`
+}
+
+type jsonTest struct {
+	Step        string           `json:"step"`
+	Suite       string           `json:"suite"`
+	Name        string           `json:"name"`
+	File        string           `json:"file"`
+	Status      event.TestStatus `json:"status"`
+	DurationMS  int64            `json:"duration_ms"`
+	Attempts    int              `json:"attempts"`
+	Failures    int              `json:"failures"`
+	Message     string           `json:"message,omitempty"`
+	Detail      string           `json:"detail,omitempty"`
+	Logs        []jsonEvidence   `json:"logs,omitempty"`
+	Attachments []string         `json:"attachments,omitempty"`
 }
 
 type jsonOperation struct {
@@ -107,6 +124,8 @@ func newJSONRun(r event.Result) jsonRun {
 		Cached:     r.Cached,
 		Partial:    r.Partial,
 		Steps:      each(steps(r), newJSONStep),
+		Tests:      each(r.Tests, newJSONTest),
+		Repeats:    r.Repeats,
 		Dir:        r.Dir,
 		Started:    r.Started.UTC(),
 		DurationMS: r.Duration.Milliseconds(),
@@ -135,8 +154,20 @@ func newJSONOperation(o event.Outcome) jsonOperation {
 }
 
 func newJSONFailure(f event.Failure) jsonFailure {
-	evidence := each(f.Evidence, func(e event.Evidence) jsonEvidence { return jsonEvidence{Clean(e.Title), Clean(e.Text)} })
+	evidence := each(f.Evidence, newJSONEvidence)
 	return jsonFailure{Operation: f.Operation, Message: Clean(f.Message), Evidence: evidence, Fix: Clean(f.Fix)}
+}
+
+func newJSONEvidence(e event.Evidence) jsonEvidence {
+	return jsonEvidence{Clean(e.Title), Clean(e.Text)}
+}
+
+func newJSONTest(t event.Test) jsonTest {
+	return jsonTest{
+		Step: t.Step, Suite: Clean(t.Suite), Name: Clean(t.Name), File: Clean(t.File), Status: t.Status,
+		DurationMS: t.Duration.Milliseconds(), Attempts: t.Attempts, Failures: t.Failures,
+		Message: Clean(t.Message), Detail: Clean(t.Detail), Logs: each(t.Logs, newJSONEvidence), Attachments: t.Attachments,
+	}
 }
 
 func newJSONService(s event.Service) jsonService {

@@ -37,7 +37,7 @@ type junitSuite struct {
 	junitCounts
 	Time       string          `xml:"time,attr"`
 	Timestamp  string          `xml:"timestamp,attr,omitempty"`
-	Properties []junitProperty `xml:"properties>property"`
+	Properties []junitProperty `xml:"properties>property,omitempty"`
 	Cases      []junitCase     `xml:"testcase"`
 	Warnings   string          `xml:"system-err,omitempty"`
 }
@@ -56,7 +56,9 @@ type junitCase struct {
 	Failure *junitProblem `xml:"failure"`
 	Error   *junitProblem `xml:"error"`
 	Skipped *junitProblem `xml:"skipped"`
-	Output  string        `xml:"system-out,omitempty"`
+	// Flaky is Surefire's element for a failure that a retry made good.
+	Flaky  *junitProblem `xml:"flakyFailure"`
+	Output string        `xml:"system-out,omitempty"`
 }
 
 type junitProblem struct {
@@ -64,7 +66,7 @@ type junitProblem struct {
 	Text    string `xml:",chardata"`
 }
 
-// WriteJUnit writes a test suite for each run. A failed validate step is a
+// WriteJUnit writes a test suite for each run, and one for the tests of each step. A failed validate step is a
 // failure, whatever else went wrong is an error, and a step that never ran is skipped.
 func WriteJUnit(w io.Writer, results []event.Result) error {
 	document := junitSuites{Name: "cuebox"}
@@ -72,13 +74,49 @@ func WriteJUnit(w io.Writer, results []event.Result) error {
 		suite := newJUnitSuite(name, results[i])
 		document.add(suite.Cases)
 		document.Suites = append(document.Suites, suite)
+		for _, tests := range byStep(results[i].Tests) {
+			suite := newJUnitTests(name+"."+cleanLine(tests[0].Step), tests)
+			document.add(suite.Cases)
+			document.Suites = append(document.Suites, suite)
+		}
 	}
-	data, err := xml.MarshalIndent(document, "", "  ")
-	if err != nil {
+	if _, err := io.WriteString(w, xml.Header); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, data)
+	encoder := xml.NewEncoder(w)
+	encoder.Indent("", "  ")
+	if err := encoder.Encode(document); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, "\n")
 	return err
+}
+
+func newJUnitTests(name string, tests []event.Test) junitSuite {
+	var total time.Duration
+	suite := junitSuite{Name: name, Cases: each(tests, func(test event.Test) junitCase {
+		total += test.Duration
+		c := junitCase{Class: cmp.Or(cleanLine(test.Suite), name), Name: cleanLine(test.Name), Time: seconds(test.Duration), File: Clean(test.File)}
+		problem := junitProblem{Message: Clean(test.Message), Text: Clean(test.Detail)}
+		switch test.Status {
+		case event.TestFailed:
+			c.Failure = new(problem)
+		case event.TestFlaky:
+			c.Flaky = new(problem)
+		case event.TestSkipped:
+			c.Skipped = new(problem)
+		}
+		for _, log := range test.Logs {
+			c.Output += cleanLine(log.Title) + ":\n" + strings.Join(evidenceLines(log), "\n") + "\n"
+		}
+		for _, path := range test.Attachments {
+			c.Output += "[[ATTACHMENT|" + cleanLine(path) + "]]\n"
+		}
+		return c
+	})}
+	suite.Time = seconds(total)
+	suite.add(suite.Cases)
+	return suite
 }
 
 func newJUnitSuite(name string, r event.Result) junitSuite {

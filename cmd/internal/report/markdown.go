@@ -37,6 +37,7 @@ func markdownDetails(r event.Result) string {
 		}
 		page.WriteString(codeBlock("Fix", cleanLines(f.Fix)))
 	}
+	page.WriteString(markdownTests(r))
 	for _, caution := range cautions(r) {
 		fmt.Fprintf(&page, "⚠️ %s\n\n", escapeMarkdown(caution))
 	}

@@ -21,7 +21,7 @@ func (t *Terminal) log(op *operation, text string) {
 }
 
 func (t *Terminal) logStart(r *run, op *operation) {
-	if t.options.Live {
+	if t.options.Live && (op.Attempts <= 1 || !t.options.Stream || op.Stage != stageValidate) {
 		return
 	}
 	switch {

@@ -144,8 +144,11 @@ func conclusion(r event.Result) string {
 	}
 }
 
-// tally counts the validate steps, as in "2 steps passed, 1 failed".
-func tally(r event.Result) string {
+// tally counts the validate steps and their tests.
+func tally(r event.Result) string { return joinNonEmpty("; ", stepTally(r), testTally(r.Tests)) }
+
+// stepTally counts the validate steps, as in "2 steps passed, 1 failed".
+func stepTally(r event.Result) string {
 	if r.Cached {
 		return "nothing was run"
 	}

@@ -15,6 +15,7 @@ const maxPassedRows = 10
 // summary is what stays on the screen of a run. The verdict comes last, where the eye lands.
 func (t *Terminal) summary(r *run, result event.Result) []string {
 	blocks := [][]string{append([]string{t.heading(r)}, t.outcomeRows(r, result)...)}
+	blocks = append(blocks, t.tests(result))
 	for _, failure := range result.Failures {
 		blocks = append(blocks, t.failure(result, failure))
 	}

@@ -84,7 +84,8 @@ func (x *Executor) runWarm(ctx context.Context, step plan.Step, streams runners.
 		Args: step.Args, Dir: s.ContainerValues().String(step.OneOff.Container.Dir), Streams: streams,
 		Env: s.StepEnv(step.Env, s.ValuesInside(step.OneOff.Container)),
 	})
-	if exit != 0 || err != nil {
+	// If the step has reports, their reader does this.
+	if (exit != 0 || err != nil) && len(step.Tests.Reports) == 0 {
 		s.Stack.TryRemove(ctx, name) // what failed may have left anything behind
 	}
 	if exit == fault.Killed && s.Plan.Limits.Memory > 0 {

@@ -36,7 +36,7 @@ type operator struct {
 }
 
 // perform carries out an operation between the hooks. Only a step changes outcome.
-func (o *operator) perform(ctx context.Context, op plan.Operation, out io.Writer, outcome *event.Outcome) error {
+func (o *operator) perform(ctx context.Context, op plan.Operation, out *output, outcome *event.Outcome) error {
 	hooks := o.options.Hooks
 	if hooks.Before != nil {
 		if done, err := hooks.Before(ctx, o.session, op); done || err != nil {
@@ -49,7 +49,7 @@ func (o *operator) perform(ctx context.Context, op plan.Operation, out io.Writer
 	return hooks.After(ctx, o.session, op)
 }
 
-func (o *operator) carryOut(ctx context.Context, op plan.Operation, out io.Writer, outcome *event.Outcome) error {
+func (o *operator) carryOut(ctx context.Context, op plan.Operation, out *output, outcome *event.Outcome) error {
 	s := o.session
 	switch op.Kind {
 	case plan.KindWorkspace:

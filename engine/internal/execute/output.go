@@ -8,6 +8,7 @@ import (
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/mask"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 )
@@ -17,7 +18,9 @@ type output struct {
 	events *session.Events
 	id     string
 	path   string
-	tail   fault.Tail
+	mask   *mask.Masker
+	// tail holds the end of the latest attempt.
+	tail *fault.Tail
 
 	mu     sync.Mutex
 	masker io.WriteCloser
@@ -33,7 +36,7 @@ func LogPath(store state.Store, sandbox string, p *index.Plan, operation string)
 }
 
 func newOutput(s *session.Session, id string) *output {
-	o := &output{events: s.Events, id: id, path: LogPath(s.Env.Store, s.ID, s.Plan, id)}
+	o := &output{events: s.Events, id: id, path: LogPath(s.Env.Store, s.ID, s.Plan, id), mask: s.Secrets.Mask, tail: &fault.Tail{}}
 	o.masker = s.Secrets.Mask.Writer(writerFunc(o.publish))
 	return o
 }
@@ -49,15 +52,28 @@ func (o *output) Write(p []byte) (int, error) {
 }
 
 func (o *output) publish(p []byte) (int, error) {
+	o.save(p)
+	_, _ = o.tail.Write(p)
+	o.events.Emit(event.Output{ID: o.id, Data: p})
+	return len(p), nil
+}
+
+func (o *output) save(p []byte) {
 	if o.log == nil && o.logErr == nil {
 		o.log, o.logErr = state.CreateFile(o.path)
 	}
 	if o.logErr == nil {
 		_, o.logErr = o.log.Write(p)
 	}
-	_, _ = o.tail.Write(p)
-	o.events.Emit(event.Output{ID: o.id, Data: p})
-	return len(p), nil
+}
+
+// separate ends one attempt's output, and puts a heading in the log before the next.
+func (o *output) separate(heading string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_ = o.masker.Close()
+	o.masker, o.tail = o.mask.Writer(writerFunc(o.publish)), &fault.Tail{}
+	o.save([]byte("\n--- cuebox: " + heading + " ---\n"))
 }
 
 // close returns the path of the log, if there is one.

@@ -31,6 +31,7 @@ type Options struct {
 	// Apply takes the sandbox's changes into the checkout if the run passes.
 	Apply bool
 	Hooks Hooks
+	Tests TestOptions
 }
 
 // Hooks let a client take part in a round. Each may be nil, and all but Provisioned may be called side by side.

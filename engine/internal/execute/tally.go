@@ -94,6 +94,12 @@ func (t *tally) judge(e ending) judgement {
 	if op.Build != nil && op.Build.Context != "" && failure.Fix == "" {
 		failure.Fix = builds.GitAdvice(e.workspace, reason+"\n"+e.tail)
 	}
+	if tests, ok := errors.AsType[*testsError](err); ok {
+		failure.Fix = tests.fix
+		if tests.listed {
+			e.tail = ""
+		}
+	}
 	failure.Operation = op.ID
 	t.fail(verdict, failure.With("last output", e.tail).Blame(likelyCause(op, err)))
 	return judgement{status: event.StatusFailed, reason: reason}

@@ -26,6 +26,9 @@ type Pass struct {
 	Profile string    `json:"profile"`
 	Sandbox string    `json:"sandbox_id"`
 	At      time.Time `json:"passed_at"`
+	Tests   []Test    `json:"tests,omitempty"`
+	// Flaky is set if a step or a test passed only on a retry, or may have.
+	Flaky bool `json:"flaky,omitempty"`
 }
 
 // Folder is a cache's folder.
@@ -51,6 +54,7 @@ func (f Folder) Find(ctx context.Context, key Key) (Pass, bool) {
 	}
 	oldPath := filepath.Join(f.dir(), oldKey+".json")
 	found, ok := read(oldPath)
+	found.Flaky = true // Format 1 does not tell.
 	if ok && f.Add(key, found) == nil {
 		_ = os.Remove(oldPath) // if it stays, it is only read again
 	}

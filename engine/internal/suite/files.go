@@ -40,7 +40,7 @@ func Files(dir string, op plan.Operation) ([]string, error) {
 	// A folder that is given beside its own files would run them twice.
 	holdsFiles := map[string]bool{}
 	for _, file := range files {
-		for dir := file; !isFolder(file) && dir != "."; {
+		for dir := file; !IsFolder(file) && dir != "."; {
 			dir = path.Dir(dir)
 			holdsFiles[dir+"/"] = true
 		}
@@ -91,7 +91,8 @@ func (f ownFiles) ReadDir(name string) ([]fs.DirEntry, error) {
 
 func (f ownFiles) Stat(name string) (fs.FileInfo, error) { return fs.Stat(f.FS, name) }
 
-func isFolder(file string) bool { return strings.HasSuffix(file, "/") }
+// IsFolder reports whether a test file is a folder.
+func IsFolder(file string) bool { return strings.HasSuffix(file, "/") }
 
 // Arguments names files as a step that starts in the repository's folder base must.
 func Arguments(files []string, base string) []string {
@@ -99,7 +100,7 @@ func Arguments(files []string, base string) []string {
 	for i, file := range files {
 		name := relative(file, base)
 		// `go test` takes a bare folder for an import path, and programs take the others for options.
-		if isFolder(file) && !strings.HasPrefix(name+"/", "../") && name != "." || strings.ContainsAny(name[:1], "-+@") {
+		if IsFolder(file) && !strings.HasPrefix(name+"/", "../") && name != "." || strings.ContainsAny(name[:1], "-+@") {
 			name = "./" + name
 		}
 		arguments[i] = name
@@ -133,4 +134,13 @@ func Batches(arguments []string, limit int) (batches [][]string) {
 		}
 	}
 	return append(batches, arguments[start:])
+}
+
+// Some names the first few of some files, for a message.
+func Some(files []string) string {
+	const most = 5
+	if len(files) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(files[:most], ", "), len(files)-most)
+	}
+	return strings.Join(files, ", ")
 }

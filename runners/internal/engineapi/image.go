@@ -19,6 +19,7 @@ func Describe(id string, digests []string, platform ocispec.Platform, config doc
 		ID:          imageID(id),
 		Platform:    PlatformName(platform),
 		Labels:      config.Labels,
+		Dir:         config.WorkingDir,
 		HasTriggers: len(config.OnBuild) > 0,
 	}
 	for _, digest := range digests {
