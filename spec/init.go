@@ -2,38 +2,97 @@ package spec
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"regexp"
-	"runtime"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"cuelang.org/go/cue/format"
 
-	"github.com/cuebox/cuebox/spec/internal/compose"
 	"github.com/cuebox/cuebox/spec/internal/cuefile"
 	"github.com/cuebox/cuebox/spec/internal/e2eyml"
+	"github.com/cuebox/cuebox/spec/internal/scaffold"
 	"github.com/cuebox/cuebox/spec/internal/source"
 )
 
-// Init returns the text of a first cuebox.cue for the repository at dir: its
-// e2e.yml converted, or else a profile for its Compose file, or else one without containers.
+// Proposal is a first spec for a repository.
+type Proposal struct {
+	// Content is the text of a cuebox.cue.
+	Content []byte
+	// Summary holds lines for a person: what was found, and what is left to fill in.
+	Summary []string
+	// Problems holds what is still wrong with the spec, or with the files that it names.
+	Problems Problems
+}
+
+// Init returns the content of what [Propose] proposes.
 func Init(ctx context.Context, dir string, environ []string) (content []byte, err error) {
+	proposal, err := Propose(ctx, dir, environ, func(*Profile) error { return nil })
+	return proposal.Content, err
+}
+
+// Propose converts the e2e.yml of the repository at dir, or else finds its suites in its Compose files, tasks and CI jobs.
+// It runs nothing. Each profile is given to check, and changed to get around the [Problems] that check finds.
+func Propose(ctx context.Context, dir string, environ []string, check func(*Profile) error) (Proposal, error) {
 	root, err := openRoot(dir)
 	if err != nil {
-		return nil, err
+		return Proposal{}, err
 	}
-	var text string
+	var proposal Proposal
 	if path := root.Find(e2eyml.Path); path != "" {
-		text, err = initFromE2E(ctx, root, Options{File: path, Environ: environ})
-	} else if compose.Discover(root) != nil {
-		text, err = initFromCompose(ctx, root, environ)
-	} else {
-		text = initWithoutCompose(root)
+		text, err := initFromE2E(ctx, root, Options{File: path, Environ: environ})
+		if err == nil {
+			proposal.Content, err = format.Source([]byte(text))
+		}
+		return proposal, err
 	}
+	first, err := scaffold.New(ctx, root, environ, ProjectSymbol)
+	if err != nil {
+		return proposal, err
+	}
+	for changed := true; changed; {
+		if proposal.Content, err = format.Source([]byte(first.Text())); err != nil {
+			return proposal, err
+		}
+		s, err := loadText(ctx, root, proposal.Content, environ)
+		if err != nil {
+			return proposal, err
+		}
+		changed, proposal.Problems = false, nil
+		for _, p := range first.Profiles {
+			profile, err := s.Profile(ctx, p.Name)
+			if err == nil {
+				err = check(profile)
+			}
+			problems, ok := errors.AsType[Problems](err)
+			if err != nil && !ok {
+				return proposal, err
+			}
+			for _, problem := range problems {
+				if problem.Pos.File == s.File() {
+					problem.Pos.File = "cuebox.cue"
+				}
+				changed, proposal.Problems = p.Avoid(problem) || changed, append(proposal.Problems, problem)
+			}
+		}
+	}
+	proposal.Summary = first.Summary()
+	return proposal, nil
+}
+
+// loadText loads a spec that is not in the repository yet.
+func loadText(ctx context.Context, root source.Root, content []byte, environ []string) (*Spec, error) {
+	dir, err := os.MkdirTemp("", "cuebox-init-")
 	if err != nil {
 		return nil, err
 	}
-	return format.Source([]byte(text))
+	defer os.RemoveAll(dir)
+	file := filepath.Join(dir, "cuebox.cue")
+	if err := os.WriteFile(file, content, 0o600); err != nil {
+		return nil, err
+	}
+	return Load(ctx, string(root), Options{File: file, Environ: environ})
 }
 
 func initFromE2E(ctx context.Context, root source.Root, opts Options) (string, error) {
@@ -53,47 +112,4 @@ func initFromE2E(ctx context.Context, root source.Root, opts Options) (string, e
 	}
 	text.WriteString(cuefile.Text(s.document.tree))
 	return text.String(), nil
-}
-
-func initWithoutCompose(root source.Root) string {
-	step := "// This fails until you put your own test command here.\n" +
-		`validate: steps: test: {run: "echo 'add a test command to cuebox.cue'; exit 1"` + hostShell() + "}"
-	if command, variables := testCommand(root); command != "" {
-		step = "validate: steps: test: run: " + command
-		if variables != "" {
-			step = "// Steps see no variable of yours that is not listed.\npass_env: " + variables + "\n\n" + step
-		}
-	}
-	return `// Check this file with "cuebox check", and run it with "cuebox run".
-profiles: e2e: {
-	extends: "process-e2e"
-
-	// To test a server, start it here. Steps find it at $CUEBOX_ADDR_WEB.
-	// provision: processes: web: run: "./server --port $PORT"
-	// provision: ready: web: http: "http://web/health"
-
-	` + step + "\n}\n"
-}
-
-// testCommand returns, as CUE lists, the usual test command for what the repository holds and the variables that it reads.
-func testCommand(root source.Root) (command, variables string) {
-	for _, kind := range []struct{ file, holds, command, variables string }{
-		{"Makefile", `(?m)^test\s*:`, `["make", "test"]`, ""},
-		{"go.mod", "", `["go", "test", "./..."]`, `["GO*"]`},
-		{"Cargo.toml", "", `["cargo", "test"]`, `["CARGO_*", "RUST*"]`},
-		{"package.json", `"test"\s*:\s*"(?:[^e]|e[^c])`, `["npm", "test"]`, ""}, // npm's own placeholder is an echo
-	} {
-		if text, err := root.Read(kind.file); err == nil && regexp.MustCompile(kind.holds).Match(text) {
-			return kind.command, kind.variables
-		}
-	}
-	return "", ""
-}
-
-// hostShell returns the field that a host script needs where there may be no sh.
-func hostShell() string {
-	if runtime.GOOS == "windows" {
-		return `, shell: "powershell"`
-	}
-	return ""
 }

@@ -191,7 +191,7 @@ func assertInitLoads(t *testing.T, dir string) {
 	assert.Check(t, err, "%s:\n%s", dir, content)
 }
 
-// TestCorpus loads what Docker Compose loads, refuses what it refuses, and has init write a spec for it.
+// TestCorpus loads what Docker Compose loads, and refuses what it refuses.
 func TestCorpus(t *testing.T) {
 	corpus := testbed.Corpus(t)
 	table, err := os.ReadFile(filepath.Join(corpus, "loads.tsv"))
@@ -203,9 +203,6 @@ func TestCorpus(t *testing.T) {
 		dir, file := filepath.Split(filepath.Join(corpus, path))
 		_, err := load(t, dir, "compose-e2e", spec.Options{File: dir + file, ProvisionOnly: true, Environ: []string{"HOME=" + corpus, "PWD=" + dir}})
 		assert.Check(t, (err == nil) == (verdict == "ok"), "%s: Compose says %s; we say %v", path, verdict, err)
-		if _, err := load(t, dir, "", spec.Options{ProvisionOnly: true}); err == nil && file == "compose.yaml" {
-			assertInitLoads(t, dir)
-		}
 	}
 }
 

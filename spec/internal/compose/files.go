@@ -29,18 +29,24 @@ type layer struct {
 
 // Discover returns the Compose file in e2e/ or else in the root, with its override file if it has one.
 func Discover(root source.Root) []string {
-	for _, dir := range []string{"e2e/", ""} {
-		file := root.Find(dir+"compose.yaml", dir+"compose.yml", dir+"docker-compose.yml", dir+"docker-compose.yaml")
-		if file == "" {
-			continue
-		}
-		override := root.Find(dir+"compose.override.yml", dir+"compose.override.yaml", dir+"docker-compose.override.yml", dir+"docker-compose.override.yaml")
-		if override == "" {
-			return []string{file}
-		}
-		return []string{file, override}
+	if files := DiscoverIn(root, "e2e"); files != nil {
+		return files
 	}
-	return nil
+	return DiscoverIn(root, ".")
+}
+
+// DiscoverIn is [Discover] for one folder.
+func DiscoverIn(root source.Root, dir string) []string {
+	dir += "/"
+	file := root.Find(dir+"compose.yaml", dir+"compose.yml", dir+"docker-compose.yml", dir+"docker-compose.yaml")
+	override := root.Find(dir+"compose.override.yml", dir+"compose.override.yaml", dir+"docker-compose.override.yml", dir+"docker-compose.override.yaml")
+	switch {
+	case file == "":
+		return nil
+	case override == "":
+		return []string{file}
+	}
+	return []string{file, override}
 }
 
 // readFiles reads all that compose-go will, before it does. That is how limits are
@@ -87,13 +93,16 @@ func (j *job) nodes(paths []string) []*tree.Node {
 	return nodes
 }
 
-// withResets makes a null service, or a null key of one, remove what the files say, as null does elsewhere in a spec.
+// withResets makes a null service, or a null key of one or of its build, remove what the files say, as null does elsewhere in a spec.
 // It also keeps the written form of a variable that looks like a number.
 func withResets(n *tree.Node, levels int) *tree.Node {
 	out := *n
 	out.Children = slices.Clone(n.Children)
 	for i, child := range n.Fields() {
 		out.Children[i] = withResets(child, levels-1)
+		if child.Key == "build" && levels == 1 {
+			out.Children[i] = withResets(child, levels)
+		}
 		if child.Kind == tree.Null && levels > 0 {
 			out.Children[i].Tag = "!reset"
 		}

@@ -33,19 +33,22 @@ func valueText(n *tree.Node) string {
 		}
 		return List(items)
 	}
-	return quote(n.Text)
+	return Quote(n.Text)
 }
 
 // List writes a list of strings.
 func List(items []string) string {
 	quoted := make([]string, len(items))
 	for i, item := range items {
-		quoted[i] = quote(item)
+		quoted[i] = Quote(item)
 	}
 	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
-func quote(text string) string { return literal.String.WithOptionalTabIndent(1).Quote(text) }
+// Quote writes a string.
+func Quote(text string) string {
+	return literal.String.WithOptionalTabIndent(1).Quote(text)
+}
 
 // Label writes the name of a regular field.
 func Label(name string) string {
