@@ -81,3 +81,24 @@ services: {web: {image: busybox, command: httpd -f -p 80, ports: ["127.0.0.1:%s:
 	f.env = append(f.env, lima.Env()...)
 	f.run(0, "run", "--shell", "sh", "--", testbed.Tool(t, "curl")+" -fsS http://$CUEBOX_ADDR_WEB_80; echo").await(`forwarded$`)
 }
+
+func TestABuildThatTheRegistryLetsDownIsWorthARetry(t *testing.T) {
+	t.Parallel()
+	onEngines(t, "docker docker28 podman5", func(t *testing.T, engine testbed.Engine) {
+		registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+		defer registry.Close()
+		address := registry.Listener.Addr().String()
+		if engine.Kind == "podman" { // It would insist on TLS, so here the registry is down.
+			address = "127.0.0.1:" + freePort(t)
+		}
+		f := newFixture(t, engine, "-- compose.yaml --\nservices: {app: {build: {network: none}, network_mode: none}}")
+		for dockerfile, cause := range map[string]string{
+			"FROM " + address + "/base":                             "infrastructure",
+			"FROM busybox\nRUN echo 503 Service Unavailable; false": "project",
+		} {
+			f.write("Dockerfile", dockerfile)
+			run := f.run(3, "run", "--json", "--", "true")
+			assert.Check(t, is.Equal(run.json("runs.0.cause"), cause), run.stderr())
+		}
+	})
+}

@@ -60,10 +60,11 @@ func TestSSHDroppedConnectionCleansUpByItself(t *testing.T) {
 		t.Run(place, func(t *testing.T) {
 			t.Parallel()
 			server := newSSHHost(t, engine)
-			run := newSSHClient(t, server, engine, fmt.Sprintf(endless, idleService)).start("run", "--set", "validate.steps.wait."+field)
+			run := newSSHClient(t, server, engine, fmt.Sprintf(endless, idleService)).start("run", "--json", "--set", "validate.steps.wait."+field)
 			run.await(`testing$`)
 			server.Drop()
 			run.exits(3).await(`connection`)
+			assert.Check(t, is.Equal(run.json("runs.0.cause"), "infrastructure"), run.stderr())
 		})
 	}
 }

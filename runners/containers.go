@@ -106,6 +106,8 @@ type EngineInfo struct {
 	SELinux bool
 	// Subpaths is set if a [Mount] may have one.
 	Subpaths bool
+	// NoBuildSSH is set if a [Build] may have no SSH keys or agent.
+	NoBuildSSH bool
 	// NoGatewayPorts is set if only a port on all addresses can be reached through host-gateway.
 	NoGatewayPorts bool
 	// NoIPv6Proxy is set if no port can be published on ::1, and none on another IPv6 address for a container that lacks one.

@@ -42,7 +42,7 @@ func choose(profile *spec.Profile, request Request, facts Facts) choice {
 		if !c.runner.Provisional {
 			c.host = c.answer.Host
 			if c.answer.Engine != nil {
-				c.enforces = c.answer.Engine.Enforces
+				c.enforces, c.runner.Platform = c.answer.Engine.Enforces, c.answer.Engine.DefaultPlatform
 			}
 		}
 		return c

@@ -28,7 +28,7 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	}
 	resources := &resourceLowerer{stack: st, graph: g, paths: paths, claims: fixed, found: found}
 	secrets := &secretLowerer{profile: profile, stack: st, paths: paths, found: found, values: map[string]string{}}
-	images := &imageLowerer{profile: profile, stack: st, graph: g, paths: paths, secrets: secrets, found: found}
+	images := &imageLowerer{profile: profile, stack: st, graph: g, paths: paths, secrets: secrets, engine: ports.engine, found: found}
 	containers := &containerLowerer{profile: profile, runner: runner, stack: st, paths: paths, resources: resources, secrets: secrets, found: found}
 	ports.resolve()
 	probes := newProbeLowerer(profile, st, g, ports, commands, found)

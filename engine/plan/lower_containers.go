@@ -161,11 +161,26 @@ func (l *containerLowerer) bind(n *node, at place, volume types.ServiceVolumeCon
 	mount.Source = l.paths.mounted(n, at, volume.Source, !volume.ReadOnly)
 	mount.CreateSource, mount.Propagation, mount.Relabel = bool(bind.CreateHostPath), bind.Propagation, l.paths.relabels(mount.Source)
 	if bind.SELinux != "" && !mount.Relabel {
-		l.found.note(Rewritten, at, "the source of %s is not relabelled: only the sandbox's own copy ever is", volume.Target)
+		mount.Relabel = l.relabelsOnRequest(at, volume)
 	}
 	if bind.Recursive != "" && bind.Recursive != "enabled" {
 		l.found.unsupported(at, "a bind always includes the mounts below it, and cannot be recursive: "+bind.Recursive)
 	}
+}
+
+// relabelsOnRequest decides on the :z or :Z of a bind whose source is the user's own.
+func (l *containerLowerer) relabelsOnRequest(at place, volume types.ServiceVolumeConfig) bool {
+	if volume.ReadOnly && l.paths.profile.Constraints.LimitsWrites() {
+		if valueOf(l.runner.answer.Engine).SELinux {
+			l.found.warn(at, "the source of "+volume.Target+" is not relabelled, as the constraints let it only be read",
+				"label it yourself, with `chcon -R -t container_file_t`")
+		}
+		return false
+	}
+	if volume.Bind.SELinux == types.SELinuxPrivate {
+		l.found.note(Rewritten, at, "the source of %s gets the SELinux label that containers share, since other sandboxes may mount it too", volume.Target)
+	}
+	return true
 }
 
 func tmpfsOptions(tmpfs types.ServiceVolumeTmpfs) []string {

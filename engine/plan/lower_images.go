@@ -21,6 +21,7 @@ type imageLowerer struct {
 	graph   *graph
 	paths   *pathLowerer
 	secrets *secretLowerer
+	engine  runners.EngineInfo
 	found   *findings
 }
 
@@ -108,7 +109,6 @@ func (l *imageLowerer) addBuild(s *service) *node {
 		Target:     config.Target,
 		Platform:   platformName(l.buildPlatform(s)),
 		Labels:     config.Labels,
-		CacheFrom:  config.CacheFrom,
 		ExtraHosts: extraHosts(config.ExtraHosts),
 		Network:    config.Network,
 		ShmSize:    int64(config.ShmSize),
@@ -132,7 +132,8 @@ func (l *imageLowerer) addBuild(s *service) *node {
 		l.found.note(Rewritten, s.at("build.no_cache_filter"), "no stage uses the cache")
 	}
 	l.locateContext(n, config)
-	build.Secrets = l.secrets.forBuild(n, s)
+	build.Secrets, build.SSH = l.secrets.forBuild(n, s), l.sshKeys(n, s)
+	build.CacheFrom, build.CacheTo = l.cacheImports(s), l.cacheExports(s)
 	build.Aliases = l.dependencyAliases(n, s)
 	for _, name := range sortedKeys(config.AdditionalContexts) {
 		build.Aliases[name] = l.contextImage(n, s, name)

@@ -109,17 +109,29 @@ func TestOneOffsDoNotStandInForTheirService(t *testing.T) {
 	operation(t, planned, "start:app") // client depends on it
 }
 
-func TestOnlyTheSandboxsCopyIsRelabelled(t *testing.T) {
-	const compose = `services: {app: {image: a, volumes: [".:/a", "../near:/b:z", "/opt/far:/c:Z", {type: bind, source: "${CUEBOX_WORKSPACE}/d", target: /d}]}}`
+func TestOnlyTheSandboxsCopyIsRelabelledUnasked(t *testing.T) {
+	const compose = `services: {app: {image: a, volumes: [".:/a", "../near:/b:z", "/opt/far:/c:Z", {type: bind, source: "${CUEBOX_WORKSPACE}/d", target: /d}, "/opt/e:/e", "./f:/f:z"]}}`
 	for strategy, relabel := range map[string]bool{"copy_on_write": true, "none": false} {
 		mounts := operation(t, planOf(t, stackOf(compose, `workspace: strategy: "`+strategy+`"`)), "create:app").Create.Container.Mounts
 		assert.DeepEqual(t, mounts, []runners.Mount{
 			{Type: runners.MountBind, Source: plan.WorkspaceDir, Target: "/a", CreateSource: true, Relabel: relabel},
-			{Type: runners.MountBind, Source: plan.SourceDir + "/../near", Target: "/b", CreateSource: true},
-			{Type: runners.MountBind, Source: "/opt/far", Target: "/c", CreateSource: true},
+			{Type: runners.MountBind, Source: plan.SourceDir + "/../near", Target: "/b", CreateSource: true, Relabel: true},
+			{Type: runners.MountBind, Source: "/opt/far", Target: "/c", CreateSource: true, Relabel: true},
 			{Type: runners.MountBind, Source: plan.WorkspaceDir + "/d", Target: "/d", Relabel: relabel},
+			{Type: runners.MountBind, Source: "/opt/e", Target: "/e", CreateSource: true},
+			{Type: runners.MountBind, Source: plan.WorkspaceDir + "/f", Target: "/f", CreateSource: true, Relabel: true},
 		})
 	}
+}
+
+func TestNeitherALabelNorACacheGetsAroundTheAllowedPaths(t *testing.T) {
+	const compose = `services: {app: {
+  volumes: ["/opt/far:/far:ro,z"],
+  build: {cache_from: [example/cache, "type=local,src=/opt/cache"], cache_to: [example/cache, "type=local,dest=/opt/cache"]}}}`
+	planned := planOf(t, stackOf(compose, `constraints: allowed_read_paths: ["/opt/far"]`))
+	assert.Check(t, !operation(t, planned, "create:app").Create.Container.Mounts[0].Relabel)
+	build := operation(t, planned, "build:app").Build
+	assert.DeepEqual(t, slices.Concat(build.CacheFrom, build.CacheTo), []string{"example/cache"})
 }
 
 func TestOnlyARelativePathMovesWithTheCheckout(t *testing.T) {

@@ -105,6 +105,8 @@ type Runner struct {
 	Provisional bool `json:"provisional,omitempty"`
 	// Passed holds the runners that were preferred and could not be taken.
 	Passed []PassedRunner `json:"passed_over,omitempty"`
+	// Platform is what pulls and builds that name none get there; empty for the engine's own.
+	Platform string `json:"platform,omitempty"`
 }
 
 // Locator returns where the sandbox is to live.

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -20,6 +21,15 @@ const (
 	builtLimit = 24
 )
 
+// rewordedError is err in other words.
+type rewordedError struct {
+	text string
+	err  error
+}
+
+func (e rewordedError) Error() string { return e.text }
+func (e rewordedError) Unwrap() error { return e.err }
+
 // builder builds a sandbox's images, and keeps them for later sandboxes.
 type builder struct {
 	images  *images
@@ -30,6 +40,7 @@ type builder struct {
 // build does not even send the context if the same inputs were built before.
 func (b builder) build(ctx context.Context, build runners.Build, files runners.BuildSource, log io.Writer) error {
 	b.images.forget(build.Tag)
+	build.Platform = cmp.Or(build.Platform, b.images.engine.Info().DefaultPlatform)
 	if files == nil {
 		_, err := b.images.engine.BuildImage(ctx, build, nil, log)
 		return err
@@ -84,14 +95,14 @@ func (b builder) bases(ctx context.Context, build runners.Build, files runners.B
 	return ids, fetched
 }
 
-// buildKey covers all that decides the image. It is empty if that cannot be known.
+// buildKey covers all that decides the image. It is empty if that cannot be known, or if the build must run to export its cache.
 func buildKey(build runners.Build, files runners.BuildSource, bases []string, fetched bool) (string, error) {
 	content, err := files.Digest()
-	if err != nil || !fetched || build.NoCache || files.Fetches() {
+	if err != nil || !fetched || build.NoCache || len(build.CacheTo) > 0 || files.Fetches() {
 		return "", err
 	}
-	// As in the builders' own caches, a secret is no input.
-	build.Tag, build.Secrets = "", nil
+	// As in the builders' own caches, a secret or an SSH key is no input.
+	build.Tag, build.Secrets, build.SSH = "", nil, nil
 	inputs, err := json.Marshal(struct {
 		Build   runners.Build
 		Bases   []string
@@ -103,12 +114,12 @@ func buildKey(build runners.Build, files runners.BuildSource, bases []string, fe
 // base fetches an image that a build starts from. Any error is left for the build to report.
 func (b builder) base(ctx context.Context, build runners.Build, ref string) (runners.Image, error) {
 	pull := runners.ImageRequest{Ref: ref, Policy: "missing"}
-	switch {
+	switch other := build.Platform != b.images.engine.Info().DefaultPlatform; {
 	case strings.HasPrefix(ref, "localhost/"+b.project):
 		pull.Policy = "never"
-	case build.Platform != "" && build.Pull:
+	case other && build.Pull:
 		return runners.Image{}, errors.ErrUnsupported
-	case build.Platform != "":
+	case other:
 		pull.Policy = "never" // a pull would put another platform's image under the user's tag
 	case build.Pull:
 		pull.Policy = "always"

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ func newImages(found place) *images {
 }
 
 func (m *images) Image(ctx context.Context, request runners.ImageRequest) (runners.Image, error) {
+	request.Platform = cmp.Or(request.Platform, m.engine.Info().DefaultPlatform)
 	if request.Policy != "always" {
 		image, err := m.inspect(ctx, request.Ref)
 		switch {
@@ -51,8 +53,10 @@ func (m *images) Image(ctx context.Context, request runners.ImageRequest) (runne
 
 // suits reports whether an image is for platform, which may leave out the variant.
 func suits(image runners.Image, platform string) bool {
-	have, want := image.Platform+"/", platform+"/"
-	return platform == "" || strings.HasPrefix(have, want) || strings.HasPrefix(want, have)
+	matches := func(have string) bool {
+		return strings.HasPrefix(have+"/", platform+"/") || strings.HasPrefix(platform+"/", have+"/")
+	}
+	return platform == "" || matches(image.Platform) || slices.ContainsFunc(image.OtherPlatforms, matches)
 }
 
 func (m *images) inspect(ctx context.Context, ref string) (runners.Image, error) {

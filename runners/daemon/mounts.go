@@ -42,7 +42,7 @@ func (p place) prepareBind(mount *runners.Mount, workspace string) error {
 		mount.Source = path.Clean(mount.Source)
 		return nil
 	}
-	mount.Source = filepath.Clean(mount.Source)
+	mount.Source = cleanSource(mount.Source)
 	if !inWorkspace {
 		return nil
 	}
@@ -56,6 +56,18 @@ func (p place) prepareBind(mount *runners.Mount, workspace string) error {
 	}
 	mount.CreateSource = false
 	return nil
+}
+
+// cleanSource keeps the slashes of a path such as /var/run/docker.sock, which on Windows is one of the engine's machine.
+// There a leading pair of them stays too, as it may begin the name of a share.
+func cleanSource(source string) string {
+	switch {
+	case strings.HasPrefix(source, "//") && filepath.VolumeName(source) != "":
+		return "/" + path.Clean(source)
+	case strings.HasPrefix(source, "/"):
+		return path.Clean(source)
+	}
+	return filepath.Clean(source)
 }
 
 func isBelow(file, folder string) bool {

@@ -102,7 +102,7 @@ func (s *sandbox) Build(ctx context.Context, build runners.Build, source runners
 	}
 	// The user never chose the name that a sandbox gives to its image.
 	if reason, found := strings.CutPrefix(err.Error(), "build "+build.Tag+": "); found {
-		return errors.New(reason)
+		return rewordedError{reason, err}
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/moby/moby/api/types/build"
@@ -21,12 +22,15 @@ func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext i
 		builder = buildKit{api: e.api, link: e.link, env: e.env, logins: e.logins, containerd: e.containerd}.build
 	}
 	id, err := builder(ctx, b, buildContext, engineapi.OrDiscard(log))
-	return id, failed(cmp.Or(ctx.Err(), engineapi.AdviseOnRegistry(err)), "build", b.Tag)
+	return id, failed(cmp.Or(ctx.Err(), engineapi.BuildFailed(err)), "build", b.Tag)
 }
 
 func (e *engine) buildClassically(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
-	if len(b.Secrets)+len(b.SSH)+len(b.CacheTo) > 0 {
-		return "", errors.New("secrets, ssh and cache_to need BuildKit, which this Docker has switched off")
+	if len(b.Secrets)+len(b.SSH) > 0 {
+		return "", errors.New("secrets and ssh need BuildKit, which this Docker has switched off")
+	}
+	if len(b.CacheTo) > 0 {
+		fmt.Fprintln(log, "WARNING: no cache is exported: that needs BuildKit")
 	}
 	caches, err := engineapi.ParseCaches(b.CacheFrom)
 	if err != nil {

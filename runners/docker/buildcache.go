@@ -22,8 +22,13 @@ func (k buildKit) cacheImports(entries []string, log io.Writer) ([]buildkit.Cach
 	}), err
 }
 
+// cacheExports lets a build pass whose cache cannot be written, unless the entry says otherwise: not all who run tests may push.
 func (k buildKit) cacheExports(entries []string, log io.Writer) ([]buildkit.CacheOptionsEntry, error) {
-	return k.usableCaches(entries, []string{"inline"}, log)
+	caches, err := k.usableCaches(entries, []string{"inline"}, log)
+	for _, cache := range caches {
+		cache.Attrs["ignore-error"] = cmp.Or(cache.Attrs["ignore-error"], "true")
+	}
+	return caches, err
 }
 
 // usableCaches leaves out what cannot work here, as the Compose specification asks: no build fails for a cache's type.

@@ -98,7 +98,7 @@ func (e *engine) introduce(ctx context.Context, address endpoint.Address) error 
 	e.containerd = slices.Contains(about.Info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
 	e.machine.name, e.machine.system = about.Info.Name, about.Info.OperatingSystem
 	e.info = describe(e.link, about.Info)
-	e.info.Subpaths, e.info.DefaultPlatform = e.speaks("1.45"), e.defaults.Platform
+	e.info.Subpaths, e.info.DefaultPlatform, e.info.NoBuildSSH = e.speaks("1.45"), e.defaults.Platform, !e.buildKit
 	return nil
 }
 

@@ -24,14 +24,26 @@ func (e *engine) InspectImage(ctx context.Context, ref string) (runners.Image, e
 	if err != nil {
 		return runners.Image{}, failed(err, "inspect image", ref)
 	}
-	platform := ocispec.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant}
-	digests := e.pulled.First(ref, found.RepoDigests)
-	image := engineapi.Describe(found.ID, digests, platform, *cmp.Or(found.Config, &dockerspec.DockerOCIImageConfig{}))
+	var pulled []ocispec.Descriptor
+	var variants []string
 	for _, manifest := range found.Manifests {
 		// Available will not do: a pull skips layers that are unpacked already, and the image runs without them.
-		pulled, data := manifest.Size.Content > manifest.Descriptor.Size, manifest.ImageData
-		if pulled && data != nil && engineapi.PlatformName(data.Platform) != image.Platform {
-			image.OtherPlatforms = append(image.OtherPlatforms, engineapi.PlatformName(data.Platform))
+		if manifest.Size.Content > manifest.Descriptor.Size && manifest.ImageData != nil {
+			pulled, variants = append(pulled, manifest.Descriptor), append(variants, engineapi.PlatformName(manifest.ImageData.Platform))
+		}
+	}
+	var config dockerspec.DockerOCIImage
+	config.Platform = ocispec.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant}
+	config.Config = *cmp.Or(found.Config, &config.Config)
+	if found.Os == "" && len(pulled) > 0 && e.buildKit {
+		if config, err = (buildKit{api: e.api, link: e.link}).storedConfig(ctx, pulled[0]); err != nil {
+			return runners.Image{}, failed(err, "read the configuration of image", ref)
+		}
+	}
+	image := engineapi.Describe(found.ID, e.pulled.First(ref, found.RepoDigests), config.Platform, config.Config)
+	for _, variant := range variants {
+		if variant != "" && variant != image.Platform {
+			image.OtherPlatforms = append(image.OtherPlatforms, variant)
 		}
 	}
 	return image, nil
@@ -55,8 +67,11 @@ func (e *engine) platformFor(ctx context.Context, c runners.Container) string {
 		return c.Platform
 	}
 	image, _ := e.InspectImage(ctx, c.Image) // The create reports an image that is missing.
+	if len(image.OtherPlatforms) == 0 {
+		return ""
+	}
 	wanted := engineapi.Platform(e.defaults.Platform)
-	for _, other := range image.OtherPlatforms {
+	for _, other := range append(image.OtherPlatforms, image.Platform) {
 		if has := engineapi.Platform(other); has.Architecture == wanted.Architecture && cmp.Or(wanted.Variant, has.Variant) == has.Variant {
 			return other
 		}

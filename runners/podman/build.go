@@ -30,7 +30,7 @@ func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext i
 	}
 	defer answer.Close()
 	id, err := engineapi.ReadBuild(answer, log)
-	return id, engineapi.During(cmp.Or(ctx.Err(), engineapi.AdviseOnRegistry(err)), "build", b.Tag)
+	return id, engineapi.During(cmp.Or(ctx.Err(), engineapi.BuildFailed(err)), "build", b.Tag)
 }
 
 func (e *engine) startBuild(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (_ io.ReadCloser, err error) {

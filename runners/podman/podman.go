@@ -88,6 +88,7 @@ func (e *engine) introduce(ctx context.Context, opts Options) error {
 		FoundBy:         e.link.FoundBy(),
 		Explicit:        e.link.Origin.Variable,
 		OwnService:      e.lease != nil,
+		NoBuildSSH:      true,
 		NoGatewayPorts:  true,
 		NoIPv6Proxy:     !traits.Rootless,
 	}

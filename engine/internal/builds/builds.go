@@ -32,6 +32,7 @@ func Open(build plan.Build) (*dockerfile.Context, error) {
 
 // OpenInCheckout reads a planned build's Dockerfile where there is no workspace yet.
 func OpenInCheckout(p *plan.Plan, build plan.Build) (*dockerfile.Context, error) {
+	build.Platform = cmp.Or(build.Platform, p.Runner.Platform)
 	return Open(symbol.Expand(build, symbol.Values{plan.WorkspaceDir: p.Dir, plan.SourceDir: p.Dir}))
 }
 

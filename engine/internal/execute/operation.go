@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,6 +118,7 @@ func (o *operator) build(ctx context.Context, op plan.Operation, log io.Writer) 
 	if build.Context == "" {
 		return s.Sandbox.Build(ctx, build.Build, nil, log)
 	}
+	build.Platform = cmp.Or(build.Platform, s.Plan.Runner.Platform) // it decides what $TARGETARCH reads
 	files, err := builds.Open(build)
 	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
 		name := strings.TrimPrefix(missing.Path, local+string(filepath.Separator))

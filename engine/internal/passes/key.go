@@ -30,6 +30,8 @@ type inputs struct {
 	Format                           int
 	Plan, Files, Commit, Runner, Via string
 	Images, Variables                []string
+	// Platform is needed because one id or pin can stand for an image's variants for all platforms.
+	Platform string `json:",omitempty"`
 }
 
 func (in inputs) digest() string {
@@ -47,6 +49,7 @@ func KeyOf(ctx context.Context, draft *session.Draft, skip []string) (Key, error
 	}
 	key := Key{workspace: session.WorkspaceOptions(p), skip: skip, inputs: inputs{
 		Format: format, Plan: p.Digest, Runner: p.Runner.Name, Via: strings.Join([]string{p.Runner.Host, p.Runner.Distro, p.Runner.User}, " "),
+		Platform: p.Runner.Platform,
 	}}
 	for _, variable := range draft.Env.Caller.Passed(p.PassEnv) {
 		key.inputs.Variables = append(key.inputs.Variables, draft.Secrets.Mask.String(variable)) // a short secret could be guessed back from a digest

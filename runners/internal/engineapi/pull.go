@@ -52,8 +52,8 @@ func lacksPlatform(err error) bool {
 		"no image found in manifest list", "no image found in image index")
 }
 
-// AdviseOnRegistry adds the fix to a rate limit or a missing platform. Neither is [runners.ErrNotFound], whatever the engine says.
-func AdviseOnRegistry(err error) error {
+// adviseOnRegistry adds the fix to a rate limit or a missing platform. Neither is [runners.ErrNotFound], whatever the engine says.
+func adviseOnRegistry(err error) error {
 	switch {
 	case rateLimited(err):
 		return Fail(nil, "%v (the registry limits pulls: log in with `docker login` or `podman login`, use a mirror, or wait)", err)
@@ -63,12 +63,26 @@ func AdviseOnRegistry(err error) error {
 	return err
 }
 
+// BuildFailed words a failed build. One that the registry, the network or the engine has let down is a [*runners.UnavailableError] too.
+func BuildFailed(err error) error {
+	// These quote a command or a line of the Dockerfile, which may hold any words.
+	if Says(err, "did not complete successfully", "executor failed running", "returned a non-zero code", `step "run `, "parse error") {
+		return err
+	}
+	advised := adviseOnRegistry(err)
+	if passes(err) || rateLimited(err) ||
+		Says(err, "connection refused", "no route to host", "network is unreachable", "no such host", "server misbehaving", "code = unavailable", "reading from server") {
+		return Fail(&runners.UnavailableError{Reason: advised.Error()}, "%v", advised)
+	}
+	return advised
+}
+
 // PullFailed words a failed pull. loginProblem is what went wrong in looking for a login, if anything did.
 func PullFailed(err error, ref string, loginProblem error) error {
 	refused := Says(err, "unauthorized", "denied", "authentication required", "no basic auth", "invalid username")
 	switch {
 	case rateLimited(err) || lacksPlatform(err):
-		err = AdviseOnRegistry(err)
+		err = adviseOnRegistry(err)
 	case refused && loginProblem != nil:
 		err = Fail(err, "%v (no login could be read: %v)", err, loginProblem)
 	case refused:

@@ -27,6 +27,7 @@ func Behaviour(t *testing.T, engine testbed.Engine, open Opener) {
 		"LocalBase":       checkLocalBase,
 		"IndexDigest":     checkIndexDigest,
 		"DefaultPlatform": checkDefaultPlatform,
+		"UnpackedLayers":  checkUnpackedLayers,
 		"Proxies":         checkProxies,
 		"PullFaults":      checkPullFaults,
 	} {
@@ -97,6 +98,21 @@ func checkDefaultPlatform(t *testing.T, e testbed.Engine, open Opener) {
 		assert.NilError(t, err)
 		assert.Check(t, slices.Contains(append(image.OtherPlatforms, image.Platform), "linux/"+foreign), "%+v", image)
 	}
+}
+
+// The containerd store does not fetch a layer that it has unpacked from another blob, and Docker then calls the image incomplete.
+func checkUnpackedLayers(t *testing.T, e testbed.Engine, open Opener) {
+	engine := open(t, e)
+	r := publish(t, engine, testbed.Registry(t))
+	r.recompress()
+	r.index("", r.variant(runtime.GOARCH))
+	assert.NilError(t, engine.PullImage(t.Context(), r.ref, "", nil))
+	image, err := engine.InspectImage(t.Context(), r.ref)
+	assert.NilError(t, err)
+	assert.Check(t, is.Equal(image.Platform, "linux/"+runtime.GOARCH))
+	assert.Check(t, is.Len(image.OtherPlatforms, 0))
+	assert.Check(t, is.DeepEqual(image.Exposed, []string{"80/tcp"}))
+	assert.Check(t, is.DeepEqual(image.Health, &runners.Health{Test: []string{"CMD", "true"}}))
 }
 
 func checkProxies(t *testing.T, e testbed.Engine, open Opener) {

@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"gotest.tools/v3/assert"
@@ -58,16 +60,30 @@ func (r *repository) call(method, path, kind string, body []byte) (answer []byte
 	return answer, location
 }
 
+func (r *repository) upload(blob []byte) {
+	_, location := r.call(http.MethodPost, r.name+"/blobs/uploads/", "", nil)
+	r.call(http.MethodPut, location+"&digest="+digest.FromBytes(blob).String(), "application/octet-stream", blob)
+}
+
+// recompress gives later variants a first layer with the same files, in a blob that no engine has.
+func (r *repository) recompress() {
+	layer := &r.busybox.Layers[0]
+	blob, _ := r.call(http.MethodGet, r.name+"/blobs/"+layer.Digest.String(), "", nil)
+	_, _ = rand.Read(blob[4:8]) // This is the time in gzip's header.
+	r.upload(blob)
+	layer.Digest = digest.FromBytes(blob)
+}
+
 // variant adds a copy of busybox that claims an architecture, and has it in the variable ARCH. Its digest sorts first.
 func (r *repository) variant(architecture string) ocispec.Descriptor {
-	var image ocispec.Image
+	var image dockerspec.DockerOCIImage
 	config, _ := r.call(http.MethodGet, r.name+"/blobs/"+r.busybox.Config.Digest.String(), "", nil)
 	assert.NilError(r.t, json.Unmarshal(config, &image))
 	image.Architecture, image.Config.Env = architecture, append(image.Config.Env, "ARCH="+architecture, "REPOSITORY="+r.name)
+	image.Config.ExposedPorts, image.Config.Healthcheck = map[string]struct{}{"80/tcp": {}}, &dockerspec.HealthcheckConfig{Test: []string{"CMD", "true"}}
 	manifest := r.busybox
 	config, manifest.Config = encode(r.t, image, manifest.Config.MediaType, "")
-	_, upload := r.call(http.MethodPost, r.name+"/blobs/uploads/", "", nil)
-	r.call(http.MethodPut, upload+"&digest="+manifest.Config.Digest.String(), "application/octet-stream", config)
+	r.upload(config)
 	body, descriptor := encode(r.t, manifest, manifestType, "0")
 	r.call(http.MethodPut, r.name+"/manifests/"+descriptor.Digest.String(), manifestType, body)
 	descriptor.Platform = &image.Platform

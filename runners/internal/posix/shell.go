@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/detach"
 )
 
@@ -135,7 +136,7 @@ func (s *shell) end(stdout, stderr io.Writer) (status int, err error) {
 	go func() { copied <- s.abortSoonAfter(s.stdout.copyScript(stdout, nil)) }()
 	if errors.Join(s.abortSoonAfter(s.stderr.copyScript(stderr, &status)), <-copied) != nil {
 		s.abort()
-		return 0, fmt.Errorf("lost the connection to %s", s.carrier)
+		return 0, &runners.UnavailableError{Reason: fmt.Sprintf("lost the connection to %s", s.carrier)}
 	}
 	return status, nil
 }

@@ -43,11 +43,12 @@ var rules = []Rule{
 	{"services", "volume_driver", Refused, "a driver is set on a named volume"},
 	{"services", "net dockerfile", Refused, "the key is from the first Compose format; network_mode and build.dockerfile replace these"},
 
-	{"services.build", "context dockerfile dockerfile_inline args target labels tags platforms pull no_cache no_cache_filter cache_from", Carried, ""},
-	{"services.build", "additional_contexts secrets extra_hosts network shm_size ulimits", Carried, ""},
-	{"services.build", "cache_to provenance sbom", NoBearing, "nothing of a sandbox's build is exported"},
+	{"services.build", "context dockerfile dockerfile_inline args target labels tags platforms pull no_cache no_cache_filter cache_from cache_to", Carried, ""},
+	{"services.build", "additional_contexts secrets ssh extra_hosts network shm_size ulimits", Carried, ""},
+	{"services.build", "provenance sbom", NoBearing, "a sandbox's image is not published"},
 	{"services.build", "isolation", NoBearing, windowsOnly},
-	{"services.build", "ssh entitlements privileged", Refused, "a build gets no SSH agent or extra privileges"},
+	{"services.build", "entitlements privileged", Refused, "a build gets no extra privileges"},
+	{"services.build.ssh", "id path", Carried, ""},
 
 	{"services.depends_on", "condition required", Carried, ""},
 	{"services.depends_on", "restart", NoBearing, "watch mode replaces what depends on a replaced service in any case"},

@@ -79,7 +79,9 @@ services:
       labels: {team: a}
       pull: true
       no_cache: true
-      cache_from: [example/cache]
+      cache_from: [example/cache, "type=local,src=../cache"]
+      cache_to: ["type=local,dest=.cache,mode=max"]
+      ssh: [default, deploy=keys/deploy]
       additional_contexts: {tools: "docker-image://alpine", shared: ./shared}
       secrets: [file, {source: variable, target: token}]
       extra_hosts: ["mirror=10.0.0.8"]
