@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -128,7 +129,8 @@ func (e *Engine) withWorkspace(ctx context.Context, id, move string, use func(s 
 	}
 	defer s.Stack.Close()
 	if s.Files.Local() == nil {
-		return &WorkspaceError{Move: "diff", Reason: workspace.ErrNotFound}
+		_, why := e.env.Workspaces.Open(s.ID)
+		return &WorkspaceError{Move: "open the workspace", Reason: cmp.Or(why, workspace.ErrNotFound)}
 	}
 	defer s.Files.Close()
 	if err := s.Files.FetchChanges(ctx); err != nil {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"time"
 )
 
 // Host is a machine that runs a sandbox's processes. It is safe for concurrent use.
@@ -41,6 +42,13 @@ type Host interface {
 	Clear(ctx context.Context, sandbox string) error
 	// Close releases the connection to the host, and leaves its sandboxes alone.
 	Close() error
+}
+
+// Stopper is a [Host] that can end a process gently, whichever program started it.
+type Stopper interface {
+	// StopProcess sends SIGTERM to the processes with this [Command.Name] and to their descendants, and kills those that
+	// are left after grace. An empty name stands for all that have none. If none was started the error is [ErrNotFound].
+	StopProcess(ctx context.Context, sandbox, name string, grace time.Duration) error
 }
 
 // HostInfo is what a plan needs to know of a host.
@@ -82,6 +90,8 @@ func (e *ForeignError) Error() string {
 type Command struct {
 	// Sandbox names the owner of the process, for [Host.Clear].
 	Sandbox string
+	// Name is set for a long-running process, for [Stopper.StopProcess].
+	Name string
 	// Args holds the program and its arguments. The program is looked up in the
 	// PATH of Env or, if it has a separator, relative to Dir.
 	Args []string

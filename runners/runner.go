@@ -70,6 +70,8 @@ type Capabilities struct {
 	Engine *EngineInfo
 	// Confiner holds host steps to limits.
 	Confiner Confiner
+	// Stopper gives processes time to end. Without one they are killed.
+	Stopper Stopper
 	// Volumes saves and fills the volumes of an open sandbox.
 	Volumes VolumeStore
 }

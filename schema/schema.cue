@@ -181,8 +181,8 @@ package schema
 	parallel?: bool
 	// When the sandbox is removed.
 	cleanup: *"always" | "on_success" | "never"
-	// Globs of workspace files to save.
-	artifacts?: [...#Glob]
+	// Globs of files to save: in the workspace, or as SERVICE:/PATH in a service.
+	artifacts?: [...#Artifact]
 	// How long services and processes get to stop before they are killed.
 	grace: *"0s" | #Duration
 }
@@ -269,6 +269,7 @@ package schema
 // cuebox checks more of these than a pattern can say.
 #Path:     =~"\\S"                               @format(path) @want("a path")
 #Glob:     =~"\\S"                               @format(glob) @want("a glob")
+#Artifact: =~"\\S"                               @format(artifact) @want("a glob")
 #Duration: =~"^([0-9]+(\\.[0-9]+)?(ms|[smhd]))+$" @format(duration) @want("a duration")
 #Limit:    =~"^([0-9]+(\\.[0-9]+)?(ms|[smhd]))+$" @format(limit) @want("a duration")
 #Size:     =~"^[0-9]+(\\.[0-9]+)? ?([KMGTkmgt]i?[Bb]?|[Bb])$" @format(size) @want("a size")

@@ -236,6 +236,8 @@ func checkFormat(text, format string) error {
 	case "size":
 		_, err := parseSize(text)
 		return err
+	case "artifact":
+		return checkArtifact(text)
 	case "glob":
 		if err := checkAlternatives(text); err != nil {
 			return err

@@ -40,6 +40,7 @@ func Decode(data []byte) (*Plan, error) {
 			op.Network.NoGateway = true // older plans leave it unsaid
 		}
 	}
+	plan.Operations = withStop(plan.Operations)
 	return &plan, nil
 }
 
@@ -72,6 +73,7 @@ func (op *Operation) complete() bool {
 		KindProcess:   op.Process != nil,
 		KindReady:     op.Ready != nil,
 		KindStep:      op.Step != nil,
+		KindStop:      op.Stop != nil,
 		KindArtifacts: true,
 		KindRemove:    op.Remove != nil,
 	}[op.Kind]

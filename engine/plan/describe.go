@@ -27,7 +27,7 @@ func (op *Operation) describe() []string {
 	if len(needs) > 0 {
 		lines = append(lines, "needs "+titles(needs))
 	}
-	if len(op.After) > 0 && op.Kind != KindArtifacts && op.Kind != KindRemove {
+	if len(op.After) > 0 && !slices.Contains([]Kind{KindStop, KindArtifacts, KindRemove}, op.Kind) {
 		lines = append(lines, "after "+titles(op.After))
 	}
 	return lines
@@ -87,8 +87,8 @@ func (op *Operation) details() (r remarks) {
 		r.when(len(op.Step.Tests.Reports) > 0, "reports in %s", strings.Join(op.Step.Tests.Reports, ", "))
 	case KindArtifacts:
 		r.when(true, "%s", strings.Join(op.Artifacts, ", "))
-	case KindRemove:
-		r.when(op.Remove.Grace != 0, "services get %s to stop", shortDuration(op.Remove.Grace))
+	case KindStop:
+		r.when(op.Stop.Grace != 0, "each gets %s", shortDuration(op.Stop.Grace))
 	}
 	return r
 }

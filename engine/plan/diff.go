@@ -17,11 +17,14 @@ func Diff(before, after *Plan) []string {
 	was, is := before.meaning(), after.meaning()
 	lines := diffJSON("", encode(was.Settings), encode(is.Settings))
 	for _, op := range before.Operations {
-		if _, kept := is.Operations[op.ID]; !kept {
+		if _, kept := is.Operations[op.ID]; !kept && op.Kind != KindStop {
 			lines = append(lines, "- "+op.ID)
 		}
 	}
 	for _, op := range after.Operations {
+		if op.Kind == KindStop {
+			continue // the removal has its grace too
+		}
 		old, existed := was.Operations[op.ID]
 		if !existed {
 			lines = append(lines, "+ "+op.ID)

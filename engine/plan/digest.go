@@ -50,8 +50,12 @@ func (p *Plan) meaning() meaning {
 	s.Operations, s.Watch.Files, s.Variables, s.Notes, s.Warnings, s.Holds = nil, nil, nil, nil, nil, nil
 	s.ComposeEnv = nil // it tells where the model is written, and the operations hold the model
 	for _, op := range p.Operations {
+		if slices.Contains(op.After, string(KindStop)) {
+			op.After = m.Operations[string(KindStop)].After
+		}
 		m.Operations[op.ID] = op.meaning()
 	}
+	delete(m.Operations, string(KindStop)) // it follows from the removal's grace and the hooks
 	return m
 }
 

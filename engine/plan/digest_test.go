@@ -49,7 +49,7 @@ var knobs = []knob{
 	{"validate.steps.test.run", [2]string{`"a | b"`, `"a || b"`}, "step:test"},
 	{"validate.steps.test.shell", [2]string{`"sh"`, `"bash"`}, "step:test"},
 	{"teardown.cleanup", [2]string{`"always"`, `"never"`}, ""},
-	{"teardown.grace", [2]string{`"1s"`, `"2s"`}, "remove"},
+	{"teardown.grace", [2]string{`"1s"`, `"2s"`}, "remove stop"},
 	{"services.db.environment.A", [2]string{`"1"`, `"2"`}, "create:db"},
 	{"services.db.volumes", [2]string{`["./a:/a"]`, `["../a:/a"]`}, "create:db"},
 	{"services.web.build.context", [2]string{`"a"`, `"b"`}, "build:web"},

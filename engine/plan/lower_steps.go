@@ -185,18 +185,6 @@ func (l *stepLowerer) addProcesses() {
 	}
 }
 
-func (l *stepLowerer) addTeardown() {
-	teardown, at := l.profile.Teardown, profilePlace(l.profile, spec.Position{}, "teardown")
-	before := l.addSteps(Teardown, teardown.Stage)
-	if len(teardown.Artifacts) > 0 {
-		n := l.graph.add(Operation{Stage: Teardown, Kind: KindArtifacts, Cause: "saved whatever the verdict", Artifacts: teardown.Artifacts}, at)
-		n.follows(reason{}, before...)
-		before = []string{n.ID}
-	}
-	remove := Operation{Stage: Teardown, Kind: KindRemove, Cause: "all that the sandbox owns, unless it is kept", Remove: &Remove{Grace: teardown.Grace}}
-	l.graph.add(remove, at).follows(reason{}, before...)
-}
-
 // runInImage gives a step a container of its own, with the workspace and on the stack's networks.
 func (l *stepLowerer) runInImage(n *node, image string) {
 	step := n.Step

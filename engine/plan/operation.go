@@ -32,6 +32,7 @@ const (
 	KindProcess   Kind = "process"   // Process
 	KindReady     Kind = "ready"     // Ready
 	KindStep      Kind = "step"      // Step
+	KindStop      Kind = "stop"      // Stop
 	KindArtifacts Kind = "artifacts" // Artifacts
 	KindRemove    Kind = "remove"    // Remove
 )
@@ -62,6 +63,7 @@ type Operation struct {
 	Process   *Process `json:"process,omitempty"`
 	Ready     *Ready   `json:"ready,omitempty"`
 	Step      *Step    `json:"step,omitempty"`
+	Stop      *Stop    `json:"stop,omitempty"`
 	Artifacts []string `json:"artifacts,omitempty"`
 	Remove    *Remove  `json:"remove,omitempty"`
 }
@@ -246,9 +248,15 @@ func (s *Step) WarmContainer() runners.Container {
 	return container
 }
 
+// Stop runs the pre_stop hooks, and stops services and processes, dependants first.
+type Stop struct {
+	// Grace is how long each gets to stop; zero kills it.
+	Grace time.Duration `json:"grace_ns,omitempty"`
+}
+
 // Remove removes the sandbox.
 type Remove struct {
-	// Grace is how long containers get to stop, dependants first; zero kills them.
+	// Grace repeats that of the plan's [Stop].
 	Grace time.Duration `json:"grace_ns,omitempty"`
 }
 

@@ -12,7 +12,7 @@ import (
 
 type host struct{ runners.Host }
 
-func newHost(local runners.Host, _ []string) host { return host{local} }
+func newHost(local runners.Host, _ []string) *host { return &host{local} }
 
 func runStage([]string) int { return helperFailed }
 

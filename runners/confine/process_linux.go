@@ -76,7 +76,7 @@ func (p *process) launch(ctx context.Context, h *host, command runners.Command) 
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	p.launcher, err = h.Start(ctx, runners.Command{
-		Sandbox: command.Sandbox, Args: append(slices.Clip(h.helper), stageLaunch), Dir: "/",
+		Sandbox: command.Sandbox, Name: command.Name, Args: append(slices.Clip(h.helper), stageLaunch), Dir: "/",
 		Env: []string{addressVariable + "=" + address, passwordVariable + "=" + password}, Streams: command.Streams,
 	})
 	if err != nil {

@@ -57,13 +57,14 @@ func (r *runner) Close() error {
 // place is an open host, with what else it has.
 type place struct {
 	host runners.Host
-	// confiner and engine may be nil.
+	// The others may be nil.
+	stopper  runners.Stopper
 	confiner runners.Confiner
 	engine   runners.Containers
 }
 
 func (p place) capabilities() runners.Capabilities {
-	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner}
+	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner, Stopper: p.stopper}
 	if p.engine != nil {
 		offered.Engine = new(p.engine.Info())
 	}
@@ -79,6 +80,7 @@ func (r *runner) connect(ctx context.Context, to runners.Connection, mask func(s
 		return place{}, err
 	}
 	found := place{host: host}
+	found.stopper, _ = host.(runners.Stopper)
 	found.confiner, _ = host.(runners.Confiner)
 	if to.Containers && r.config.Containers != nil {
 		found.engine, err = r.engines.get(ctx, to.Locator, to.Passive || to.IfRunning, func() (runners.Containers, error) {

@@ -118,3 +118,8 @@ func killJob(ctx context.Context, t proctree.Tree) error {
 		}
 	}
 }
+
+// stopTrees kills at once: Windows has no signal that asks a process without a console to end.
+func stopTrees(ctx context.Context, trees []proctree.Tree, _ time.Duration) error {
+	return killTrees(ctx, trees)
+}

@@ -18,6 +18,10 @@ func killTrees(ctx context.Context, trees []proctree.Tree) error {
 	return proctree.Kill(ctx, machine{}, trees)
 }
 
+func stopTrees(ctx context.Context, trees []proctree.Tree, grace time.Duration) error {
+	return proctree.Stop(ctx, machine{}, trees, grace)
+}
+
 // machine is this machine as a [proctree.System].
 type machine struct{}
 
@@ -42,6 +46,13 @@ func (machine) Stop(_ context.Context, pids []int) (denied []int, _ error) {
 		}
 	}
 	return denied, nil
+}
+
+func (machine) Terminate(_ context.Context, pids []int) error {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, syscall.SIGTERM) // What does not end is killed.
+	}
+	return nil
 }
 
 func (machine) Kill(_ context.Context, pids []int) error {

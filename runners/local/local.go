@@ -8,10 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/environ"
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
+	"github.com/cuebox/cuebox/runners/internal/proctree"
 )
 
 type host struct {
@@ -61,6 +63,17 @@ func (h *host) Clear(ctx context.Context, sandbox string) error {
 		return err
 	}
 	return ledger.remove()
+}
+
+func (h *host) StopProcess(ctx context.Context, sandbox, name string, grace time.Duration) error {
+	trees, err := h.ledger(sandbox).read()
+	if err == nil {
+		trees, err = proctree.Named(trees, name)
+	}
+	if err != nil {
+		return err
+	}
+	return stopTrees(ctx, trees, grace)
 }
 
 func (h *host) Close() error { return nil }

@@ -38,7 +38,7 @@ func (h *host) Start(ctx context.Context, command runners.Command) (runners.Proc
 		return startFailure(command, err)
 	}
 	ledger := h.ledger(command.Sandbox)
-	p := &process{tree: proctree.Tree{Token: hostwide.NewToken()}, done: make(chan struct{})}
+	p := &process{tree: proctree.Tree{Token: hostwide.NewToken(), Name: command.Name}, done: make(chan struct{})}
 	if err := ledger.add(p.tree); err != nil {
 		return nil, fmt.Errorf("record the process: %w", err)
 	}

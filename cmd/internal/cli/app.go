@@ -24,7 +24,10 @@ const confineCommand = "confine"
 // app is what every command has at hand.
 type app struct {
 	System
+	out     *checkedOutput
 	verbose bool
+	// mayKeep is set if the command may keep a sandbox whatever its plan says.
+	mayKeep bool
 	// policies holds the files that --policy names.
 	policies []string
 	// restore, if set, undoes what a command has done to the terminal.
@@ -97,7 +100,7 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 	if err != nil {
 		a.warn(err.Error())
 	}
-	return use(e)
+	return a.out.settle(e, use(e))
 }
 
 // runnerNames returns those of the built-in runners, in order of preference.

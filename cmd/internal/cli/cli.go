@@ -38,7 +38,7 @@ func Main(system System) int {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 
-	app := &app{System: system}
+	app := &app{System: system, out: &checkedOutput{file: system.Stdout, cancel: cancel, kept: map[string]bool{}}}
 	done := make(chan error, 1)
 	go func() {
 		defer func() {

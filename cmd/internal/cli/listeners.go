@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/cuebox/cuebox/cmd/internal/report"
@@ -15,6 +17,7 @@ import (
 type listeners struct {
 	terminal *report.Terminal
 	hub      *report.Hub
+	out      *checkedOutput
 	screen   *report.Spool
 	// patience ends when the screen's reader is no longer waited for: at an interrupt, or at the runs' time limit.
 	patience context.Context
@@ -32,14 +35,21 @@ func (a *app) listen(ctx context.Context, screen *os.File, plans []*plan.Plan, o
 	for _, p := range plans {
 		options.Dirs, limit = append(options.Dirs, p.Dir), max(limit, p.Timeout)
 	}
-	spool := report.NewSpool(screen)
+	var to io.Writer = screen
+	if a.mayKeep || slices.ContainsFunc(plans, func(p *plan.Plan) bool { return p.Cleanup != "always" }) {
+		outliveReader()
+		if screen == a.Stdout {
+			to = a.out
+		}
+	}
+	spool := report.NewSpool(to)
 	terminal, warn := report.NewTerminal(spool, options), a.warn
 	if options.Live { // The next redraw would erase what another has written.
 		warn = func(text string) { terminal.Handle(event.Event{Body: event.Notice{Text: text, Warning: true}}) }
 	}
 	patience, stop := context.WithCancel(ctx)
 	time.AfterFunc(limit, stop)
-	return &listeners{terminal: terminal, hub: a.hub(warn), screen: spool, patience: patience}
+	return &listeners{terminal: terminal, hub: a.hub(warn), out: a.out, screen: spool, patience: patience}
 }
 
 // hub returns the State Hub that the environment asks for, or one that does nothing.
@@ -48,6 +58,7 @@ func (a *app) hub(warn func(string)) *report.Hub {
 }
 
 func (l *listeners) handle(e event.Event) {
+	l.out.note(e)
 	l.terminal.Handle(e)
 	l.hub.Handle(e)
 }

@@ -42,7 +42,7 @@ func (o *outputs) write(a *app, results []event.Result) error {
 		errs = append(errs, writeReport(o.junit, os.O_TRUNC, report.WriteJUnit, results))
 	}
 	if o.json {
-		errs = append(errs, report.WriteJSON(a.Stdout, results, true))
+		errs = append(errs, report.WriteJSON(a.out, results, true))
 	}
 	return errors.Join(errs...)
 }

@@ -15,14 +15,14 @@ import (
 
 // printf writes to standard output what may hold a user's text.
 func (a *app) printf(format string, args ...any) {
-	fmt.Fprint(a.Stdout, report.Clean(fmt.Sprintf(format, args...)))
+	fmt.Fprint(a.out, report.Clean(fmt.Sprintf(format, args...)))
 }
 
 // documentFormat is the version of the JSON that commands print.
 const documentFormat = 1
 
 func printJSON[Document any](a *app, document Document) error {
-	encoder := json.NewEncoder(a.Stdout)
+	encoder := json.NewEncoder(a.out)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(document)

@@ -94,6 +94,7 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 		if len(plans) == 0 {
 			a.warn("this shard has nothing to run")
 		}
+		a.mayKeep = r.options.Apply
 		screen := a.Stdout
 		if r.outputs.json {
 			screen = a.Stderr

@@ -31,7 +31,7 @@ func upCommand() command {
 					}
 					id, err := a.bringUp(ctx, p, func(options engine.Options) (event.Result, error) { return e.Up(ctx, p, options) })
 					if err == nil {
-						fmt.Fprintln(a.Stdout, id)
+						fmt.Fprintln(a.out, id)
 					}
 					return err
 				})
@@ -42,6 +42,7 @@ func upCommand() command {
 
 // bringUp shows, on standard error, a sandbox being provisioned, and returns its id.
 func (a *app) bringUp(ctx context.Context, p *plan.Plan, up func(engine.Options) (event.Result, error)) (string, error) {
+	a.mayKeep = true
 	listeners := a.listen(ctx, a.Stderr, []*plan.Plan{p}, report.TerminalOptions{})
 	defer listeners.close()
 	result, err := up(engine.Options{Events: listeners.handle})

@@ -54,6 +54,7 @@ func (x *Executor) StartProcess(ctx context.Context, name string, process plan.P
 	}
 	s.SetProcessPort(name, port)
 	command := x.hostCommand(process.Command)
+	command.Name = name
 	command.Env = environ.Merge(command.Env, []string{"PORT=" + strconv.Itoa(port)})
 	return s.Stack.Processes.Start(ctx, name, port, func(output *os.File) (stack.Started, error) {
 		command.Stdout, command.Stderr = output, output

@@ -3,7 +3,6 @@ package execute
 import (
 	"context"
 	"errors"
-	"os"
 
 	"golang.org/x/sync/errgroup"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
-	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -64,23 +62,4 @@ func addressesOf(s *session.Session, owner string) (addresses []string) {
 		}
 	}
 	return addresses
-}
-
-func collectArtifacts(ctx context.Context, s *session.Session, report *Report, globs []string) error {
-	if s.Files.Local() == nil || !s.Files.Pushed() {
-		return errNoPlace
-	}
-	defer s.Files.Close()
-	if err := s.Files.Fetch(ctx, func(name string, isDir bool) bool { return workspace.MayHold(globs, name, isDir) }); err != nil {
-		return err
-	}
-	dir := s.Env.Store.Logs(s.ID, "artifacts")
-	if err := os.RemoveAll(dir); err != nil {
-		return err
-	}
-	collected, err := s.Files.Local().Collect(globs, dir, s.Secrets.Mask.Writer)
-	if collected.Files > 0 {
-		report.Amend(func(result *event.Result) { result.Artifacts = dir })
-	}
-	return err
 }

@@ -8,20 +8,16 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/builds"
 	"github.com/cuebox/cuebox/engine/internal/command"
 	"github.com/cuebox/cuebox/engine/internal/environ"
 	"github.com/cuebox/cuebox/engine/internal/fault"
-	"github.com/cuebox/cuebox/engine/internal/graph"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/stack"
-	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/supervise"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -34,6 +30,8 @@ type operator struct {
 	commands *command.Executor
 	report   *Report
 	options  Options
+	// untested is set if the sandbox is kept before any test has run, so that no artifact is expected yet.
+	untested bool
 }
 
 // perform carries out an operation between the hooks. Only a step changes outcome.
@@ -75,10 +73,13 @@ func (o *operator) carryOut(ctx context.Context, op plan.Operation, out *output,
 		return o.awaitReady(ctx, op)
 	case plan.KindStep:
 		return o.step(ctx, op, out, outcome)
+	case plan.KindStop:
+		o.stop(ctx, op.Stop.Grace, out)
+		return nil
 	case plan.KindArtifacts:
-		return collectArtifacts(ctx, s, o.report, op.Artifacts)
+		return o.collectArtifacts(ctx, op.Artifacts)
 	case plan.KindRemove:
-		return o.remove(ctx, *op.Remove, out)
+		return o.remove(ctx)
 	}
 	return fmt.Errorf("this cuebox knows no operation of kind %q", op.Kind)
 }
@@ -181,42 +182,4 @@ func (o *operator) probe(ctx context.Context, ready plan.Ready) (int, string, er
 	exit, err := o.commands.Run(ctx, step, runners.Streams{Stdout: out, Stderr: out})
 	out.Close()
 	return exit, tail.String(), err
-}
-
-func (o *operator) remove(ctx context.Context, remove plan.Remove, log io.Writer) error {
-	s := o.session
-	if err := s.Handle.Move(ctx, state.Destroying); err != nil {
-		o.report.warn(err.Error()) // a full disk must not keep containers alive
-	}
-	hasHooks := slices.ContainsFunc(s.Plan.Of(plan.KindStart), func(op plan.Operation) bool { return len(op.Start.PreStop) > 0 })
-	if s.HasEngine() && (remove.Grace > 0 || hasHooks) {
-		o.stopServices(ctx, remove.Grace, log)
-		saveServiceLogs(ctx, s, o.report) // again, with what they printed as they stopped
-	}
-	return s.Destroy(ctx)
-}
-
-// stopServices stops each container once all that depend on it have stopped.
-func (o *operator) stopServices(ctx context.Context, grace time.Duration, log io.Writer) {
-	s := o.session
-	operations := s.Plan.Operations
-	dependants := map[string][]string{}
-	for _, op := range operations {
-		for _, id := range slices.Concat(op.Needs, op.After) {
-			dependants[id] = append(dependants[id], op.ID)
-		}
-	}
-	nodes := make([]graph.Node, len(operations))
-	for i, op := range operations {
-		nodes[i] = graph.Node{ID: op.ID, After: dependants[op.ID]}
-	}
-	stop := func(ctx context.Context, i int) bool {
-		if op := operations[i]; op.Start != nil {
-			if err := s.Stack.Stop(ctx, op.Name, symbol.Expand(*op.Start, s.ContainerValues()), grace, log); err != nil {
-				o.report.warn(err.Error())
-			}
-		}
-		return true
-	}
-	graph.Walk{Limit: 1, Run: stop, Skip: func(int, string) {}}.Over(ctx, nodes)
 }

@@ -3,13 +3,16 @@ package execute
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/graph"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
 )
@@ -28,6 +31,7 @@ func (r *Round) TearDown(ctx context.Context, keep bool) {
 		r.moveTo(ctx, state.Failed)
 	}
 	runSteps := !keep
+	r.operator.untested = keep && !r.has(plan.Validate)
 	r.walkTeardown(ctx, runSteps)
 	r.returnWrites(ctx, keep)
 	saveServiceLogs(ctx, s, r.report)
@@ -65,14 +69,17 @@ func TearDown(ctx context.Context, s *session.Session, jobs int) error {
 	return errors.Join(errs...)
 }
 
-// walkTeardown runs what the plan puts before the removal.
+// walkTeardown runs what the plan puts before the removal. A sandbox that is to live on gets no steps and no stop.
 func (r *Round) walkTeardown(ctx context.Context, runSteps bool) {
 	unmasked := r.session.Secrets.Unmasked
 	if len(unmasked) > 0 {
 		r.report.warn("artifacts and logs are not saved anew, and teardown steps lack a secret: " + unmasked.Error())
 	}
 	chosen := func(op plan.Operation) bool {
-		return op.Kind == plan.KindStep && op.Stage == plan.Teardown && runSteps || op.Kind == plan.KindArtifacts && len(unmasked) == 0
+		if op.Kind == plan.KindArtifacts {
+			return len(unmasked) == 0
+		}
+		return runSteps && op.Stage == plan.Teardown && op.Kind != plan.KindRemove
 	}
 	steps, cancel := fault.WithTimeout(ctx, min(r.session.Plan.Timeout, teardownStepsTimeout), "the limit on teardown steps")
 	defer cancel()
@@ -97,12 +104,52 @@ func (r *Round) performKind(ctx context.Context, kind plan.Kind) {
 // performInTime is for the teardown operations that are no steps.
 func (r *Round) performInTime(ctx context.Context, i int) bool {
 	limit := evidenceTimeout
-	if remove := r.report.operations[i].Remove; remove != nil {
-		limit = state.RemovalTimeout + remove.Grace
+	switch op, p := r.report.operations[i], r.session.Plan; op.Kind {
+	case plan.KindRemove:
+		limit = state.RemovalTimeout
+	case plan.KindStop: // at worst each waits for the one before
+		limit += op.Stop.Grace * time.Duration(len(p.Of(plan.KindStart))+len(p.Of(plan.KindProcess)))
 	}
 	ctx, cancel := fault.WithTimeout(ctx, limit, "the limit on teardown")
 	defer cancel()
 	return r.perform(ctx, i)
+}
+
+// stop stops each service and process once all that depend on it have stopped. What fails to is killed with the sandbox.
+func (o *operator) stop(ctx context.Context, grace time.Duration, log io.Writer) {
+	s := o.session
+	operations := s.Plan.Operations
+	dependants := map[string][]string{}
+	for _, op := range operations {
+		for _, id := range slices.Concat(op.Needs, op.After) {
+			dependants[id] = append(dependants[id], op.ID)
+		}
+	}
+	nodes := make([]graph.Node, len(operations))
+	for i, op := range operations {
+		nodes[i] = graph.Node{ID: op.ID, After: dependants[op.ID]}
+	}
+	stop := func(ctx context.Context, i int) bool {
+		var err error
+		switch op := operations[i]; {
+		case op.Start != nil && s.HasEngine():
+			err = s.Stack.Stop(ctx, op.Name, symbol.Expand(*op.Start, s.ContainerValues()), grace, log)
+		case op.Process != nil:
+			err = s.Stack.Processes.Stop(ctx, s.ID, op.Name, grace)
+		}
+		if err != nil {
+			o.report.warn(err.Error())
+		}
+		return true
+	}
+	graph.Walk{Limit: 1, Run: stop, Skip: func(int, string) {}}.Over(ctx, nodes)
+}
+
+func (o *operator) remove(ctx context.Context) error {
+	if err := o.session.Handle.Move(ctx, state.Destroying); err != nil {
+		o.report.warn(err.Error()) // a full disk must not keep containers alive
+	}
+	return o.session.Destroy(ctx)
 }
 
 // returnWrites copies what a run on another machine wrote back into the checkout, under the strategy none.

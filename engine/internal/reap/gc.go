@@ -95,7 +95,8 @@ func (sweep Sweep) collectLive(ctx context.Context, recorded *session.Recorded, 
 		*list = append(*list, found)
 		return nil
 	}
-	if lapsed, err := expire(ctx, recorded.Handle); err != nil || !lapsed && !found.Orphaned() {
+	// A record that could be read but not written, as on a full disk, has lapsed all the same.
+	if lapsed, err := expire(ctx, recorded.Handle); !lapsed && !found.Orphaned() {
 		return err
 	}
 	err := remove(ctx, recorded, 0)

@@ -77,6 +77,9 @@ func RunKeeper(ctx context.Context, env *session.Env, id string, parent io.Reade
 	var cause error
 	for {
 		_, err := Orphan(ctx, env, id, keeperPatience)
+		if _, damaged := errors.AsType[*state.DamagedError](err); damaged {
+			err = Down(ctx, env, id, Options{})
+		}
 		if err == nil {
 			return nil
 		}

@@ -35,9 +35,7 @@ func Down(ctx context.Context, env *session.Env, prefix string, options Options)
 	if err := recorded.Handle.Own(ctx); err != nil {
 		return err
 	}
-	if _, err := expire(ctx, recorded.Handle); err != nil {
-		return err
-	}
+	_, _ = expire(ctx, recorded.Handle) // It goes whether or not a full disk lets that be noted.
 	return remove(ctx, recorded, options.Jobs)
 }
 
@@ -77,7 +75,7 @@ func remove(ctx context.Context, recorded *session.Recorded, jobs int) error {
 	ctx, cancel := context.WithTimeout(ctx, state.RemovalTimeout)
 	defer cancel()
 	if err := s.Handle.Move(ctx, state.Destroying); err != nil {
-		return err
+		s.Events.Warnf("%v", err) // a full disk must not keep containers alive
 	}
 	return s.Destroy(ctx)
 }

@@ -47,9 +47,21 @@ func (f *Files) Rollback(ctx context.Context) (undidApply bool, err error) {
 func (f *Files) saveUnapplied(ctx context.Context) error {
 	if f.inPlace || f.handle.Record().Patch != "" {
 		return nil
-	} else if f.local == nil {
-		return f.saveTree(ctx)
 	}
+	path := filepath.Join(f.env.Store.Root, "patches", f.id)
+	_, err := f.env.Workspaces.Open(f.id)
+	if errors.Is(err, workspace.ErrNotFound) {
+		return nil
+	} else if f.local != nil {
+		err = f.savePatch(ctx, path+".patch")
+	}
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return f.saveTree(ctx, path, err)
+}
+
+func (f *Files) savePatch(ctx context.Context, path string) error {
 	defer f.Close()
 	if err := f.FetchChanges(ctx); err != nil {
 		return err
@@ -60,7 +72,6 @@ func (f *Files) saveUnapplied(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	path := filepath.Join(f.env.Store.Root, "patches", f.id+".patch")
 	file, err := state.CreateFile(path)
 	if err != nil {
 		return err
@@ -72,24 +83,31 @@ func (f *Files) saveUnapplied(ctx context.Context) error {
 	return f.notePatch(ctx, path)
 }
 
-// saveTree keeps all of a workspace whose changes cannot be told, because its record cannot be read.
-func (f *Files) saveTree(ctx context.Context) error {
-	_, unreadable := f.env.Workspaces.Open(f.id)
-	tree, stateDir := f.handle.Record().Workspace, f.env.Store.Root
-	switch {
-	case unreadable == nil || errors.Is(unreadable, workspace.ErrNotFound) || tree == "":
+// saveTree keeps all of a workspace of which no patch could be made. A rename needs no room on the disk.
+func (f *Files) saveTree(ctx context.Context, path string, why error) error {
+	tree := f.env.Workspaces.Tree(f.id)
+	if _, err := os.Lstat(tree); errors.Is(err, fs.ErrNotExist) {
+		f.events.Warnf("the workspace of sandbox %s is missing from %s, so its changes are lost", f.id, tree)
 		return nil
-	case f.sandbox.Capabilities().Host.Remote || !strings.HasPrefix(tree, stateDir):
-		return fmt.Errorf("%w; copy what you need from %s, and delete that record", unreadable, tree)
 	}
-	path := filepath.Join(stateDir, "patches", f.id)
-	if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700), os.Rename(tree, path)); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+	if err := f.gather(ctx, tree); err != nil {
+		return fmt.Errorf("%w; %w; copy what you need from %s, and delete %s", why, err, f.handle.Record().Workspace, filepath.Dir(tree))
 	}
-	f.events.Warnf("the changes of sandbox %s cannot be told (%v), so its whole workspace is saved as %s", f.id, unreadable, path)
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700), os.Rename(tree, path)); err != nil {
+		return errors.Join(why, err)
+	}
+	cause, _, _ := strings.Cut(why.Error(), "; `cuebox down")
+	f.events.Warnf("no patch can be made of sandbox %s (%s), so its whole workspace is saved as %s", f.id, cause, path)
 	return f.notePatch(ctx, path)
+}
+
+// gather puts all that the sandbox has written in the local tree, where it belongs to this user as far as it can.
+func (f *Files) gather(ctx context.Context, tree string) error {
+	_ = f.reclaiming(ctx, func() error { return foreignIn(tree) }) // What stays another user's is kept all the same.
+	if f.local != nil {
+		return f.PullAll(ctx)
+	}
+	return f.reclaiming(ctx, func() error { return f.sandbox.Pull(ctx, tree) })
 }
 
 func (f *Files) notePatch(ctx context.Context, path string) error {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/cuebox/cuebox/engine/internal/workspace"
 )
 
 // Empty removes all that is in one folder of a copied workspace, whoever wrote it. No container may be using it.
@@ -17,7 +19,7 @@ func (f *Files) Empty(ctx context.Context, folder string) error {
 	}
 	defer root.Close()
 	err = f.reclaiming(ctx, func() error {
-		names, err := f.local.Foreign()
+		names, err := workspace.Foreign(f.local.Dir())
 		names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(filepath.ToSlash(name)+"/", folder+"/") })
 		if err == nil && len(names) > 0 {
 			return foreignError(f.local.Dir(), names)

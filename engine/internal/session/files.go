@@ -171,14 +171,8 @@ func (f *Files) Close() {
 // FetchAll makes every file of the sandbox readable, and every folder writable, by taking them from other users.
 func (f *Files) FetchAll(ctx context.Context) error {
 	f.Close()
-	if f.sandbox.Capabilities().Engine != nil {
-		err := f.reclaiming(ctx, func() error {
-			names, err := f.local.Foreign()
-			if err != nil || len(names) == 0 {
-				return err
-			}
-			return foreignError(f.local.Dir(), names)
-		})
+	if !f.inPlace && f.sandbox.Capabilities().Engine != nil { // What lies in the user's own checkout is not ours to take.
+		err := f.reclaiming(ctx, func() error { return foreignIn(f.local.Dir()) })
 		// What stays another user's may be readable all the same. If not, its reader says so.
 		if _, stays := errors.AsType[*runners.ForeignError](err); err != nil && !stays {
 			return err
@@ -189,6 +183,15 @@ func (f *Files) FetchAll(ctx context.Context) error {
 
 func (f *Files) reclaiming(ctx context.Context, do func() error) error {
 	return runners.Reclaiming(ctx, f.sandbox, f.images(), do)
+}
+
+// foreignIn returns a [runners.ForeignError] if other users' files in dir are closed to this one.
+func foreignIn(dir string) error {
+	names, err := workspace.Foreign(dir)
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	return foreignError(dir, names)
 }
 
 func foreignError(dir string, names []string) error {

@@ -48,16 +48,18 @@ func (env *Env) LoadForRemoval(id string, owner *state.Ownership, sink event.Sin
 	if planErr != nil {
 		p = &plan.Plan{Profile: record.Profile, Dir: record.Dir, Runner: plan.Runner{Name: cmp.Or(record.Runner, env.Runners.Plain())}}
 	}
-	_, damaged := errors.AsType[*state.DamagedError](err)
+	damage, damaged := errors.AsType[*state.DamagedError](err)
 	if damaged {
 		record = newRecord(id, p)
 		record.State, record.Kept = state.Destroying, true
-		err = env.Store.Replace(record)
-	}
-	if err != nil {
+		_ = env.Store.Replace(record) // The removal goes on without it, and reports when it cannot note its end.
+	} else if err != nil {
 		return nil, err
 	}
 	r := env.recorded(record, owner, p, sink)
+	if damaged {
+		r.Events.Warnf("%s, so the sandbox is removed without its teardown stage", damage.Cause())
+	}
 	if damaged && planErr != nil {
 		r.Events.Warnf("nothing tells which engine sandbox %s used; any containers, networks and volumes with the label %s=%[1]s stay", id, plan.Label)
 	}

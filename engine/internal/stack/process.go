@@ -23,7 +23,11 @@ import (
 type Processes struct {
 	supervisor *supervise.Supervisor
 	machine    runners.Machine
-	scratch    string
+	// stopper is nil where processes can only be killed.
+	stopper runners.Stopper
+	scratch string
+	// unnamed stops, all at once, the processes of a sandbox whose maker noted no names.
+	unnamed sync.Once
 
 	mu      sync.Mutex
 	running map[string]*process
@@ -93,6 +97,25 @@ func (ps *Processes) kill(ctx context.Context, name string) error {
 	}
 	ps.supervisor.Forget(supervise.ProcessKey(name))
 	return p.started.Process.Kill(ctx)
+}
+
+// Stop gives a process of the sandbox, whichever program started it, grace to end before it is killed.
+func (ps *Processes) Stop(ctx context.Context, sandbox, name string, grace time.Duration) error {
+	ps.supervisor.Excuse(supervise.ProcessKey(name))
+	if _, err := os.Stat(ps.newProcess(name).output); err != nil || ps.stopper == nil {
+		return nil // It never started, or is killed with the sandbox.
+	}
+	err := ps.stopper.StopProcess(ctx, sandbox, name, grace)
+	if errors.Is(err, runners.ErrNotFound) {
+		ps.unnamed.Do(func() { err = ps.stopper.StopProcess(ctx, sandbox, "", grace) })
+	}
+	if err != nil && !errors.Is(err, runners.ErrNotFound) {
+		return fmt.Errorf("stop process %s: %w", name, err)
+	}
+	if p := ps.find(name); p != nil && err == nil {
+		_, _ = p.Wait(ctx, p.began) // for the last of its output
+	}
+	return nil
 }
 
 func (ps *Processes) isConfined(name string) bool {

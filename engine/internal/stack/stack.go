@@ -40,7 +40,9 @@ func New(ctx context.Context, sandbox runners.Sandbox, scratch string, masker *m
 	supervisor := supervise.New(ctx, masker)
 	return &Stack{
 		Supervisor: supervisor, sandbox: sandbox, created: map[string]runners.Container{},
-		Processes: &Processes{supervisor: supervisor, machine: sandbox.Machine(), scratch: scratch, running: map[string]*process{}},
+		Processes: &Processes{
+			supervisor: supervisor, machine: sandbox.Machine(), stopper: sandbox.Capabilities().Stopper, scratch: scratch, running: map[string]*process{},
+		},
 	}
 }
 

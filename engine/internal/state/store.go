@@ -82,8 +82,13 @@ func (s Store) ReadPlan(id string) ([]byte, error) { return robustio.ReadFile(s.
 // Read returns the record with exactly this id.
 func (s Store) Read(id string) (Record, error) {
 	path := s.Path(id, "record.json")
+	// The first update makes the lock, before any resource exists. Without one, a folder is being made or is litter.
+	_, neverUpdated := os.Stat(s.lockPath(id))
 	data, err := robustio.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		if _, forgotten := os.Stat(s.lockPath(id)); neverUpdated == nil && forgotten == nil {
+			return Record{}, &DamagedError{ID: id, Path: path, Err: fs.ErrNotExist}
+		}
 		return Record{}, fmt.Errorf("%w: %s", ErrUnknown, id)
 	} else if err != nil {
 		return Record{}, err
@@ -107,12 +112,22 @@ type DamagedError struct {
 }
 
 func (e *DamagedError) Error() string {
-	return fmt.Sprintf("the record %s is damaged (%v); `cuebox down %s` removes the sandbox all the same", e.Path, e.Err, e.ID)
+	return fmt.Sprintf("%s; `cuebox down %s` removes the sandbox all the same", e.Cause(), e.ID)
 }
+
+// Cause is the message without its advice.
+func (e *DamagedError) Cause() string {
+	if errors.Is(e.Err, fs.ErrNotExist) {
+		return fmt.Sprintf("the record %s is missing", e.Path)
+	}
+	return fmt.Sprintf("the record %s is damaged (%v)", e.Path, e.Err)
+}
+
+func (s Store) lockPath(id string) string { return s.Path(id, "record.lock") }
 
 // Update changes a record under its lock, and returns it as it was written.
 func (s Store) Update(ctx context.Context, id string, change func(*Record) error) (Record, error) {
-	lock, err := acquire(ctx, s.Path(id, "record.lock"), time.Minute)
+	lock, err := acquire(ctx, s.lockPath(id), time.Minute)
 	if err != nil {
 		return Record{}, fmt.Errorf("lock the record of %s: %w", id, err)
 	}
@@ -139,7 +154,21 @@ func (s Store) write(record Record, durable bool) error {
 	if err != nil {
 		return err
 	}
-	return WriteFile(s.Path(record.ID, "record.json"), append(data, '\n'), durable)
+	path := s.Path(record.ID, "record.json")
+	err = WriteFile(path, append(data, '\n'), durable)
+	if err != nil && (record.State == Destroying || record.State == Destroyed) && overwrite(path, append(data, '\n')) == nil {
+		return nil // A full disk has no room for a second file, and a removal is what makes room.
+	}
+	return err
+}
+
+func overwrite(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Truncate(int64(len(data))), file.Close())
 }
 
 // IDs returns the id of every sandbox that has a folder.
@@ -172,7 +201,9 @@ func (s Store) Resolve(prefix string) (string, error) {
 
 // Forget removes a sandbox's record and logs.
 func (s Store) Forget(id string) error {
-	return errors.Join(robustio.RemoveAll(s.Logs(id)), robustio.RemoveAll(s.Path(id)), robustio.RemoveAll(s.livePath(id)))
+	return errors.Join(
+		robustio.RemoveAll(s.Logs(id)), robustio.RemoveAll(s.lockPath(id)), robustio.RemoveAll(s.Path(id)), robustio.RemoveAll(s.livePath(id)),
+	)
 }
 
 func names(dir string) ([]string, error) {

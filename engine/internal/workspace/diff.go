@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"path/filepath"
@@ -52,6 +53,8 @@ func (w *Workspace) allow(move string) error {
 		return &MoveError{move, ErrUntracked}
 	case !exists(w.home):
 		return &MoveError{move, ErrNotFound}
+	case !exists(w.path(baseDir)):
+		return &MoveError{move, fmt.Errorf("the workspace's base, its state at creation, is missing from %s; `cuebox down %s` saves all its files", w.path(baseDir), w.id())}
 	}
 	return nil
 }

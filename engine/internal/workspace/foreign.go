@@ -28,15 +28,10 @@ func (w *Workspace) Unreadable(wanted func(name string, isDir bool) bool) ([]str
 	return paths, err
 }
 
-// Foreign lists, from Dir, the folders of other users that this one cannot read or write,
+// Foreign lists, from dir, the folders of other users that this one cannot read or write,
 // and the files of theirs that it cannot read. Rollback would fail on them.
 // What this user owns and cannot read, it makes readable on the way.
-func (w *Workspace) Foreign() ([]string, error) {
-	if w.record.Strategy == None {
-		return nil, nil // What lies in the user's own checkout is not ours to reclaim.
-	}
-	return findForeign(w.Dir(), blocksUse)
-}
+func Foreign(dir string) ([]string, error) { return findForeign(dir, blocksUse) }
 
 func blocksUse(parent *os.Root, info fs.FileInfo) bool {
 	return !mirror.Readable(parent, info) || info.IsDir() && !mirror.Writable(parent, info)

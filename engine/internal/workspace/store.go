@@ -97,6 +97,9 @@ func (s *Store) Open(id string) (*Workspace, error) {
 		return nil, err
 	}
 	r, err := readRecord(home)
+	if errors.Is(err, fs.ErrNotExist) && exists(filepath.Join(home, treeDir)) {
+		return nil, fmt.Errorf("the workspace's record %s is missing", filepath.Join(home, recordFile))
+	}
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !r.Ready {
 		return nil, fmt.Errorf("%s: %w", id, ErrNotFound)
 	}
@@ -105,6 +108,9 @@ func (s *Store) Open(id string) (*Workspace, error) {
 	}
 	return &Workspace{store: s, home: home, record: r}, nil
 }
+
+// Tree returns the folder that holds a workspace's files, whether or not it can be opened.
+func (s *Store) Tree(id string) string { return filepath.Join(s.dir, liveDir, id, treeDir) }
 
 // Release removes or pools a workspace, whatever state it is in; one that is gone is no error.
 // After a *ForeignError the workspace is still there: reclaim those folders and call Release again.
@@ -125,8 +131,8 @@ func (s *Store) Release(ctx context.Context, id string) error {
 			return &ForeignError{Dir: tree, Paths: paths}
 		}
 	}
-	if err != nil || !r.Ready || r.Strategy == None {
+	if err != nil || !r.Ready || r.Strategy == None || !exists(s.Tree(id)) || s.addToPool(r, home) != nil {
 		return s.discard(home)
 	}
-	return s.addToPool(r, home)
+	return nil
 }

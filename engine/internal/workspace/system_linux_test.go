@@ -170,7 +170,7 @@ func TestFoldersOfOtherUsers(t *testing.T) {
 	assert.NilError(t, errors.Join(os.Chmod(w.Dir()+"/src/secret", 0o600), os.Chmod(w.Dir()+"/data", 0o700)))
 
 	asNobody(t, func() {
-		foreign, err := w.Foreign()
+		foreign, err := Foreign(w.Dir())
 		assert.NilError(t, err)
 		assert.DeepEqual(t, foreign, []string{"data", "mount point", "src/cache", "src/cache/deep", "src/secret"})
 		unreadable, err := w.Unreadable(func(string, bool) bool { return true })

@@ -22,7 +22,9 @@ func (h *Host) readLedger(ctx context.Context, sandbox string) ([]proctree.Tree,
 		var uptime float64
 		if _, err := fmt.Sscanf(line, "started %d %s %d", &t.Token, &t.Boot, &t.PID); err == nil {
 			leader, _ := proctree.ParseStat(t.PID, line)
-			t.Born = leader.Born
+			t.Born, t.Name = leader.Born, trees[t.Token].Name
+			trees[t.Token] = t
+		} else if _, err := fmt.Sscanf(line, "named %d %q", &t.Token, &t.Name); err == nil {
 			trees[t.Token] = t
 		} else if _, err := fmt.Sscanf(line, "seen %d %f", &t.Token, &uptime); err == nil && trees[t.Token].PID != 0 {
 			t = trees[t.Token]
@@ -35,6 +37,18 @@ func (h *Host) readLedger(ctx context.Context, sandbox string) ([]proctree.Tree,
 
 func (h *Host) killTrees(ctx context.Context, trees ...proctree.Tree) error {
 	return proctree.Kill(ctx, machine{h}, trees)
+}
+
+// StopProcess makes the host a [runners.Stopper].
+func (h *Host) StopProcess(ctx context.Context, sandbox, name string, grace time.Duration) error {
+	trees, err := h.readLedger(ctx, sandbox)
+	if err == nil {
+		trees, err = proctree.Named(trees, name)
+	}
+	if err != nil {
+		return err
+	}
+	return proctree.Stop(ctx, machine{h}, trees, grace)
 }
 
 // machine is the far end as a [proctree.System].
@@ -86,6 +100,11 @@ func (m machine) Stop(ctx context.Context, pids []int) (denied []int, err error)
 		denied = append(denied, pid)
 	}
 	return denied, err
+}
+
+func (m machine) Terminate(ctx context.Context, pids []int) error {
+	_, err := m.host.output(ctx, "kill -s TERM "+numbers(pids)+"; exit 0")
+	return err
 }
 
 func (m machine) Kill(ctx context.Context, pids []int) error {

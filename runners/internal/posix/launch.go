@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cuebox/cuebox/runners"
@@ -30,6 +31,7 @@ run() {
 	(
 		exec 2>&4 4>&-
 		read -r stat </proc/self/stat
+		printf 'named {token} %s\n' {name} >&5
 		echo "started {token} $boot $stat" >&5
 		ulimit -S -m {kilobytes} 2>/dev/null
 		unset PATH OLDPWD boot stat
@@ -93,6 +95,7 @@ func (l launcher) script(sh *shell) string {
 	}
 	return strings.NewReplacer(
 		"{relay}", relay,
+		"{name}", Quote(strconv.Quote(l.command.Name)),
 		"{path}", Quote(l.far.path),
 		"{dir}", "-- "+dir,
 		"{sandbox}", Quote(l.sandbox),

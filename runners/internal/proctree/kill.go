@@ -1,6 +1,7 @@
 package proctree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,6 +17,8 @@ type System interface {
 	List(ctx context.Context, since time.Duration) (Table, error)
 	// Stop suspends processes, and returns those that it has no right to.
 	Stop(ctx context.Context, pids []int) (denied []int, err error)
+	// Terminate sends SIGTERM, and Kill SIGKILL.
+	Terminate(ctx context.Context, pids []int) error
 	Kill(ctx context.Context, pids []int) error
 }
 
@@ -25,10 +28,7 @@ func Kill(ctx context.Context, system System, trees []Tree) error {
 	if len(trees) == 0 {
 		return nil
 	}
-	h := hunt{system: system, trees: trees, since: trees[0].Born, caught: map[identity]bool{}}
-	for _, tree := range trees {
-		h.since = min(h.since, tree.Born)
-	}
+	h := newHunt(system, trees)
 	deadline := time.Now().Add(patience)
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		pids, err := h.freeze(ctx, deadline)
@@ -60,23 +60,38 @@ type hunt struct {
 	denied []int
 }
 
+func newHunt(system System, trees []Tree) *hunt {
+	h := &hunt{system: system, trees: trees, since: trees[0].Born, caught: map[identity]bool{}}
+	for _, tree := range trees {
+		h.since = min(h.since, tree.Born)
+	}
+	return h
+}
+
+// look returns the trees' processes, and those of them that it had not seen before.
+func (h *hunt) look(ctx context.Context) (all, fresh []int, err error) {
+	table, err := h.system.List(ctx, h.since)
+	if err != nil {
+		return nil, nil, fmt.Errorf("list processes: %w", err)
+	}
+	// Parents come first: one that saw its child end might exit before its own signal came.
+	slices.SortFunc(table.Processes, func(a, b Process) int { return cmp.Or(cmp.Compare(a.Born, b.Born), cmp.Compare(a.PID, b.PID)) })
+	for _, p := range members(h.trees, table, func(p Process) bool { return h.caught[p.identity()] }) {
+		all = append(all, p.PID)
+		if !h.caught[p.identity()] {
+			h.caught[p.identity()] = true
+			fresh = append(fresh, p.PID)
+		}
+	}
+	return all, fresh, nil
+}
+
 // freeze returns the trees' processes once all are stopped that can be.
 func (h *hunt) freeze(ctx context.Context, deadline time.Time) ([]int, error) {
 	for {
-		table, err := h.system.List(ctx, h.since)
-		if err != nil {
-			return nil, fmt.Errorf("list processes: %w", err)
-		}
-		var all, fresh []int
-		for _, p := range members(h.trees, table, func(p Process) bool { return h.caught[p.identity()] }) {
-			all = append(all, p.PID)
-			if !h.caught[p.identity()] {
-				h.caught[p.identity()] = true
-				fresh = append(fresh, p.PID)
-			}
-		}
-		if len(fresh) == 0 {
-			return all, nil
+		all, fresh, err := h.look(ctx)
+		if err != nil || len(fresh) == 0 {
+			return all, err
 		}
 		denied, err := h.system.Stop(ctx, fresh)
 		h.denied = append(h.denied, denied...)

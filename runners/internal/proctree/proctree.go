@@ -17,6 +17,8 @@ const noReuseWithin = 2 * time.Second
 // The process leads a session of its own.
 type Tree struct {
 	Token hostwide.Token `json:"token"`
+	// Name is that of a long-running process, or empty.
+	Name string `json:"name,omitempty"`
 	// Boot names the span in which PID, Born and Seen have a meaning.
 	Boot string `json:"boot,omitempty"`
 	PID  int    `json:"pid,omitempty"`

@@ -33,7 +33,7 @@ type Type struct {
 	// Pattern is what a string must match, and Want says so in words.
 	Pattern *regexp.Regexp
 	Want    string
-	// Format names a further check of a string: "duration", "limit", "size", "path" or "glob".
+	// Format names a further check of a string: "duration", "limit", "size", "path", "glob" or "artifact".
 	Format   string
 	Min, Max *float64
 
