@@ -7,8 +7,7 @@
 package engine
 
 import (
-	"path/filepath"
-
+	"github.com/cuebox/cuebox/engine/internal/saved"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 	"github.com/cuebox/cuebox/engine/internal/state"
@@ -62,7 +61,7 @@ func New(config Config) *Engine {
 	return &Engine{
 		env:       session.NewEnv(config.StateDir, config.Environ, all, config.Policies),
 		keeper:    config.Keeper,
-		snapshots: snapshot.Store{Root: filepath.Join(config.StateDir, "snapshots")},
+		snapshots: saved.Snapshots(config.StateDir),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/restore"
+	"github.com/cuebox/cuebox/engine/internal/saved"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 )
@@ -76,6 +77,7 @@ func (e *Engine) Restore(ctx context.Context, id string, options Options) (event
 // Snapshots returns the snapshots, oldest first. It returns all that it could
 // read even with an error, which names the others.
 func (e *Engine) Snapshots() ([]Snapshot, error) {
+	e.snapshots.RemoveDrafts()
 	ids, err := e.snapshots.IDs()
 	found := []Snapshot{}
 	for _, id := range ids {
@@ -103,11 +105,16 @@ func (e *Engine) manifest(prefix string) (snapshot.Manifest, error) {
 	return e.snapshots.Read(id)
 }
 
-// RemoveSnapshot deletes a snapshot, damaged or not.
+// RemoveSnapshot deletes a snapshot, damaged or not. Its copy in an engine that does not answer, or under a sandbox, is left to [Engine.GC].
 func (e *Engine) RemoveSnapshot(id string) error {
 	id, err := e.snapshots.Resolve(id)
 	if err != nil {
 		return err
+	}
+	if manifest, err := e.snapshots.Read(id); err == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		saved.RemoveBases(ctx, e.env, manifest)
 	}
 	return e.snapshots.Remove(id)
 }

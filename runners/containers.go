@@ -164,6 +164,8 @@ type Resource struct {
 	Subnets []string
 	// Size is an image's size in bytes.
 	Size int64
+	// Path is where a volume lies on the engine's machine.
+	Path string
 }
 
 // State is a container at one moment.

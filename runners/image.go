@@ -18,6 +18,8 @@ type Image struct {
 	Labels  map[string]string
 	// Dir is its WORKDIR, if it has one.
 	Dir string
+	// Volumes holds the paths of VOLUME, sorted.
+	Volumes []string
 	// HasTriggers is set if it has ONBUILD instructions, or may have.
 	HasTriggers bool
 }

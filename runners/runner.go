@@ -72,7 +72,7 @@ type Capabilities struct {
 	Confiner Confiner
 	// Stopper gives processes time to end. Without one they are killed.
 	Stopper Stopper
-	// Volumes saves and fills the volumes of an open sandbox.
+	// Volumes saves and clones the volumes of an open sandbox.
 	Volumes VolumeStore
 }
 

@@ -143,17 +143,6 @@ type Cleanup struct {
 	Files func(context.Context) error
 }
 
-// VolumeStore copies the contents of a sandbox's volumes.
-type VolumeStore interface {
-	// Frozen calls do while no container of the sandbox runs, so that what they
-	// have stored is as after a power cut, which databases survive.
-	Frozen(ctx context.Context, do func() error) error
-	// Save writes a volume as a tar stream. It may use any of images, which the sandbox has run.
-	Save(ctx context.Context, volume string, images []string, archive io.Writer) error
-	// Fill unpacks what Save wrote into an empty volume that image is about to use.
-	Fill(ctx context.Context, volume, image string, archive io.Reader) error
-}
-
 // Instance is a container of a sandbox, through all its restarts. It is safe for concurrent use.
 type Instance interface {
 	// Status returns the state at this moment.

@@ -106,7 +106,11 @@ func (r *runner) Open(ctx context.Context, to runners.Connection, identity runne
 	if err != nil {
 		return nil, err
 	}
-	return newSandbox(found, identity), nil
+	opened := newSandbox(found, identity)
+	if s, ok := opened.(*sandbox); ok {
+		s.freezer().mend(ctx)
+	}
+	return opened, nil
 }
 
 func (r *runner) Images(ctx context.Context, to runners.Connection) (runners.ImageStore, error) {

@@ -179,9 +179,10 @@ func (s sweeper) owned(ctx context.Context, kind runners.Kind) ([]runners.Resour
 	if kind == runners.KindVolume {
 		// An engine makes a missing volume for a late container itself, with no labels.
 		volumes, err := s.engine.List(ctx, kind, "")
-		return slices.DeleteFunc(volumes, func(volume runners.Resource) bool {
+		unfinished := unfinishedBases(volumes, s.id)
+		return append(unfinished, slices.DeleteFunc(volumes, func(volume runners.Resource) bool {
 			return volume.Labels[runners.Label] != s.id && !strings.HasPrefix(volume.Name, project+"_")
-		}), err
+		})...), err
 	}
 	var (
 		guests  []runners.Resource

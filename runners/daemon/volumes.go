@@ -1,143 +1,182 @@
 package daemon
 
 import (
-	"archive/tar"
+	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/engineapi"
 )
 
-const volumeMount = "/cuebox-volume"
+// savingRole names the toolbox that fills or reads a base.
+const savingRole = "saving"
 
 // volumes is a sandbox's [runners.VolumeStore].
 type volumes struct{ sandbox *sandbox }
 
-func (v volumes) Frozen(ctx context.Context, do func() error) (err error) {
-	containers, err := v.sandbox.sweeper().owned(ctx, runners.KindContainer)
+func (v volumes) Frozen(ctx context.Context, do func() error) error {
+	return v.sandbox.freezer().during(ctx, do)
+}
+
+func placeMount(place int) string { return fmt.Sprintf("/cuebox-place/%d", place) }
+
+func mountOf(place runners.Place, index int) runners.Mount {
+	if place.Folder == "" {
+		return volumeAt(place.Volume.Name, placeMount(index))
+	}
+	return runners.Mount{Type: runners.MountBind, Source: place.Folder, Target: placeMount(index), CreateSource: true}
+}
+
+func (v volumes) Save(ctx context.Context, base runners.Base, places runners.Places, around func(func() error) error) (runners.Base, error) {
+	saver := v.sandbox.toolbox(savingRole, places.Helper)
+	saver.workspace, base.Places = places.Workspace, len(places.List)
+	var script strings.Builder
+	for i, place := range places.List {
+		saver.mounts = append(saver.mounts, mountOf(place, i))
+		fmt.Fprintf(&script, "mkdir -p %[2]s; copy %[1]s %[2]s\n", placeMount(i), placeInBase(i))
+	}
+	return v.newBase(ctx, base, saver, func() error {
+		return around(func() error {
+			_, err := saver.run(ctx, script.String())
+			return err
+		})
+	})
+}
+
+func (v volumes) Import(ctx context.Context, base runners.Base, tools runners.Helper, each func(int, func(io.Reader) error) error) (runners.Base, error) {
+	saver := v.sandbox.toolbox(savingRole, tools)
+	return v.newBase(ctx, base, saver, func() error {
+		for i := range base.Places {
+			script := fmt.Sprintf("mkdir %s/%d; tar --numeric-owner -C %[1]s/%[2]d -xpf -; test -d %s", baseMount, i, placeInBase(i))
+			if err := each(i, func(archive io.Reader) error { return saver.feed(ctx, script, archive) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// newBase calls fill while saver runs with an empty base, and seals that if all went well.
+func (v volumes) newBase(ctx context.Context, base runners.Base, saver toolbox, fill func() error) (_ runners.Base, err error) {
+	saver.remove(ctx) // A killed program's would hold on to its unfinished base.
+	existing, err := v.list(ctx)
 	if err != nil {
-		return err
+		return runners.Base{}, err
 	}
-	// A container that is paused halfway must still be resumed.
-	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), 24*time.Hour)
-	defer cancel()
-	for _, container := range containers {
-		name := container.Name
-		_ = v.sandbox.engine.SetPaused(ctx, name, false) // a killed program may have left it paused
-		if state, inspectErr := v.sandbox.engine.Inspect(ctx, name); inspectErr != nil {
-			return inspectErr
-		} else if !state.Running {
-			continue
-		}
-		if v.sandbox.engine.SetPaused(steady, name, true) == nil {
-			defer func() { err = errors.Join(err, v.sandbox.engine.SetPaused(steady, name, false)) }()
-			continue
-		}
-		// A rootless engine on cgroup v1 cannot pause.
-		if err := v.sandbox.engine.Stop(steady, name, 10*time.Second); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, v.sandbox.engine.Start(steady, name)) }()
+	for _, stale := range unfinishedBases(existing, v.sandbox.id) {
+		_ = v.sandbox.engine.Remove(ctx, stale) // or else it goes with the sandbox
 	}
-	return do()
-}
-
-func (v volumes) Save(ctx context.Context, volume string, images []string, archive io.Writer) error {
-	if v.sandbox.engine.Info().Name != "podman" {
-		return v.withVolume(ctx, volume, images[0], func(container string) error { return v.sandbox.engine.CopyFrom(ctx, container, volumeMount, archive) })
+	made := savedBase{
+		name: basePrefix + base.Entry + "-" + strings.ToLower(rand.Text()[:6]),
+		seal: seal{Entry: base.Entry, Owner: base.Owner, Places: base.Places, Expires: base.Expires},
 	}
-	// Podman's copies lose the files' owners, and any folder named dev, proc or sys.
-	for _, image := range images {
-		err := v.withVolume(ctx, volume, image, func(container string) error { return v.tarVolume(ctx, container, archive) })
-		if !errors.Is(err, errNoTar) && !errors.Is(err, runners.ErrNotFound) {
-			return err
-		}
+	if err := v.create(ctx, runners.Volume{Name: made.name, Labels: map[string]string{makerLabel: v.sandbox.id}}); err != nil {
+		return runners.Base{}, err
 	}
-	return &runners.Failure{
-		Message: "on Podman a volume is saved with tar, which none of the sandbox's images has",
-		Fix:     "Add a service whose image has it, such as busybox.",
-	}
-}
-
-var errNoTar = errors.New("the image has no tar")
-
-func (v volumes) tarVolume(ctx context.Context, container string, archive io.Writer) error {
-	if err := v.sandbox.engine.Start(ctx, container); lacksProgram(err) {
-		return errNoTar
-	} else if err != nil {
-		return err
-	}
-	var complaints strings.Builder
-	exit, err := v.sandbox.engine.Exec(ctx, container, runners.Exec{
-		Args:    []string{"tar", "--numeric-owner", "-C", "/", "-cf", "-", path.Base(volumeMount)},
-		Streams: runners.Streams{Stdout: archive, Stderr: &complaints},
-	})
-	switch {
-	case err != nil || exit == 0:
-		return err
-	case exit == 126 || exit == 127:
-		return errNoTar
-	}
-	return fmt.Errorf("tar exited with status %d: %s", exit, strings.TrimSpace(complaints.String()))
-}
-
-func (v volumes) Fill(ctx context.Context, volume, image string, archive io.Reader) error {
-	return v.withVolume(ctx, volume, image, func(container string) error {
-		if v.sandbox.engine.Info().Name == "podman" {
-			// It gives a volume to the user of the first container that starts with it. Let that be now, if the image can idle.
-			_ = v.sandbox.engine.Start(ctx, container)
-		}
-		saved := tar.NewReader(archive)
-		root, err := saved.Next()
+	defer func() {
+		saver.remove(ctx)
 		if err != nil {
-			return err
+			_ = v.sandbox.Remove(ctx, runners.KindVolume, made.name) // or else it goes with the sandbox
 		}
-		// Podman finds the volume only under its own path, and Docker sets its owner only from above.
-		err = unpack(ctx, v.sandbox.engine, container, volumeMount, func(out *tar.Writer) error { return copyBelow(out, saved, *root) })
-		if err != nil {
-			return err
-		}
-		return unpack(ctx, v.sandbox.engine, container, "/", func(out *tar.Writer) error { return out.WriteHeader(root) })
-	})
-}
+	}()
+	var trial sync.WaitGroup
+	defer trial.Wait()
+	tools := saver.Helper
+	trial.Go(func() { made.Cloning = v.cloning(ctx, tools, basesAmong(existing)) })
 
-// copyBelow copies root and the entries after it, with root's name taken off theirs.
-func copyBelow(out *tar.Writer, in *tar.Reader, root tar.Header) error {
-	below := func(name string) string { return "." + strings.TrimPrefix(path.Clean("/"+name), volumeMount) }
-	for header := &root; ; {
-		if header.Name = below(header.Name); header.Typeflag == tar.TypeLink {
-			header.Linkname = below(header.Linkname)
-		}
-		header.Format = tar.FormatPAX
-		if err := out.WriteHeader(header); err != nil {
-			return err
-		}
-		if _, err := io.CopyN(out, in, header.Size); err != nil {
-			return err
-		}
-		var err error
-		if header, err = in.Next(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+	saver.mounts = append(saver.mounts, volumeAt(made.name, baseMount))
+	if _, err := saver.start(ctx, ""); err != nil {
+		return runners.Base{}, err
 	}
-}
-
-// withVolume calls use with a container that mounts the volume, and only idles if it is started.
-func (v volumes) withVolume(ctx context.Context, volume, image string, use func(container string) error) error {
-	name := volume + "_copy"
-	err := v.sandbox.createHelper(ctx, runners.Container{
-		Name: name, Image: image, Entrypoint: []string{"sleep", "86400"}, User: "0",
-		Mounts: []runners.Mount{{Type: runners.MountVolume, Source: volume, Target: volumeMount, NoCopy: true}},
-	})
+	if err := fill(); err != nil {
+		return runners.Base{}, err
+	}
+	measured, err := saver.run(ctx, "listing; du -sk "+baseMount)
 	if err != nil {
+		return runners.Base{}, err
+	}
+	var kilobytes int64
+	if _, err := fmt.Sscanf(measured, "%s -\n%d", &made.Listing, &kilobytes); err != nil {
+		return runners.Base{}, fmt.Errorf("measure the saved data: %q: %w", measured, err)
+	}
+	trial.Wait()
+	made.Bytes, made.Created = kilobytes<<10, time.Now().UTC()
+	described, err := json.Marshal(made.seal)
+	if err != nil {
+		return runners.Base{}, err
+	}
+	return made.public(), v.create(ctx, runners.Volume{Name: made.name + sealSuffix, Labels: map[string]string{sealLabel: string(described)}})
+}
+
+func (v volumes) create(ctx context.Context, volume runners.Volume) error {
+	return v.sandbox.Ensure(ctx, runners.Shared{Volume: &volume})
+}
+
+func (v volumes) Export(ctx context.Context, base runners.Base, tools runners.Helper, each func(int, func(io.Writer) error) error) error {
+	reader := v.sandbox.toolbox(savingRole, tools, readOnlyBase(base.Name))
+	defer reader.remove(ctx)
+	if _, err := reader.start(ctx, ""); err != nil {
 		return err
 	}
-	return errors.Join(use(name), v.sandbox.Remove(context.WithoutCancel(ctx), runners.KindContainer, name))
+	for i := range base.Places {
+		script := fmt.Sprintf("tar --numeric-owner -C %s/%d -cf - %s", baseMount, i, topFolder)
+		if err := each(i, func(archive io.Writer) error { return reader.drain(ctx, script, archive) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readOnlyBase(name string) runners.Mount {
+	mount := volumeAt(name, baseMount)
+	mount.ReadOnly = true
+	return mount
+}
+
+// drain copies the whole archive that a script writes. The script waits until
+// all has arrived, since Podman drops what is under way when a command exits.
+func (t toolbox) drain(ctx context.Context, script string, archive io.Writer) error {
+	hold, release := io.Pipe()
+	defer hold.Close()
+	received, sent := io.Pipe()
+	copied := make(chan error, 1)
+	go func() {
+		err := engineapi.CopyArchive(archive, received)
+		release.Close()
+		if err == nil {
+			_, _ = io.Copy(io.Discard, received) // tar pads its last block
+		}
+		received.CloseWithError(err)
+		copied <- err
+	}()
+	err := t.stream(ctx, script+"; read -r _ || true", hold, sent)
+	sent.Close()
+	return cmp.Or(err, <-copied)
+}
+
+// feed gives a script a whole archive. tar alone takes one that ends between two files for whole.
+func (t toolbox) feed(ctx context.Context, script string, archive io.Reader) error {
+	received, sent := io.Pipe()
+	copied := make(chan error, 1)
+	go func() {
+		err := engineapi.CopyArchive(sent, archive)
+		sent.Close()
+		copied <- err
+	}()
+	// The script reads to the end, or the engine could break the connection that still has its status to bring.
+	err := t.stream(ctx, script+"; sha256sum >/dev/null", received, nil)
+	received.Close()
+	copyErr := <-copied
+	if errors.Is(copyErr, io.ErrClosedPipe) {
+		return cmp.Or(err, copyErr)
+	}
+	return cmp.Or(copyErr, err)
 }

@@ -76,7 +76,7 @@ func listVolumes(ctx context.Context, api *client.Client, filters client.Filters
 	list, err := api.VolumeList(ctx, client.VolumeListOptions{Filters: filters})
 	for _, v := range list.Items {
 		created, _ := time.Parse(time.RFC3339, v.CreatedAt) // Not every driver tells.
-		found = append(found, runners.Resource{Kind: runners.KindVolume, ID: v.Name, Name: v.Name, Labels: v.Labels, Created: created})
+		found = append(found, runners.Resource{Kind: runners.KindVolume, ID: v.Name, Name: v.Name, Labels: v.Labels, Created: created, Path: v.Mountpoint})
 	}
 	return found, err
 }

@@ -90,13 +90,13 @@ func (a *api) listNetworks(ctx context.Context, query url.Values) (found []runne
 
 func (a *api) listVolumes(ctx context.Context, query url.Values) (found []runners.Resource, err error) {
 	var list []struct {
-		Name      string
-		Labels    map[string]string
-		CreatedAt time.Time
+		Name, Mountpoint string
+		Labels           map[string]string
+		CreatedAt        time.Time
 	}
 	err = a.call(ctx, get("/volumes/json", "").with(query), &list)
 	for _, v := range list {
-		found = append(found, runners.Resource{Kind: runners.KindVolume, ID: v.Name, Name: v.Name, Labels: v.Labels, Created: v.CreatedAt})
+		found = append(found, runners.Resource{Kind: runners.KindVolume, ID: v.Name, Name: v.Name, Labels: v.Labels, Created: v.CreatedAt, Path: v.Mountpoint})
 	}
 	return found, err
 }

@@ -226,32 +226,6 @@ func (c *sandboxCase) withVolume(short, script string) runners.Workload {
 	return workload
 }
 
-func checkVolumes(c *sandboxCase) {
-	store := c.sandbox.Capabilities().Volumes
-	if store == nil {
-		return
-	}
-	writer := c.start(c.withVolume("writer", `trap "exit 0" TERM; echo kept > /data/file; echo written; sleep 600 & wait`))
-	c.until("it has written", func() bool { return strings.Contains(c.logs(writer, false), "written") })
-	var saved bytes.Buffer
-	ownError := errors.New("the caller's own")
-	err := store.Frozen(c.ctx, func() error {
-		brief, cancel := context.WithTimeout(c.ctx, 2*time.Second)
-		defer cancel()
-		exit, err := writer.Exec(brief, runners.Exec{Args: []string{"true"}})
-		assert.Check(c, err != nil || exit != 0, "a frozen container ran a command")
-		assert.Check(c, store.Save(c.ctx, c.name("writer-data"), []string{c.options.Image}, &saved))
-		return ownError
-	})
-	assert.Check(c, is.ErrorIs(err, ownError))
-	exit, _ := c.exec(writer, "true")
-	assert.Check(c, is.Equal(exit, 0), "after the thaw")
-
-	reader := c.withVolume("reader", "cat /data/file")
-	assert.NilError(c, store.Fill(c.ctx, c.name("reader-data"), c.options.Image, &saved))
-	assert.Check(c, is.Equal(c.logs(c.start(reader), true), "kept\n"))
-}
-
 func checkDestroy(c *sandboxCase) {
 	other := c.neighbor(true)
 	maker := c.reopened()

@@ -62,6 +62,9 @@ func (a *app) printGarbage(garbage engine.Garbage, dryRun bool) {
 	if garbage.Images > 0 {
 		things = append(things, report.Count(garbage.Images, "built image"))
 	}
+	if garbage.SavedBytes > 0 {
+		things = append(things, report.FormatBytes(garbage.SavedBytes)+" of saved volumes")
+	}
 	verb := "removed"
 	if dryRun {
 		verb = "would remove"

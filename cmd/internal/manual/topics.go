@@ -27,6 +27,8 @@ func environment() topic {
 		{"CUEBOX_POLICY", "Policy files that every sandbox is held to, separated as in `PATH`. They apply beside `--policy` and the one in `~/.config/cuebox`"},
 		{"CUEBOX_STATE_DIR", "Where records, workspaces and logs are kept. By default `cuebox` under `XDG_STATE_HOME`, `LOCALAPPDATA` on Windows, or `~/.local/state`"},
 		{"CUEBOX_CACHE_DIR", "The default of `--cache-dir`"},
+		{"CUEBOX_HELPER_IMAGE", "The image in which volumes are copied. By default one of the sandbox's that has a shell and its tools, or else `busybox`"},
+		{"CUEBOX_CLONE", "With `copy`, saved volumes are copied even where an overlay would work"},
 		{"CONTAINER_HOST", "Podman's socket. Without it, Podman's connections and usual sockets are tried"},
 		{"DOCKER_HOST", "Docker's socket. Without it, Docker's context and usual sockets are tried"},
 		{"SANDBOXER_HOST", "The default of `--host`"},

@@ -47,6 +47,7 @@ type Place struct {
 	shared      map[sharedKey]*shared
 	processes   map[*Process]string // to the sandbox's id
 	frozen      map[string]bool
+	bases       map[string]*base
 	locks       map[string]*lock
 	host        *system
 	lastPort    int
@@ -57,7 +58,7 @@ func New() *Place {
 	p := &Place{
 		changed: make(chan struct{}), programs: busybox(), images: map[string]image{}, containers: map[string]*container{},
 		shared: map[sharedKey]*shared{}, processes: map[*Process]string{}, frozen: map[string]bool{}, locks: map[string]*lock{},
-		host: &system{mounts: []mount{{}}}, lastPort: 40000,
+		bases: map[string]*base{}, host: &system{mounts: []mount{{}}}, lastPort: 40000,
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.AddImage("busybox", runners.Image{}, "sleep", "inf")

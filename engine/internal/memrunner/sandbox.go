@@ -26,6 +26,8 @@ type shared struct {
 	owner    string
 	resource runners.Resource
 	files    files
+	// base is the one that a volume is a clone of.
+	base string
 }
 
 func (s *sandbox) Capabilities() runners.Capabilities {
@@ -118,7 +120,7 @@ func (s *sandbox) Ensure(ctx context.Context, wanted runners.Shared) error {
 		case !wanted.External && exists:
 			return fmt.Errorf("%s %s: %w", key.kind, key.name, runners.ErrConflict)
 		case !exists:
-			s.place.shared[key] = &shared{s.id, resource, files{}}
+			s.place.shared[key] = &shared{owner: s.id, resource: resource, files: files{}}
 		}
 		return nil
 	})
@@ -221,45 +223,4 @@ func (s *sandbox) stopAll() {
 			c.remove()
 		}
 	}
-}
-
-type volumes struct{ sandbox *sandbox }
-
-// Frozen refuses commands, and holds scripts between two of theirs.
-func (v volumes) Frozen(ctx context.Context, do func() error) error {
-	p, id := v.sandbox.place, v.sandbox.id
-	return p.call(ctx, "Frozen", id, func() error {
-		p.change(func() { p.frozen[id] = true })
-		defer p.change(func() { delete(p.frozen, id) })
-		return do()
-	})
-}
-
-func (v volumes) Save(ctx context.Context, volume string, _ []string, archive io.Writer) error {
-	var packed bytes.Buffer
-	if err := v.with(ctx, "Save", volume, func(content files) error { return content.pack(&packed) }); err != nil {
-		return err
-	}
-	_, err := packed.WriteTo(archive)
-	return err
-}
-
-func (v volumes) Fill(ctx context.Context, volume, _ string, archive io.Reader) error {
-	packed, err := io.ReadAll(archive)
-	if err != nil {
-		return err
-	}
-	return v.with(ctx, "Fill", volume, func(content files) error {
-		return (&system{mounts: []mount{{files: content}}}).unpack(bytes.NewReader(packed))
-	})
-}
-
-func (v volumes) with(ctx context.Context, method, volume string, use func(files) error) error {
-	return v.sandbox.quick(ctx, method, volume, func() error {
-		found := v.sandbox.place.shared[sharedKey{runners.KindVolume, volume}]
-		if found == nil {
-			return fmt.Errorf("volume %s: %w", volume, runners.ErrNotFound)
-		}
-		return use(found.files)
-	})
 }

@@ -29,6 +29,8 @@ type Garbage struct {
 	// Logs holds the ids of destroyed sandboxes whose records and logs went.
 	Logs   []string
 	Images int
+	// Engines holds a record for each engine that the sandboxes used.
+	Engines []state.Record
 }
 
 // place is a runner's engine that some sandbox has used.
@@ -44,8 +46,8 @@ func (sweep Sweep) Run(ctx context.Context, env *session.Env) (Garbage, error) {
 	places := map[place]bool{}
 	for _, id := range ids {
 		record, _ := env.Store.Read(id) // collect reports a damaged one
-		if record.Endpoint != "" && record.Host == sweep.Host {
-			places[place{record.Runner, record.Locator}] = true
+		if at := (place{record.Runner, record.Locator}); record.Endpoint != "" && record.Host == sweep.Host && !places[at] {
+			places[at], garbage.Engines = true, append(garbage.Engines, record)
 		}
 		if sweep.Host == "" || record.Host == sweep.Host {
 			err = errors.Join(err, fault.Contain(func() error { return sweep.collect(ctx, env, id, &garbage) }))

@@ -3,95 +3,18 @@ package restore
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/cuebox/cuebox/engine/internal/execute"
-	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/saved"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
-
-// The parts of a snapshot.
-const (
-	planPart      = "plan.json"
-	workspacePart = "workspace.tar"
-	volumePrefix  = "volume-"
-	volumeSuffix  = ".tar"
-)
-
-func volumePart(op plan.Operation) string { return volumePrefix + op.Name + volumeSuffix }
-
-// Volumes names those that a snapshot holds.
-func Volumes(manifest snapshot.Manifest) []string {
-	names := []string{}
-	for _, part := range manifest.Parts {
-		if name, ok := strings.CutPrefix(part.Name, volumePrefix); ok {
-			names = append(names, strings.TrimSuffix(name, volumeSuffix))
-		}
-	}
-	return names
-}
-
-// Save stores a sandbox's workspace and named volumes. Its containers are paused meanwhile.
-func Save(ctx context.Context, s *session.Session, store snapshot.Store) (snapshot.Manifest, error) {
-	volumes := s.Sandbox.Capabilities().Volumes
-	if volumes == nil && s.Plan.NeedsContainers() {
-		return snapshot.Manifest{}, fmt.Errorf("the runner %s cannot save volumes", s.Plan.Runner.Name)
-	}
-	return store.Create(snapshot.Manifest{Sandbox: s.ID, Profile: s.Plan.Profile, Dir: s.Plan.Dir}, func(add snapshot.AddPart) error {
-		if volumes == nil {
-			return saveParts(ctx, s, add)
-		}
-		return volumes.Frozen(ctx, func() error { return saveParts(ctx, s, add) })
-	})
-}
-
-func saveParts(ctx context.Context, s *session.Session, add snapshot.AddPart) error {
-	if err := s.Files.FetchAll(ctx); err != nil {
-		return err
-	}
-	if err := add(workspacePart, func(w io.Writer) error { return s.Files.Local().Archive(ctx, w) }); err != nil {
-		return err
-	}
-	for _, op := range s.Plan.Of(plan.KindVolume) {
-		image, used := imageMounting(s.Plan, *op.Volume)
-		if !used {
-			continue
-		}
-		images := append([]string{s.Named(image)}, s.Images()...)
-		save := func(w io.Writer) error {
-			return s.Sandbox.Capabilities().Volumes.Save(ctx, s.Named(op.Volume.Name), images, w)
-		}
-		if err := add(volumePart(op), save); err != nil {
-			return err
-		}
-	}
-	return add(planPart, func(w io.Writer) error { return json.NewEncoder(w).Encode(s.Plan.Plan) })
-}
-
-// imageMounting returns the image of a service that mounts a volume, if that is one whose contents belong to the sandbox.
-func imageMounting(p *index.Plan, volume plan.Volume) (string, bool) {
-	if volume.External || volume.Options["device"] != "" {
-		return "", false
-	}
-	for _, op := range p.Of(plan.KindCreate) {
-		if mountsVolume(op.Create.Container, volume.Name) {
-			return op.Create.Container.Image, true
-		}
-	}
-	return "", false
-}
-
-func mountsVolume(container runners.Container, name string) bool {
-	return slices.ContainsFunc(container.Mounts, func(m runners.Mount) bool { return m.Type == runners.MountVolume && m.Source == name })
-}
 
 // Open verifies a snapshot, and returns the plan and the hooks with which one run provisions a sandbox from it.
 func Open(store snapshot.Store, manifest snapshot.Manifest) (*plan.Plan, execute.Hooks, error) {
@@ -99,7 +22,7 @@ func Open(store snapshot.Store, manifest snapshot.Manifest) (*plan.Plan, execute
 		return nil, execute.Hooks{}, err
 	}
 	var p *plan.Plan
-	err := store.ReadPart(manifest.ID, planPart, func(r io.Reader) error {
+	err := store.ReadPart(manifest, planPart, func(r io.Reader) error {
 		stored, err := io.ReadAll(r)
 		if err == nil {
 			p, err = plan.Decode(stored)
@@ -109,72 +32,143 @@ func Open(store snapshot.Store, manifest snapshot.Manifest) (*plan.Plan, execute
 	if err != nil {
 		return nil, execute.Hooks{}, err
 	}
+	if manifest.Places == nil { // as the first release wrote it
+		for _, op := range p.Operations {
+			if op.Volume != nil && manifest.Has(volumePlace(op).Part) {
+				manifest.Places = append(manifest.Places, volumePlace(op))
+			}
+		}
+	}
 	p.Operations = slices.DeleteFunc(p.Operations, func(op plan.Operation) bool { return op.Stage == plan.Validate })
-	from := &source{store: store, manifest: manifest, done: doneIn(p, manifest), filled: map[string]bool{}}
+	awaitWorkspace(p)
+	from := &source{store: store, manifest: manifest}
 	return p, execute.Hooks{Before: from.before}, nil
+}
+
+// awaitWorkspace makes all that could read the data wait for the workspace, with which it comes.
+func awaitWorkspace(p *plan.Plan) {
+	const id = string(plan.KindWorkspace)
+	for i := range p.Operations {
+		if op := &p.Operations[i]; (op.Create != nil || op.Step != nil && op.Stage == plan.Provision) && !slices.Contains(op.Needs, id) {
+			op.Needs = append(op.Needs, id)
+		}
+	}
 }
 
 // source gives a new sandbox the contents of a snapshot.
 type source struct {
 	store    snapshot.Store
 	manifest snapshot.Manifest
+
+	mu sync.Mutex
 	// done holds the operations whose work the snapshot has in it.
 	done map[string]bool
-
-	filling sync.Mutex
-	filled  map[string]bool
 }
 
 func (from *source) before(ctx context.Context, s *session.Session, op plan.Operation) (done bool, err error) {
-	switch op.Kind {
-	case plan.KindWorkspace:
-		err = from.store.ReadPart(from.manifest.ID, workspacePart, func(r io.Reader) error { return s.Files.Restore(ctx, r) })
-	case plan.KindCreate:
-		err = from.fillVolumes(ctx, s, op.Create.Container)
+	switch {
+	case op.Kind == plan.KindWorkspace:
+		return true, from.fill(ctx, s)
+	case op.Volume != nil:
+		return from.holds(snapshot.Place{Volume: op.Volume.Name}), nil // it is made as a clone
 	}
-	return from.done[op.ID], err
+	from.mu.Lock()
+	defer from.mu.Unlock()
+	return from.done[op.ID], nil
 }
 
-// fillVolumes fills those that a planned container is the first to mount.
-func (from *source) fillVolumes(ctx context.Context, s *session.Session, container runners.Container) error {
-	from.filling.Lock()
-	defer from.filling.Unlock()
-	for _, op := range s.Plan.Of(plan.KindVolume) {
-		if from.filled[op.ID] || !from.manifest.Has(volumePart(op)) || !mountsVolume(container, op.Volume.Name) {
-			continue
-		}
-		err := from.store.ReadPart(from.manifest.ID, volumePart(op), func(r io.Reader) error {
-			return s.Sandbox.Capabilities().Volumes.Fill(ctx, s.Named(op.Volume.Name), s.Named(container.Image), r)
-		})
-		if err != nil {
+func (from *source) holds(wanted snapshot.Place) bool {
+	return slices.ContainsFunc(from.manifest.Places, func(place snapshot.Place) bool {
+		return place.Volume == wanted.Volume && place.Folder == wanted.Folder
+	})
+}
+
+func (from *source) fill(ctx context.Context, s *session.Session) error {
+	err := from.store.ReadPart(from.manifest, workspacePart, func(r io.Reader) error { return s.Files.Restore(ctx, r) })
+	if err != nil {
+		return err
+	}
+	if err := s.Files.Push(ctx); err != nil {
+		return err
+	}
+	if len(from.manifest.Places) > 0 {
+		if err := from.clone(ctx, s); err != nil {
 			return err
 		}
-		from.filled[op.ID] = true
 	}
+	done := from.doneIn(ctx, s)
+	from.mu.Lock()
+	defer from.mu.Unlock()
+	from.done = done
 	return nil
 }
 
+func (from *source) clone(ctx context.Context, s *session.Session) error {
+	data, err := saved.Of(s)
+	if err != nil {
+		return err
+	}
+	if _, err = data.Clone(ctx, from.manifest); !errors.Is(err, saved.ErrGone) && !errors.Is(err, runners.ErrDamaged) {
+		return err
+	}
+	if _, err := data.Import(ctx, from.manifest.ID, from.store, from.manifest); err != nil {
+		return err
+	}
+	defer data.Trim(ctx)
+	_, err = data.Clone(ctx, from.manifest)
+	return err
+}
+
 // doneIn returns the provision steps and jobs that must not run again, as a second
-// seeding would double the rows. Those run that fill only services with no saved volume.
-func doneIn(p *plan.Plan, manifest snapshot.Manifest) map[string]bool {
-	// Whether an operation depends on a saved volume, and on a running service or process.
-	saved, live, done := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, op := range p.Operations {
-		saved[op.ID], live[op.ID] = op.Volume != nil && manifest.Has(volumePart(op)), op.Ready != nil
+// seeding would double the rows. Those run that fill only services with no saved data.
+func (from *source) doneIn(ctx context.Context, s *session.Session) map[string]bool {
+	closed := closedFolders(ctx, s)
+	// Whether an operation depends on saved data, and on a running service or process.
+	kept, live, done := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, op := range s.Plan.Operations {
+		kept[op.ID], live[op.ID] = op.Volume != nil && from.holds(snapshot.Place{Volume: op.Volume.Name}), op.Ready != nil
+		if op.Create != nil {
+			kept[op.ID] = keepsDataInWorkspace(ctx, s, op.Create.Container, closed)
+		}
 		for _, need := range op.Needs {
-			saved[op.ID], live[op.ID] = saved[op.ID] || saved[need], live[op.ID] || live[need]
+			kept[op.ID], live[op.ID] = kept[op.ID] || kept[need], live[op.ID] || live[need]
 		}
 		switch {
 		case op.Stage == plan.Provision && op.Step != nil:
-			done[op.ID] = saved[op.ID] || !live[op.ID]
-		case op.Ready != nil && op.Ready.Job && op.Ready.Process == "" && saved[op.ID]:
+			done[op.ID] = kept[op.ID] || !live[op.ID]
+		case op.Ready != nil && op.Ready.Job && op.Ready.Process == "" && kept[op.ID]:
 			done[op.ID] = true
-			for _, start := range p.Operations {
-				if start.Start != nil && start.Start.Service == op.Name {
+			for _, start := range s.Plan.Of(plan.KindStart) {
+				if start.Start.Service == op.Name {
 					done[start.ID] = true
 				}
 			}
 		}
 	}
 	return done
+}
+
+// keepsDataInWorkspace reports whether a container has written to a folder that it binds. With an anonymous
+// volume beside it, that is more likely to hold its data, and the folder something else, such as logs.
+func keepsDataInWorkspace(ctx context.Context, s *session.Session, container runners.Container, closed func(folder string) bool) bool {
+	folders := saved.Writable(s.Plan.Plan, container)
+	if !slices.ContainsFunc(folders, s.Files.Local().WrittenTo) && !slices.ContainsFunc(folders, closed) {
+		return false
+	}
+	var image runners.Image
+	for _, op := range s.Plan.Of(plan.KindPull) {
+		if op.Pull.Image == container.Image {
+			// The pull reports one that cannot be had.
+			image, _ = s.Sandbox.Image(ctx, runners.ImageRequest{Ref: container.Image, Platform: op.Pull.Platform, Policy: op.Pull.Policy})
+		}
+	}
+	return len(saved.Anonymous(container, image)) == 0
+}
+
+// closedFolders brings a remote host's files here, and returns a test for the folders in which some could not be read.
+func closedFolders(ctx context.Context, s *session.Session) func(folder string) bool {
+	foreign, ok := errors.AsType[*runners.ForeignError](s.Sandbox.Pull(ctx, s.Files.Local().Dir()))
+	return func(folder string) bool {
+		return ok && slices.ContainsFunc(slices.Concat(foreign.Folders, foreign.Files), func(name string) bool { return saved.Within(name, folder) })
+	}
 }

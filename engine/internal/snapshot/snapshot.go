@@ -1,12 +1,14 @@
-// Package snapshot stores snapshots: folders of parts, with a manifest and checksums.
+// Package snapshot stores snapshots and seeds: folders of parts, with a manifest and checksums.
 //
 //	ID/manifest.json   what the snapshot is of, and each part's SHA-256
 //	ID/manifest.sum    the manifest's own SHA-256
-//	ID/PART            plan.json, workspace.tar, volume-NAME.tar
+//	ID/PART            such as plan.json or volume-NAME.tar; compressed if it ends in .zst
+//	.draft-ID/         one that is being written, while .draft-ID.lock is locked
 package snapshot
 
 import (
 	"bufio"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -20,14 +22,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/cuebox/cuebox/runners"
 )
 
 const (
 	format       = 1
 	manifestName = "manifest.json"
 	sumName      = "manifest.sum"
-	draftPrefix  = ".draft-"
+	compressed   = ".zst"
 )
 
 // ErrUnknown means that an id names no snapshot, or more than one.
@@ -49,6 +53,31 @@ type Manifest struct {
 	Dir       string    `json:"dir"`
 	CreatedAt time.Time `json:"created_at"`
 	Parts     []Part    `json:"parts"`
+	// Places holds the volumes and folders that were saved. The first release left it out.
+	Places []Place `json:"places,omitempty"`
+	// Runner and Engine say where their data was saved as a base, of BaseBytes.
+	Runner    string          `json:"runner,omitempty"`
+	Engine    runners.Locator `json:"engine,omitzero"`
+	BaseBytes int64           `json:"base_bytes,omitempty"`
+	// Seed is nil for a snapshot.
+	Seed *Seed `json:"seed,omitempty"`
+}
+
+// Place is a volume, by its name in the plan, or else a folder of the workspace.
+type Place struct {
+	Volume string `json:"volume,omitempty"`
+	Folder string `json:"folder,omitempty"`
+	// Part is the one that has its archive, if the manifest lists it.
+	Part string `json:"part"`
+}
+
+// Seed says what a seed was made from.
+type Seed struct {
+	Services []string `json:"services"`
+	// Key covers all inputs but secrets. Secrets is a slow hash of those, with Salt.
+	Key     string `json:"key"`
+	Salt    string `json:"salt,omitempty"`
+	Secrets string `json:"secrets,omitempty"`
 }
 
 // Part is one file of a snapshot.
@@ -56,6 +85,8 @@ type Part struct {
 	Name   string `json:"name"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
+	// Modified is the file's time when it was written, in nanoseconds.
+	Modified int64 `json:"modified_ns,omitempty"`
 }
 
 // Has reports whether the snapshot has a part.
@@ -65,50 +96,6 @@ func (m Manifest) Has(part string) bool {
 
 // Store is a folder of snapshots.
 type Store struct{ Root string }
-
-// AddPart adds to a snapshot the part that write produces.
-type AddPart func(name string, write func(io.Writer) error) error
-
-// Create stores a snapshot whose parts fill adds. It appears whole or not at all.
-func (s Store) Create(manifest Manifest, fill func(AddPart) error) (Manifest, error) {
-	manifest.Format, manifest.ID, manifest.CreatedAt = format, state.NewID(), time.Now().UTC()
-	draft := filepath.Join(s.Root, draftPrefix+manifest.ID)
-	if err := os.MkdirAll(draft, 0o700); err != nil {
-		return Manifest{}, err
-	}
-	defer os.RemoveAll(draft)
-	err := fill(func(name string, write func(io.Writer) error) error {
-		part, err := writePart(draft, name, write)
-		manifest.Parts = append(manifest.Parts, part)
-		return err
-	})
-	if err != nil {
-		return Manifest{}, err
-	}
-	sealed, err := writePart(draft, manifestName, func(w io.Writer) error { return json.NewEncoder(w).Encode(manifest) })
-	if err != nil {
-		return Manifest{}, err
-	}
-	if err := state.WriteFile(filepath.Join(draft, sumName), []byte(sealed.SHA256+"\n"), true); err != nil {
-		return Manifest{}, err
-	}
-	return manifest, os.Rename(draft, filepath.Join(s.Root, manifest.ID))
-}
-
-func writePart(dir, name string, write func(io.Writer) error) (Part, error) {
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return Part{}, err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	buffer := bufio.NewWriterSize(io.MultiWriter(file, hash), 1<<20)
-	if err := errors.Join(write(buffer), buffer.Flush(), file.Sync()); err != nil {
-		return Part{}, err
-	}
-	size, err := file.Seek(0, io.SeekCurrent)
-	return Part{Name: name, Size: size, SHA256: hex.EncodeToString(hash.Sum(nil))}, err
-}
 
 // IDs returns the id of every snapshot.
 func (s Store) IDs() ([]string, error) {
@@ -159,44 +146,70 @@ func (s Store) Read(id string) (Manifest, error) {
 	return manifest, nil
 }
 
-// Verify checks every part against its checksum.
+// All returns the manifests that can be read, newest first.
+func (s Store) All() (all []Manifest) {
+	ids, _ := s.IDs() // what cannot be listed cannot be used
+	for _, id := range ids {
+		if manifest, err := s.Read(id); err == nil {
+			all = append(all, manifest)
+		}
+	}
+	slices.SortFunc(all, func(a, b Manifest) int { return b.CreatedAt.Compare(a.CreatedAt) })
+	return all
+}
+
+// Verify checks the parts against their checksums. It passes over a place's archive
+// that nothing has touched, which is large, seldom read, and checked when it is.
 func (s Store) Verify(manifest Manifest) error {
 	for _, part := range manifest.Parts {
-		hash := sha256.New()
-		err := s.ReadPart(manifest.ID, part.Name, func(r io.Reader) error {
-			_, err := io.Copy(hash, r)
+		info, err := os.Stat(filepath.Join(s.Root, manifest.ID, part.Name))
+		untouched := err == nil && info.Size() == part.Size && info.ModTime().UnixNano() == part.Modified
+		if untouched && slices.ContainsFunc(manifest.Places, func(place Place) bool { return place.Part == part.Name }) {
+			continue
+		}
+		if err := s.ReadPart(manifest, part.Name, func(io.Reader) error { return nil }); err != nil {
 			return err
-		})
-		if err != nil {
-			return &DamagedError{manifest.ID, err.Error()}
-		} else if hex.EncodeToString(hash.Sum(nil)) != part.SHA256 {
-			return &DamagedError{manifest.ID, part.Name + " is damaged: it does not match its checksum"}
 		}
 	}
 	return nil
 }
 
-// ReadPart calls read with a part's content.
-func (s Store) ReadPart(id, name string, read func(io.Reader) error) error {
-	file, err := os.OpenInRoot(filepath.Join(s.Root, id), name)
+// ReadPart calls read with a part's content, and then checks the whole part against its checksum.
+func (s Store) ReadPart(manifest Manifest, name string, read func(io.Reader) error) error {
+	i := slices.IndexFunc(manifest.Parts, func(part Part) bool { return part.Name == name })
+	if i < 0 {
+		return &DamagedError{manifest.ID, "it lacks " + name}
+	}
+	file, err := os.OpenInRoot(filepath.Join(s.Root, manifest.ID), name)
+	if err != nil {
+		return &DamagedError{manifest.ID, err.Error()}
+	}
+	defer file.Close()
+	hash := sha256.New()
+	stored := bufio.NewReaderSize(io.TeeReader(file, hash), 1<<20)
+	readErr := decompressing(name, stored, read)
+	if errors.Is(readErr, context.Canceled) {
+		return readErr
+	}
+	if _, err := io.Copy(io.Discard, stored); err != nil {
+		return &DamagedError{manifest.ID, err.Error()}
+	} else if hex.EncodeToString(hash.Sum(nil)) != manifest.Parts[i].SHA256 {
+		return &DamagedError{manifest.ID, name + " is damaged: it does not match its checksum"}
+	}
+	return readErr
+}
+
+func decompressing(name string, stored io.Reader, read func(io.Reader) error) error {
+	if !strings.HasSuffix(name, compressed) {
+		return read(stored)
+	}
+	plain, err := zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(16<<20))
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	return read(bufio.NewReaderSize(file, 1<<20))
+	defer plain.Close()
+	return read(plain)
 }
 
 // Remove deletes a snapshot.
 func (s Store) Remove(id string) error { return os.RemoveAll(filepath.Join(s.Root, id)) }
-
-// RemoveDrafts deletes what killed programs had begun to write before cutoff.
-func (s Store) RemoveDrafts(cutoff time.Time) error {
-	entries, _ := os.ReadDir(s.Root) // no folder, no drafts
-	var err error
-	for _, entry := range entries {
-		if info, statErr := entry.Info(); statErr == nil && strings.HasPrefix(entry.Name(), draftPrefix) && info.ModTime().Before(cutoff) {
-			err = errors.Join(err, s.Remove(entry.Name()))
-		}
-	}
-	return err
-}

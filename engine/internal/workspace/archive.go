@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +25,8 @@ const checksumFile = "sha256"
 
 // Archive writes the workspace, with its state at creation, for Store.Restore.
 // Whatever writes to the workspace should be paused meanwhile.
-func (w *Workspace) Archive(ctx context.Context, out io.Writer) error {
+// What cannot be read is left out if it lies in one of savedApart, which are folders from Dir.
+func (w *Workspace) Archive(ctx context.Context, out io.Writer, savedApart ...string) error {
 	if w.record.Strategy == None {
 		return &MoveError{"snapshot", ErrNoCopy}
 	}
@@ -34,7 +36,7 @@ func (w *Workspace) Archive(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	a := archiver{tar.NewWriter(out), sha256.New()}
+	a := archiver{tar.NewWriter(out), sha256.New(), r.fromRoot(savedApart)}
 	err = a.addText(recordFile, string(data))
 	if err == nil {
 		err = a.addFolder(ctx, w.home, treeDir, func(string) bool { return false })
@@ -69,6 +71,8 @@ func (w *Workspace) archiveBase(ctx context.Context, a archiver) error {
 type archiver struct {
 	out *tar.Writer
 	sum hash.Hash
+	// savedApart holds folders from the root.
+	savedApart []string
 }
 
 func sumHeader(sum hash.Hash, h *tar.Header) {
@@ -105,6 +109,8 @@ func (a archiver) addFolder(ctx context.Context, home, folder string, inTree fun
 		switch {
 		case ctx.Err() != nil || !mirror.Copyable(info.Mode()):
 			return ctx.Err()
+		case slices.ContainsFunc(a.savedApart, func(dir string) bool { return dir == "." || within(rel, dir) }) && !mirror.Readable(parent, info):
+			return fs.SkipDir
 		case info.IsDir():
 			h.Typeflag = tar.TypeDir
 		case mirror.IsLink(info.Mode()):

@@ -20,6 +20,7 @@ func Describe(id string, digests []string, platform ocispec.Platform, config doc
 		Platform:    PlatformName(platform),
 		Labels:      config.Labels,
 		Dir:         config.WorkingDir,
+		Volumes:     slices.Sorted(maps.Keys(config.Volumes)),
 		HasTriggers: len(config.OnBuild) > 0,
 	}
 	for _, digest := range digests {
