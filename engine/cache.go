@@ -27,23 +27,28 @@ func (e *Engine) RunCached(ctx context.Context, p *plan.Plan, cache Cache, optio
 	if err != nil {
 		return event.Result{}, err
 	}
+	deal, err := newDealing(p, options)
+	if err != nil {
+		return event.Result{}, err
+	}
 	key, err := e.cacheKey(ctx, draft, cache, options)
 	if err != nil {
 		if ctx.Err() == nil {
 			draft.Events.Notef("profile %s is not cached: %v", p.Profile, err)
 		}
-		return e.run(ctx, draft, options, execute.Hooks{}, keepAsPlanned), nil
+		return e.runDealt(ctx, draft, options, deal)
 	}
+	key = key.Of(deal.String())
 	folder := passes.Folder(cache.Dir)
 	if earlier, ok := folder.Find(ctx, key); ok && (!earlier.Flaky || !options.Tests.FailOnFlaky) {
 		return cachedResult(draft, earlier), nil
 	}
-	result := e.run(ctx, draft, options, execute.Hooks{}, keepAsPlanned)
+	result, err := e.runDealt(ctx, draft, options, deal)
 	if result.Verdict != event.Passed || !result.KeptUntil.IsZero() {
-		return result, nil
+		return result, err
 	}
 	// What changed during the run may or may not be what was tested.
-	if after, err := e.cacheKey(ctx, draft, cache, options); err == nil && after.String() == key.String() {
+	if after, err := e.cacheKey(ctx, draft, cache, options); err == nil && after.Of(deal.String()).String() == key.String() {
 		if err := folder.Add(key, passes.PassOf(result)); err != nil {
 			draft.Events.Warnf("the pass could not be cached: %v", err)
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/execute"
 	"github.com/cuebox/cuebox/engine/internal/launch"
 	"github.com/cuebox/cuebox/engine/internal/session"
+	"github.com/cuebox/cuebox/engine/internal/suite"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -22,6 +23,10 @@ type Options struct {
 	Apply bool
 	// Tests tunes the validate steps of a run. Watch mode takes no notice of it.
 	Tests TestOptions
+	Deal  Deal
+
+	// shares narrows the run to a part of its test files, and then to a part of that.
+	shares []suite.Share
 }
 
 // DefaultJobs does not follow the number of processors, since end-to-end steps mostly wait.
@@ -37,7 +42,11 @@ func (e *Engine) Run(ctx context.Context, p *plan.Plan, options Options) (event.
 	if err != nil {
 		return event.Result{}, err
 	}
-	return e.run(ctx, draft, options, execute.Hooks{}, keepAsPlanned), nil
+	deal, err := newDealing(p, options)
+	if err != nil {
+		return event.Result{}, err
+	}
+	return e.runDealt(ctx, draft, options, deal)
 }
 
 // Up is [Engine.Run] for a plan made with ProvisionOnly: it keeps the sandbox if it became ready, and only then.
@@ -60,7 +69,9 @@ func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options,
 		return report.Finish()
 	}
 
-	round := execute.NewRound(sandbox.Session, report, execute.Options{Jobs: options.Jobs, Apply: options.Apply, Hooks: hooks, Tests: execute.TestOptions(options.Tests)})
+	round := execute.NewRound(sandbox.Session, report, execute.Options{
+		Jobs: options.Jobs, Apply: options.Apply, Hooks: hooks, Tests: execute.TestOptions(options.Tests), Shares: options.shares,
+	})
 	round.ProvisionAndValidate(ctx)
 	round.TearDown(ctx, keep(sandbox.Session, report.Verdict()))
 

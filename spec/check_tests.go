@@ -3,11 +3,25 @@ package spec
 import (
 	"fmt"
 	"path"
+	"slices"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
+
+// HasTestFiles reports whether a validate step of a profile has tests.files. name is as for [Spec.Profile].
+// It reads no Compose file, and leaves mistakes for that to find.
+func (s *Spec) HasTestFiles(name string) bool {
+	if name == "" && len(s.names) == 1 {
+		name = s.names[0]
+	}
+	if s.profiles[name] == nil {
+		return false
+	}
+	steps := s.draft(name, s.resolve(name)).tree.Get("validate", "steps").Fields()
+	return slices.ContainsFunc(steps, func(step *tree.Node) bool { return len(step.Get("tests", "files").Items()) > 0 })
+}
 
 // checkTests checks a step's tests.
 func (d *draft) checkTests(step entry) {

@@ -64,7 +64,7 @@ type Operation struct {
 	// Stage is "provision", "validate" or "teardown".
 	Stage string
 	// Kind is "workspace", "pull", "build", "network", "volume", "create", "start",
-	// "process", "ready", "step", "artifacts" or "remove".
+	// "process", "ready", "step", "artifacts", "remove" or [KindShare].
 	Kind string
 	Name string
 	// Cause says why the operation is run.
@@ -142,6 +142,10 @@ type Result struct {
 	Outcomes []Outcome
 	// Tests holds those of the steps that have reports, step by step.
 	Tests []Test
+	// Files holds those of each step whose test files can be dealt out, if it had its turn.
+	Files []StepFiles
+	// Shares holds the sandboxes of a run that was split, or whose shards were merged.
+	Shares []Share
 	// Repeats is how often each validate step was run, if it was asked to be run more than once.
 	Repeats int
 	// Failures holds the first cause first.

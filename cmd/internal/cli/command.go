@@ -60,7 +60,7 @@ const (
 
 func commands() []command {
 	return []command{
-		runCommand(), watchCommand(), checkCommand(), planCommand(),
+		runCommand(), watchCommand(), checkCommand(), planCommand(), mergeCommand(),
 		upCommand(), listCommand(), showCommand(), execCommand(), logsCommand(), extendCommand(), downCommand(), gcCommand(),
 		diffCommand(), applyCommand(), rollbackCommand(), snapshotCommand(), restoreCommand(), snapshotsCommand(),
 		initCommand(), lockCommand(), doctorCommand(), schemaCommand(), shimCommand(), completionCommand(), manCommand(), versionCommand(),

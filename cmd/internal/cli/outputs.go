@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/cuebox/cuebox/cmd/internal/report"
+	"github.com/cuebox/cuebox/cmd/internal/report/owned"
+	"github.com/cuebox/cuebox/cmd/internal/shards"
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -18,12 +20,24 @@ import (
 type outputs struct {
 	json       bool
 	junit, dir string
+	// shard, if set, goes into the folder too.
+	shard *shards.Manifest
 }
 
 func (o *outputs) declare(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.json, "json", false, "print the result as JSON, and all else to standard error")
 	flags.StringVar(&o.junit, "junit", "", "write JUnit XML to `FILE`")
 	flags.StringVar(&o.dir, "report", "", "write the result, logs, artifacts and an HTML page to `DIR`")
+}
+
+// paths returns the absolute paths of the reports, which are no input to a run.
+func (o *outputs) paths() (paths []string) {
+	for _, output := range []string{o.dir, o.junit} {
+		if path, err := filepath.Abs(output); output != "" && err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // write writes every report that it can, whichever of them fail.
@@ -33,7 +47,11 @@ func (o *outputs) write(a *app, results []event.Result) error {
 		errs = append(errs, writeReport(summary, os.O_APPEND, report.WriteStepSummary, results))
 	}
 	if o.dir != "" {
-		err := report.WriteDir(o.dir, results)
+		var more []owned.File
+		if o.shard != nil {
+			more = append(more, o.shard.File(results))
+		}
+		err := report.WriteDir(o.dir, results, more...)
 		if errs = append(errs, err); err == nil {
 			fmt.Fprintln(a.Stderr, "report:", report.Clean(filepath.Join(o.dir, "index.html")))
 		}

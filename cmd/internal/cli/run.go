@@ -27,6 +27,7 @@ func runCommand() command {
 			"cuebox run -p e2e --runner docker --keep",
 			"cuebox run -- pytest e2e/tests",
 			"cuebox run --step suite -- tests/test_orders.py",
+			"cuebox run --split 4",
 			"cuebox run --all --shard 1/4 --report out",
 		},
 		declare: func(flags *pflag.FlagSet) action {
@@ -42,6 +43,8 @@ func runCommand() command {
 			flags.BoolVar(&r.failFast, "fail-fast", false, "cancel the other runs when one does not pass")
 			flags.BoolVar(&r.options.Tests.FailOnFlaky, "fail-on-flaky", false, "fail a step or test that passes only on a retry")
 			flags.IntVar(&r.options.Tests.Repeat, "repeat", 1, "run each validate step `N` times, without retries, and give each test's failure rate")
+			flags.IntVar(&r.options.Deal.Split, "split", 1, "deal the test files out over `N` sandboxes, as one run")
+			flags.StringVar(&r.options.Deal.Timings, "timings", "", "deal them out, for --shard and --split, by the times in the report `FILE`")
 			r.locked = declareLocked(flags)
 			flags.BoolVar(&r.cache, "cache", false, "skip a run that has passed before with the same inputs")
 			flags.StringVar(&r.cacheDir, "cache-dir", "", "keep what --cache knows in `DIR`; by default $CUEBOX_CACHE_DIR, or cache in the state folder")
@@ -76,8 +79,11 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 	if err := checkJobs(r.options.Jobs); err != nil {
 		return err
 	}
-	if r.options.Tests.Repeat < 1 {
-		return usagef("--repeat must be at least 1")
+	if r.options.Tests.Repeat < 1 || r.options.Deal.Split < 1 {
+		return usagef("--repeat and --split must be at least 1")
+	}
+	if r.options.Deal.Timings != "" && r.shard.count == 0 && r.options.Deal.Split == 1 {
+		return usagef("--timings is for --shard and --split")
 	}
 	return a.withEngine(func(e *engine.Engine) error {
 		var plans []*plan.Plan
@@ -87,6 +93,13 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 		}
 		if err == nil {
 			err = gather(plans, e.CheckSecrets)
+		}
+		if err == nil {
+			err = gather(plans, func(p *plan.Plan) error { return e.CheckDeal(p, r.options) })
+		}
+		if err == nil && r.shard.count > 0 && r.outputs.dir != "" {
+			state, _ := a.stateDir() // the engine could not have been made without it
+			r.outputs.shard, err = r.shard.manifest(ctx, choices, append(r.outputs.paths(), state))
 		}
 		if err != nil {
 			return errors.Join(err, r.refuse(ctx, a, err))
@@ -123,11 +136,7 @@ func (r *runFlags) executor(a *app, e *engine.Engine) executor {
 	}
 	state, _ := a.stateDir() // the engine could not have been made without it
 	cache := engine.Cache{Dir: absolute(cmp.Or(r.cacheDir, a.getenv("CUEBOX_CACHE_DIR"), filepath.Join(state, "cache")))}
-	for _, output := range []string{r.outputs.dir, r.outputs.junit} {
-		if output != "" {
-			cache.Outputs = append(cache.Outputs, absolute(output))
-		}
-	}
+	cache.Outputs = r.outputs.paths()
 	return func(ctx context.Context, p *plan.Plan, options engine.Options) (event.Result, error) {
 		return e.RunCached(ctx, p, cache, options)
 	}
@@ -143,6 +152,9 @@ func (r *runFlags) runAll(ctx context.Context, run executor, choices []choice, p
 		runs.Go(func() (err error) {
 			options := r.options
 			options.Tests.Command = r.commandFor(choices[i])
+			if choices[i].byFile {
+				options.Deal.Shard, options.Deal.Shards = r.shard.index, r.shard.count
+			}
 			if results[i], err = run(ctx, p, options); r.failFast && results[i].Verdict != event.Passed {
 				cancel()
 			}

@@ -51,7 +51,7 @@ func (s *selection) declareRunner(flags *pflag.FlagSet) {
 // declareMany adds the flags of commands that take several profiles.
 func (s *selection) declareMany(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.all, "all", false, "take every profile")
-	flags.Var(&s.shard, "shard", "take only share `I/N` of the runs, counting from 1")
+	flags.Var(&s.shard, "shard", "take only share `I/N` of the runs and of their test files, counting from 1")
 }
 
 // declareSteps adds the flag that narrows a run to some steps.
@@ -92,6 +92,8 @@ type choice struct {
 	dir  string
 	spec *spec.Spec
 	name string
+	// byFile is set if every shard runs it, with a part of its test files.
+	byFile bool
 }
 
 // choose reads the spec in each folder, and returns the profiles that the flags pick.
@@ -130,7 +132,7 @@ func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, err
 		}
 		for _, name := range names {
 			if !slices.ContainsFunc(choices, func(c choice) bool { return c.dir == dir && c.name == name }) {
-				choices = append(choices, choice{dir, loaded, name})
+				choices = append(choices, choice{dir: dir, spec: loaded, name: name})
 			}
 		}
 		return nil

@@ -53,12 +53,13 @@ func documents() topic {
 	return topic{"JSON documents", text, "Document", []Entry{
 		{"run", "`verdict` and `runs`. A verdict is `passed`, `failed`, `error` or `cancelled`. A spec that is refused gives one run, with the verdict `error`"},
 		{"run: runs[]", "`profile`, `dir`, `sandbox_id`, `runner`, `digest`, `verdict`, `started`, `duration_ms`, `steps`, `tests`, `operations`, `failures`, `warnings`, `services`; " +
-			"where they apply, `cached`, `partial`, `repeats`, `logs`, `artifacts` and `kept_until`"},
+			"where they apply, `cached`, `partial`, `repeats`, `shares` (each with `sandbox_id`, `verdict`, `logs` and `artifacts`), `logs`, `artifacts` and `kept_until`"},
 		{"run: steps[]", "`stage`, `name`, `status` (`passed`, `failed`, `skipped` or `cancelled`), `exit_code` (null unless the command ended by itself), `duration_ms`, `attempts`, `reason`, `log`"},
 		{"run: tests[]", "`step`, `suite`, `name`, `file`, `status` (`passed`, `failed`, `skipped` or `flaky`), `duration_ms`, `attempts`, `failures`; " +
 			"of its last failure, `message`, `detail`, `logs` (each with `title` and `text`) and `attachments`"},
 		{"run: operations[]", "The steps, and every pull, build, start and so on: the same, and `id`, `kind`, `started`, `cause`, `after`, `file`, `line`"},
 		{"run: failures[]", "`operation`, `message`, `evidence` (each with `title` and `text`), `fix`. The first cause comes first"},
+		{"merge", "The document of `run`"},
 		{"watch", "The document of `run`, on one line, after each round"},
 		{"plan", "The plan, with its `digest` and `operations`. With `--all`, `--shard` or several profiles or folders: `plans`, and `matrix.include` with the `dir` and `profile` of each"},
 		{"show, extend", "`sandbox_id`, `state`, `profile`, `dir`, `runner`, `host`, `project`, `kept`, `created_at`, `updated_at`, `ready_at`, `expires_at`, `workspace`, `addresses`, `logs`, `journal`, `patch`; in `show`, `services`"},

@@ -18,7 +18,7 @@ import (
 
 // WriteDir writes index.html, result.json, junit.xml and copies of the logs and artifacts to
 // dir, in place of an earlier report. If a file that it did not write is in the way, it changes nothing.
-func WriteDir(dir string, results []event.Result) error {
+func WriteDir(dir string, results []event.Result, more ...owned.File) error {
 	b := bundle{sources: map[string]string{}, taken: map[string]bool{}}
 	var errs []error
 	var copied []event.Result
@@ -32,7 +32,7 @@ func WriteDir(dir string, results []event.Result) error {
 		{Name: "result.json", Write: func(w io.Writer) error { return WriteJSON(w, copied, true) }},
 		{Name: "junit.xml", Write: func(w io.Writer) error { return WriteJUnit(w, originals) }},
 		{Name: "index.html", Write: func(w io.Writer) error { return writeHTML(w, copied, b.sources) }},
-	}, b.copies...)
+	}, slices.Concat(more, b.copies)...)
 	if err := errors.Join(append(errs, owned.Replace(dir, files))...); err != nil {
 		return fmt.Errorf("cannot write the report to %s: %w", dir, err)
 	}
@@ -57,12 +57,24 @@ func (b *bundle) adopt(name string, r event.Result) (event.Result, error) {
 		r.Services[i].Log = b.adoptLog(r.Logs, "service-"+s.Name, s.Log)
 	}
 	r.Tests = b.adoptAttachments(path.Join("attachments", path.Base(r.Logs)), r.Tests)
-	if r.Artifacts == "" {
-		return r, nil
+	to := path.Join("artifacts", path.Base(r.Logs))
+	var errs []error
+	if r.Artifacts != "" {
+		errs, r.Artifacts = append(errs, b.adoptFolder(r.Artifacts, to)), to
 	}
-	from, to := r.Artifacts, path.Join("artifacts", path.Base(r.Logs))
-	r.Artifacts = to
-	return r, fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+	r.Shares = slices.Clone(r.Shares)
+	for i, share := range r.Shares {
+		r.Shares[i].Logs = r.Logs
+		if share.Artifacts != "" {
+			r.Artifacts, r.Shares[i].Artifacts = to, path.Join(to, fmt.Sprint("share-", i+1))
+			errs = append(errs, b.adoptFolder(share.Artifacts, r.Shares[i].Artifacts))
+		}
+	}
+	return r, errors.Join(errs...)
+}
+
+func (b *bundle) adoptFolder(from, to string) error {
+	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() { // A link could lead anywhere.
 			b.add(path.Join(to, name), filepath.Join(from, name))
 		}

@@ -156,6 +156,7 @@ func facts(r event.Result) []pageFact {
 	all := []pageFact{
 		{"Runner", cleanLine(r.Runner)},
 		{"Sandbox", cleanLine(r.SandboxID)},
+		{"Shares", cleanLine(strings.Join(each(r.Shares, func(share event.Share) string { return string(share.Verdict) }), ", "))},
 		{"Started", formatTime(r.Started, "2 Jan 2006 15:04:05 MST")},
 		{"Plan", fmt.Sprintf("%.19s", r.Digest)},
 		{"Folder", cleanLine(r.Dir)},

@@ -29,6 +29,7 @@ type jsonRun struct {
 	Steps      []jsonStep      `json:"steps"`
 	Tests      []jsonTest      `json:"tests"`
 	Repeats    int             `json:"repeats,omitempty"`
+	Shares     []jsonShare     `json:"shares,omitempty"`
 	Dir        string          `json:"dir"`
 	Started    time.Time       `json:"started,omitzero"`
 	DurationMS int64           `json:"duration_ms"`
@@ -65,6 +66,13 @@ type jsonTest struct {
 	Detail      string           `json:"detail,omitempty"`
 	Logs        []jsonEvidence   `json:"logs,omitempty"`
 	Attachments []string         `json:"attachments,omitempty"`
+}
+
+type jsonShare struct {
+	SandboxID string        `json:"sandbox_id"`
+	Verdict   event.Verdict `json:"verdict"`
+	Logs      string        `json:"logs,omitempty"`
+	Artifacts string        `json:"artifacts,omitempty"`
 }
 
 type jsonOperation struct {
@@ -126,6 +134,7 @@ func newJSONRun(r event.Result) jsonRun {
 		Steps:      each(steps(r), newJSONStep),
 		Tests:      each(r.Tests, newJSONTest),
 		Repeats:    r.Repeats,
+		Shares:     each(r.Shares, func(share event.Share) jsonShare { return jsonShare(share) }),
 		Dir:        r.Dir,
 		Started:    r.Started.UTC(),
 		DurationMS: r.Duration.Milliseconds(),

@@ -39,7 +39,9 @@ func steps(r event.Result) []event.Outcome {
 
 // cases returns what a list of results shows: every step, and what else has failed.
 func cases(r event.Result) []event.Outcome {
-	return slices.DeleteFunc(slices.Clone(r.Outcomes), func(o event.Outcome) bool { return o.Kind != kindStep && o.Status != event.StatusFailed })
+	return slices.DeleteFunc(slices.Clone(r.Outcomes), func(o event.Outcome) bool {
+		return o.Kind == event.KindShare || o.Kind != kindStep && o.Status != event.StatusFailed
+	})
 }
 
 // operationOf returns the operation that failed, or the zero one if the fault was not in any.
@@ -54,7 +56,7 @@ func operationOf(r event.Result, f event.Failure) event.Operation {
 
 // title names an operation: a step by its name alone, others as in "build web".
 func title(o event.Operation) string {
-	if o.Kind == kindStep {
+	if o.Kind == kindStep || o.Kind == event.KindShare {
 		return cleanLine(o.Name)
 	}
 	return cleanLine(o.Kind + " " + o.Name)

@@ -116,10 +116,14 @@ func (t *Terminal) places(r *run, result event.Result) []string {
 	add := func(name string, values ...string) {
 		lines = append(lines, hang("  "+t.palette.paint(faint, padRight(name, len("artifacts")))+"  ", values)...)
 	}
-	if !r.rerun || len(result.Failures) > 0 {
-		add("logs", cleanLines(result.Logs)...)
+	logs, artifacts := cleanLines(result.Logs), cleanLines(result.Artifacts)
+	for _, share := range result.Shares {
+		logs, artifacts = append(logs, cleanLines(share.Logs)...), append(artifacts, cleanLines(share.Artifacts)...)
 	}
-	add("artifacts", cleanLines(result.Artifacts)...)
+	if !r.rerun || len(result.Failures) > 0 {
+		add("logs", slices.Compact(logs)...)
+	}
+	add("artifacts", artifacts...)
 	if result.KeptUntil.IsZero() {
 		return lines
 	}

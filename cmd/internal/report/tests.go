@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -46,10 +47,8 @@ func testsWith(r event.Result, status event.TestStatus, limit int) (tests []even
 }
 
 func testTitle(test event.Test) string {
-	if title := joinNonEmpty(" › ", cleanLine(test.Suite), cleanLine(test.Name)); title != "" {
-		return title
-	}
-	return "(no name)"
+	parts := slices.Compact([]string{cleanLine(test.Suite), cleanLine(test.Name)}) // Jest gives both the same
+	return cmp.Or(joinNonEmpty(" › ", parts...), "(no name)")
 }
 
 // testRemark says how often a test failed, where its status does not.

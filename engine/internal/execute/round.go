@@ -15,6 +15,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/graph"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/suite"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -32,6 +33,8 @@ type Options struct {
 	Apply bool
 	Hooks Hooks
 	Tests TestOptions
+	// Shares narrows the validate steps to a part of their test files, and then to a part of that.
+	Shares []suite.Share
 }
 
 // Hooks let a client take part in a round. Each may be nil, and all but Provisioned may be called side by side.
@@ -110,7 +113,13 @@ func (r *Round) moveTo(ctx context.Context, to state.State) bool {
 
 // runStage runs the operations of one stage, up to the first error, and reports whether the round is still passing.
 func (r *Round) runStage(ctx context.Context, abort context.CancelCauseFunc, stage plan.Stage) bool {
+	everywhere := suite.InEveryShare(r.report.operations)
+	laterShare := slices.ContainsFunc(r.options.Shares, func(share suite.Share) bool { return share.Index > 0 })
 	r.walk(ctx, func(op plan.Operation) bool { return op.Stage == stage }, func(ctx context.Context, i int) bool {
+		if stage == plan.Validate && laterShare && !everywhere[r.report.operations[i].ID] {
+			r.report.skip(i, "it runs in the first share")
+			return true
+		}
 		ok := r.perform(ctx, i)
 		if !ok && r.report.Verdict() == event.Error {
 			abort(errAborted)

@@ -10,6 +10,7 @@ import (
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/suite"
+	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -50,11 +51,28 @@ func (o *operator) step(ctx context.Context, op plan.Operation, out *output, out
 		}
 	}
 	run.results = newResults(o.session, o.commands, op, run.files)
+	if suite.IsDealt(op) && !run.takeShare() {
+		// Without arguments it would run all its tests.
+		outcome.Status, outcome.Attempts, outcome.Reason = event.StatusSkipped, 0, "the other shares have all its files"
+		return nil
+	}
 	defer run.publish()
 	if run.options.Repeat > 1 {
 		return run.repeat(ctx)
 	}
 	return run.retry(ctx)
+}
+
+// takeShare narrows the step's files to this sandbox's, and reports whether it has any.
+func (r *stepRun) takeShare() bool {
+	all := r.files
+	for _, share := range r.operator.options.Shares {
+		r.files = share.Of(r.files, r.op.Name, r.results.tracer)
+	}
+	files := symbol.Rewrite(event.StepFiles{All: all, Ran: r.files}, r.operator.session.Secrets.Mask.String)
+	files.Step = r.op.Name
+	r.operator.report.Amend(func(result *event.Result) { result.Files = append(result.Files, files) })
+	return len(r.files) > 0
 }
 
 // retry runs the step until it passes or its retries are spent.

@@ -27,6 +27,7 @@ type Pass struct {
 	Sandbox string    `json:"sandbox_id"`
 	At      time.Time `json:"passed_at"`
 	Tests   []Test    `json:"tests,omitempty"`
+	Files   []Files   `json:"files,omitempty"`
 	// Flaky is set if a step or a test passed only on a retry, or may have.
 	Flaky bool `json:"flaky,omitempty"`
 }

@@ -32,6 +32,7 @@ type inputs struct {
 	Images, Variables                []string
 	// Platform is needed because one id or pin can stand for an image's variants for all platforms.
 	Platform string `json:",omitempty"`
+	Part     string `json:",omitempty"`
 }
 
 func (in inputs) digest() string {
@@ -40,6 +41,12 @@ func (in inputs) digest() string {
 }
 
 func (k Key) String() string { return k.inputs.digest() }
+
+// Of returns the key of a part of the run, such as a shard. An empty part is the whole.
+func (k Key) Of(part string) Key {
+	k.inputs.Part = part
+	return k
+}
 
 // KeyOf returns the key of a run, or says why its inputs cannot be known. skip holds the absolute paths that are none.
 func KeyOf(ctx context.Context, draft *session.Draft, skip []string) (Key, error) {

@@ -19,12 +19,22 @@ type Test struct {
 	Message  string           `json:"message,omitempty"`
 }
 
+// Files is an [event.StepFiles].
+type Files struct {
+	Step string   `json:"step"`
+	All  []string `json:"all"`
+	Ran  []string `json:"ran"`
+}
+
 // PassOf returns the entry for a run that has just passed.
 func PassOf(result event.Result) Pass {
 	pass := Pass{Profile: result.Profile, Sandbox: result.SandboxID, At: time.Now().UTC()}
 	for _, t := range result.Tests {
 		pass.Tests = append(pass.Tests, Test{t.Step, t.Suite, t.Name, t.File, t.Status, t.Duration, t.Attempts, t.Failures, t.Message})
 		pass.Flaky = pass.Flaky || t.Status == event.TestFlaky
+	}
+	for _, files := range result.Files {
+		pass.Files = append(pass.Files, Files(files))
 	}
 	for _, outcome := range result.Outcomes {
 		pass.Flaky = pass.Flaky || outcome.Stage == "validate" && outcome.Attempts > 1
@@ -35,6 +45,9 @@ func PassOf(result event.Result) Pass {
 // Recall puts the pass's tests into the result of a run that it stands for.
 func (p Pass) Recall(result *event.Result) {
 	result.Cached = true
+	for _, files := range p.Files {
+		result.Files = append(result.Files, event.StepFiles(files))
+	}
 	for _, t := range p.Tests {
 		result.Tests = append(result.Tests, event.Test{
 			Step: t.Step, Suite: t.Suite, Name: t.Name, File: t.File, Status: t.Status,

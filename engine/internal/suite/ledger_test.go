@@ -58,6 +58,7 @@ func TestLedger(t *testing.T) {
 		{"being skipped is no pass", "a.x- a.y", "a.x? a.y", true, "x failed 1/1, y passed 0/2"},
 		{"being left out is no pass", "a.x- a.y", "a.y", false, "x failed 1/1, y passed 0/2"},
 		{"a file that did not load has run now", "a.load- b.z", "a.x", false, "load flaky 1/2, z passed 0/1, x passed 0/1"},
+		{"Jest tells twice of such a file", "a.a- a.a-", "a.x", false, "a flaky 1/2, a flaky 1/2, x passed 0/1"},
 		{"a file that did not load has not run", "a.load- b.z", "b.z", false, "load failed 1/1, z passed 0/2"},
 		{"everything has passed now", "c.setup- a.x", "a.x", true, "setup flaky 1/2, x passed 0/2"},
 		{"equal names stay apart", "a.x a.x-", "a.x a.x-", false, "x passed 0/2, x failed 2/2"},

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"path"
 	"strings"
 )
@@ -51,10 +52,11 @@ func (t *Tracer) Trace(cases []*Case) {
 			file = t.find(hints[:]...)
 			t.known[hints] = file
 		}
-		if file == "" && c.Failures > 0 {
+		if c.Failures > 0 {
 			// A file that did not load is named in place of a test.
-			file = t.find(c.Name)
-			c.whole = c.whole || file != ""
+			named := t.find(c.Name)
+			file = cmp.Or(file, named)
+			c.whole = c.whole || named != "" && named == file
 		}
 		if file != "" {
 			c.File, c.traced = path.Clean(file), true

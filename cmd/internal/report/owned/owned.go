@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,6 +56,12 @@ func Replace(dir string, files []File) error {
 		}
 	}
 	return writeAll(root, files)
+}
+
+// Manages reports whether [Replace] has written to dir.
+func Manages(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, manifestName))
+	return err == nil
 }
 
 // checkFree makes sure that name will be free once our files are gone.
