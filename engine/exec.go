@@ -10,6 +10,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/command"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -46,6 +47,7 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 			}
 		}
 	}
+	watch.NoteEntry(s)
 	exit, err := command.New(s, nil).RunAsked(ctx, exec.Run, container, exec.Streams)
 	if errors.Is(err, runners.ErrNotRunning) {
 		return 0, fmt.Errorf("service %s is not running; `cuebox logs %s %[1]s` may tell why", exec.Service, s.ID)

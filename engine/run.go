@@ -8,6 +8,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/launch"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/suite"
+	"github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -69,14 +70,18 @@ func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options,
 		return report.Finish()
 	}
 
-	round := execute.NewRound(sandbox.Session, report, execute.Options{
-		Jobs: options.Jobs, Apply: options.Apply, Hooks: hooks, Tests: execute.TestOptions(options.Tests), Shares: options.shares,
-	})
+	recorder := watch.Record(ctx, sandbox) // for a later run that reuses the sandbox
+	round := execute.NewRound(sandbox.Session, report, options.forRound(recorder.Hooks(ctx, hooks)))
 	round.ProvisionAndValidate(ctx)
 	round.TearDown(ctx, keep(sandbox.Session, report.Verdict()))
+	recorder.Save(ctx, report)
 
 	sandbox.Close()
 	return report.Finish()
+}
+
+func (o Options) forRound(hooks execute.Hooks) execute.Options {
+	return execute.Options{Jobs: o.Jobs, Apply: o.Apply, Hooks: hooks, Tests: execute.TestOptions(o.Tests), Shares: o.shares}
 }
 
 // keepRule says whether a sandbox stays after its run.

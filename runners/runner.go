@@ -72,6 +72,8 @@ type Capabilities struct {
 	Confiner Confiner
 	// Stopper gives processes time to end. Without one they are killed.
 	Stopper Stopper
+	// Finder finds the processes that another program started.
+	Finder Finder
 	// Volumes saves and clones the volumes of an open sandbox.
 	Volumes VolumeStore
 }

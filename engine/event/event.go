@@ -29,6 +29,8 @@ type RunStarted struct {
 	Dir        string
 	Runner     string
 	Operations []Operation
+	// Reused is as in [Result].
+	Reused bool
 }
 
 // OperationStarted is sent again, with a higher Attempt, for each retry.

@@ -130,6 +130,8 @@ type Result struct {
 	Verdict Verdict
 	// Cause is set if the verdict is Error: it is that of the first failure.
 	Cause Cause
+	// Reused is set if the sandbox is that of an earlier run. Outcomes then leaves out what did not have to be redone.
+	Reused bool
 	// Refused is set if a constraint forbade a command.
 	Refused bool
 	// Partial is set if the caller chose the validate steps, so that a pass is not the profile's.

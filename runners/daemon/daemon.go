@@ -59,12 +59,13 @@ type place struct {
 	host runners.Host
 	// The others may be nil.
 	stopper  runners.Stopper
+	finder   runners.Finder
 	confiner runners.Confiner
 	engine   runners.Containers
 }
 
 func (p place) capabilities() runners.Capabilities {
-	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner, Stopper: p.stopper}
+	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner, Stopper: p.stopper, Finder: p.finder}
 	if p.engine != nil {
 		offered.Engine = new(p.engine.Info())
 	}
@@ -82,6 +83,7 @@ func (r *runner) connect(ctx context.Context, to runners.Connection, mask func(s
 	found := place{host: host}
 	found.stopper, _ = host.(runners.Stopper)
 	found.confiner, _ = host.(runners.Confiner)
+	found.finder, _ = host.(runners.Finder)
 	if to.Containers && r.config.Containers != nil {
 		found.engine, err = r.engines.get(ctx, to.Locator, to.Passive || to.IfRunning, func() (runners.Containers, error) {
 			return r.config.Containers(ctx, found.wrapped(r.config.Trace, nil).host, to)

@@ -105,10 +105,7 @@ func killJob(ctx context.Context, t proctree.Tree) error {
 		if err := windows.TerminateJobObject(job, killedStatus); err != nil {
 			return err
 		}
-		var counts jobAccounting
-		err := windows.QueryInformationJobObject(job, windows.JobObjectBasicAccountingInformation,
-			uintptr(unsafe.Pointer(&counts)), uint32(unsafe.Sizeof(counts)), nil)
-		if err != nil || counts.active == 0 {
+		if active, err := isActive(job); !active {
 			return err
 		}
 		select {
@@ -122,4 +119,21 @@ func killJob(ctx context.Context, t proctree.Tree) error {
 // stopTrees kills at once: Windows has no signal that asks a process without a console to end.
 func stopTrees(ctx context.Context, trees []proctree.Tree, _ time.Duration) error {
 	return killTrees(ctx, trees)
+}
+
+func isActive(job windows.Handle) (bool, error) {
+	var counts jobAccounting
+	err := windows.QueryInformationJobObject(job, windows.JobObjectBasicAccountingInformation,
+		uintptr(unsafe.Pointer(&counts)), uint32(unsafe.Sizeof(counts)), nil)
+	return err == nil && counts.active > 0, err
+}
+
+// isRunning takes the process's descendants for the process, since a job has no leader.
+func isRunning(t proctree.Tree) (bool, error) {
+	job, err := openJob(t)
+	if err != nil {
+		return false, err
+	}
+	defer windows.CloseHandle(job)
+	return isActive(job)
 }

@@ -22,6 +22,11 @@ func stopTrees(ctx context.Context, trees []proctree.Tree, grace time.Duration) 
 	return proctree.Stop(ctx, machine{}, trees, grace)
 }
 
+func isRunning(t proctree.Tree) (bool, error) {
+	processes, err := listProcesses()
+	return t.RunsIn(proctree.Table{Boot: currentBoot(), Processes: processes}), err
+}
+
 // machine is this machine as a [proctree.System].
 type machine struct{}
 

@@ -27,6 +27,7 @@ func runCommand() command {
 			"cuebox run -p e2e --runner docker --keep",
 			"cuebox run -- pytest e2e/tests",
 			"cuebox run --step suite -- tests/test_orders.py",
+			"cuebox run --reuse --step suite",
 			"cuebox run --split 4",
 			"cuebox run --all --shard 1/4 --report out",
 		},
@@ -39,6 +40,7 @@ func runCommand() command {
 			declareShell(flags, &r.shell)
 			declareJobs(flags, &r.options.Jobs)
 			flags.BoolVar(&r.request.Keep, "keep", false, "leave the sandbox running afterwards")
+			flags.BoolVar(&r.reuse, "reuse", false, "run in the kept sandbox of this folder and profile, brought up to date, and keep it")
 			flags.BoolVar(&r.options.Apply, "apply", false, "take the sandbox's changes into the checkout if the run passes")
 			flags.BoolVar(&r.failFast, "fail-fast", false, "cancel the other runs when one does not pass")
 			flags.BoolVar(&r.options.Tests.FailOnFlaky, "fail-on-flaky", false, "fail a step or test that passes only on a retry")
@@ -69,6 +71,7 @@ type runFlags struct {
 	selection
 	options  engine.Options
 	failFast bool
+	reuse    bool
 	locked   func(planner) planner
 	cache    bool
 	cacheDir string
@@ -85,6 +88,10 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 	if r.options.Deal.Timings != "" && r.shard.count == 0 && r.options.Deal.Split == 1 {
 		return usagef("--timings is for --shard and --split")
 	}
+	if r.reuse && r.cache {
+		return usagef("--cache skips a run and --reuse keeps its sandbox, so they cannot go together")
+	}
+	r.request.Keep = r.request.Keep || r.reuse
 	return a.withEngine(func(e *engine.Engine) error {
 		var plans []*plan.Plan
 		choices, err := r.choose(ctx, a, in)
@@ -127,7 +134,9 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 type executor func(context.Context, *plan.Plan, engine.Options) (event.Result, error)
 
 func (r *runFlags) executor(a *app, e *engine.Engine) executor {
-	if !r.cache {
+	if r.reuse {
+		return e.Reuse
+	} else if !r.cache {
 		return e.Run
 	}
 	absolute := func(path string) string {

@@ -53,7 +53,7 @@ func documents() topic {
 	return topic{"JSON documents", text, "Document", []Entry{
 		{"run", "`verdict` and `runs`. A verdict is `passed`, `failed`, `error` or `cancelled`. A spec that is refused gives one run, with the verdict `error`"},
 		{"run: runs[]", "`profile`, `dir`, `sandbox_id`, `runner`, `digest`, `verdict`, `started`, `duration_ms`, `steps`, `tests`, `operations`, `failures`, `warnings`, `services`; " +
-			"where they apply, `cached`, `partial`, `repeats`, `shares` (each with `sandbox_id`, `verdict`, `logs` and `artifacts`), `logs`, `artifacts` and `kept_until`"},
+			"where they apply, `cached`, `partial`, `reused`, `repeats`, `shares` (each with `sandbox_id`, `verdict`, `logs` and `artifacts`), `logs`, `artifacts` and `kept_until`"},
 		{"run: steps[]", "`stage`, `name`, `status` (`passed`, `failed`, `skipped` or `cancelled`), `exit_code` (null unless the command ended by itself), `duration_ms`, `attempts`, `reason`, `log`"},
 		{"run: tests[]", "`step`, `suite`, `name`, `file`, `status` (`passed`, `failed`, `skipped` or `flaky`), `duration_ms`, `attempts`, `failures`; " +
 			"of its last failure, `message`, `detail`, `logs` (each with `title` and `text`) and `attachments`"},

@@ -25,6 +25,7 @@ type jsonRun struct {
 	Verdict    event.Verdict   `json:"verdict"`
 	Cause      event.Cause     `json:"cause,omitempty"`
 	Cached     bool            `json:"cached,omitempty"`
+	Reused     bool            `json:"reused,omitempty"`
 	Partial    bool            `json:"partial,omitempty"`
 	Steps      []jsonStep      `json:"steps"`
 	Tests      []jsonTest      `json:"tests"`
@@ -130,6 +131,7 @@ func newJSONRun(r event.Result) jsonRun {
 		Verdict:    r.Verdict,
 		Cause:      r.Cause,
 		Cached:     r.Cached,
+		Reused:     r.Reused,
 		Partial:    r.Partial,
 		Steps:      each(steps(r), newJSONStep),
 		Tests:      each(r.Tests, newJSONTest),

@@ -118,7 +118,7 @@ func (t *Terminal) start(e event.Event, started event.RunStarted) {
 		t.drop(unfinished)
 	}
 	r := newRun(e, started, runName(started.Profile, started.Dir, t.options.Dirs))
-	r.rerun = t.options.Causes && t.last == e.Sandbox
+	r.rerun = started.Reused || t.options.Causes && t.last == e.Sandbox
 	for _, op := range r.operations {
 		op.prefix = t.label(r) + t.palette.paint(faint, padRight(op.title, r.titleWidth)) + " "
 		op.output = lineScanner{color: t.options.Color, emit: func(line []byte, _ bool) { t.output(op, string(line)) }}

@@ -103,6 +103,9 @@ func (c *Context) readIgnoreFile(candidates []string) error {
 // ReadEverything is for a build whose base has ONBUILD triggers, which may copy any file.
 func (c *Context) ReadEverything() { c.sources = []string{"."} }
 
+// ReadsEverything reports whether any file of the context may be copied.
+func (c *Context) ReadsEverything() bool { return slices.Contains(c.sources, ".") }
+
 // reads reports whether the build may read name, and whether it may read something under it.
 func (c *Context) reads(name string) (itself, below bool) {
 	parts := strings.Split(name, "/")

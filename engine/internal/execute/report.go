@@ -26,13 +26,22 @@ type Report struct {
 
 // Begin announces a round over these operations of a plan, with the plan's warnings.
 func Begin(events *session.Events, p *plan.Plan, operations []plan.Operation, warnings []spec.Problem) *Report {
+	return begin(events, p, operations, warnings, false)
+}
+
+// BeginAgain is [Begin] in a sandbox that an earlier run has kept.
+func BeginAgain(events *session.Events, p *plan.Plan, operations []plan.Operation, warnings []spec.Problem) *Report {
+	return begin(events, p, operations, warnings, true)
+}
+
+func begin(events *session.Events, p *plan.Plan, operations []plan.Operation, warnings []spec.Problem, reused bool) *Report {
 	r := &Report{events: events, operations: operations, tally: tally{verdict: event.Passed}, result: event.Result{
-		Profile: p.Profile, Dir: p.Dir, SandboxID: events.Sandbox, Digest: p.Digest, Partial: p.Partial, Started: time.Now(),
+		Profile: p.Profile, Dir: p.Dir, SandboxID: events.Sandbox, Digest: p.Digest, Reused: reused, Partial: p.Partial, Started: time.Now(),
 	}}
 	if !p.Runner.Provisional {
 		r.result.Runner = p.Runner.Name
 	}
-	started := event.RunStarted{Profile: p.Profile, Dir: p.Dir, Runner: r.result.Runner}
+	started := event.RunStarted{Profile: p.Profile, Dir: p.Dir, Runner: r.result.Runner, Reused: reused}
 	for _, op := range operations {
 		started.Operations = append(started.Operations, describe(op))
 	}

@@ -190,15 +190,15 @@ func (r *Round) apply(ctx context.Context) {
 }
 
 func (r *Round) keep(ctx context.Context, teardownRan bool) bool {
-	until := time.Now().UTC().Add(r.session.Plan.TTL)
 	err := r.session.Handle.Update(ctx, func(record *state.Record) error {
-		record.Kept, record.ExpiresAt, record.TeardownRan = true, until, teardownRan
+		record.Keep(r.session.Plan.TTL, r.session.Plan.MaxTTL)
+		record.TeardownRan = teardownRan
 		return nil
 	})
 	if err != nil {
 		r.report.Fail(ctx, err)
 		return false
 	}
-	r.report.Amend(func(result *event.Result) { result.KeptUntil = until })
+	r.report.Amend(func(result *event.Result) { result.KeptUntil = r.session.Handle.Record().ExpiresAt })
 	return true
 }

@@ -26,11 +26,15 @@ type Claims struct {
 	events  *session.Events
 	sandbox runners.Sandbox
 	held    map[string]runners.Lock
+	// inherited holds those that a kept sandbox has without a lock.
+	inherited []plan.Claim
 }
 
 // Missing returns the claims of a plan that are not held yet.
 func (c *Claims) Missing(p *index.Plan) []plan.Claim {
-	return slices.DeleteFunc(slices.Clone(p.Claims), func(claim plan.Claim) bool { return c.held[lockName(claim)] != nil })
+	return slices.DeleteFunc(slices.Clone(p.Claims), func(claim plan.Claim) bool {
+		return c.held[lockName(claim)] != nil || hasLock(c.inherited, lockName(claim))
+	})
 }
 
 // Take waits for the live runs that have the plan's claims, removes orphans,

@@ -68,6 +68,12 @@ func connect(ctx context.Context, draft *session.Draft) (runners.Sandbox, error)
 	return sandbox, err
 }
 
+// Resume returns a kept sandbox that this process owns. It needs no keeper, and its services hold its claims.
+func Resume(s *session.Session) *Sandbox {
+	claims := &Claims{env: s.Env, events: s.Events, sandbox: s.Sandbox, held: map[string]runners.Lock{}, inherited: s.Plan.Claims}
+	return &Sandbox{Session: s, Claims: claims}
+}
+
 // Close lets go of the sandbox. One that is neither kept nor removed is left to its keeper.
 func (s *Sandbox) Close() {
 	s.Session.Stack.Close()

@@ -32,6 +32,7 @@ type shared struct {
 
 func (s *sandbox) Capabilities() runners.Capabilities {
 	offered := capabilities(s.containers)
+	offered.Finder = machine{s.place}
 	if s.containers {
 		offered.Volumes = volumes{s}
 	}

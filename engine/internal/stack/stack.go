@@ -33,6 +33,8 @@ type Stack struct {
 
 	mu      sync.Mutex
 	created map[string]runners.Container
+	// inherited is [Saved.Containers] of the program that had the stack before.
+	inherited map[string]string
 }
 
 // New returns an empty stack. scratch is a private local folder that goes when the sandbox does.
@@ -265,7 +267,7 @@ func follow(ctx context.Context, instance runners.Instance, stdout, stderr io.Wr
 // Warm makes sure that this very container, which only waits for commands, is running.
 func (s *Stack) Warm(ctx context.Context, idle Container) error {
 	name := idle.Container.Name
-	if known, _ := s.definition(name); reflect.DeepEqual(known, idle.Container) {
+	if known, _ := s.definition(name); reflect.DeepEqual(known, idle.Container) || s.stillWaits(ctx, idle.Container) {
 		return nil
 	}
 	if err := s.Create(ctx, idle); err != nil {

@@ -21,17 +21,17 @@ const (
 )
 
 // next returns the states that may follow s. Watch mode goes back to
-// provisioning, and a removal that was cut short is begun again.
+// provisioning, a kept sandbox expires wherever a killed run left it, and a removal that was cut short is begun again.
 func (s State) next() []State {
 	switch s {
 	case Requested:
 		return []State{Provisioning, Failed, Destroying}
 	case Provisioning:
-		return []State{Provisioning, Ready, Failed, Destroying}
+		return []State{Provisioning, Ready, Expired, Failed, Destroying}
 	case Ready:
 		return []State{Active, Provisioning, Expired, Failed, Destroying}
 	case Active:
-		return []State{Ready, Provisioning, Failed, Destroying}
+		return []State{Ready, Provisioning, Expired, Failed, Destroying}
 	case Failed:
 		return []State{Provisioning, Expired, Destroying}
 	case Expired:

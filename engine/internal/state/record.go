@@ -46,6 +46,18 @@ type Record struct {
 	Patch string `json:"patch,omitempty"`
 }
 
+// Keep lets the sandbox live for ttl from now. One that is kept already loses no time, and gains none beyond maxTTL.
+func (r *Record) Keep(ttl, maxTTL time.Duration) {
+	until := time.Now().UTC().Add(ttl)
+	if end := r.CreatedAt.Add(maxTTL); r.Kept && until.After(end) {
+		until = end
+	}
+	r.Kept = true
+	if until.After(r.ExpiresAt) {
+		r.ExpiresAt = until
+	}
+}
+
 // Lapsed reports whether a kept sandbox has outlived its time.
 func (r Record) Lapsed() bool {
 	return r.Kept && r.State != Destroyed && time.Now().After(r.ExpiresAt)

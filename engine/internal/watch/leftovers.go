@@ -57,12 +57,14 @@ type tidier struct {
 	// provisioned is the workspace as provisioning left it, and known says that it has been looked at since.
 	provisioned *workspace.Checkpoint
 	known       bool
+	// inherited is set while the look that counts is that of an earlier run.
+	inherited bool
 }
 
 // noteProvisioned is for each time that the sandbox goes on to validating.
-func (t *tidier) noteProvisioned(w *workspace.Workspace) {
+func (t *tidier) noteProvisioned(ctx context.Context, w *workspace.Workspace) {
 	if !t.known {
-		t.provisioned, t.known = w.Checkpoint(), true
+		t.provisioned, t.known = w.Checkpoint(ctx), true
 	}
 }
 

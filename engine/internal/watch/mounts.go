@@ -19,10 +19,12 @@ type mounts struct {
 	byStart map[string][]mount
 }
 
+// mount is stored, as part of a [memory].
 type mount struct {
-	path          string
-	inode         uint64
-	exists, isDir bool
+	Path   string `json:"path"`
+	Inode  uint64 `json:"inode,omitempty"`
+	Exists bool   `json:"exists,omitempty"`
+	IsDir  bool   `json:"is_dir,omitempty"`
 }
 
 func (m *mounts) at(path string) mount {
@@ -32,9 +34,9 @@ func (m *mounts) at(path string) mount {
 	}
 	info, err := os.Stat(file)
 	if err != nil {
-		return mount{path: path}
+		return mount{Path: path}
 	}
-	return mount{path: path, inode: mirror.StampOf(filepath.Dir(file), info).Inode, exists: true, isDir: info.IsDir()}
+	return mount{Path: path, Inode: mirror.StampOf(filepath.Dir(file), info).Inode, Exists: true, IsDir: info.IsDir()}
 }
 
 // note is for the start of each operation.
@@ -59,10 +61,10 @@ func (m *mounts) markLost(tracker *redo.Tracker) {
 	defer m.mu.Unlock()
 	for _, op := range m.session.Plan.Of(plan.KindStart) {
 		for _, was := range m.byStart[op.ID] {
-			now, cause := m.at(was.path), redo.Describe([]string{was.path})
+			now, cause := m.at(was.Path), redo.Describe([]string{was.Path})
 			switch {
-			case now == was || !was.exists:
-			case now.exists && now.isDir == was.isDir:
+			case now == was || !was.Exists:
+			case now.Exists && now.IsDir == was.IsDir:
 				tracker.Restart(op.Start.Service, cause)
 			default:
 				tracker.Died(op.Start.Service, cause)

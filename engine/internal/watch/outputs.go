@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -109,17 +108,6 @@ func (o *outputs) duringRound(file string) bool {
 	if o.ended.IsZero() {
 		return true
 	}
-	changed := changeTime(filepath.Join(o.dir, file))
+	changed := mirror.ChangeTime(filepath.Join(o.dir, file))
 	return changed.After(o.began.Add(-clockTick)) && !changed.After(o.ended)
-}
-
-// changeTime is one that no program can set, unlike the time of modification. A removed file has that of its folder.
-func changeTime(file string) time.Time {
-	dir := filepath.Dir(file)
-	if info, err := os.Lstat(file); err == nil {
-		return time.Unix(0, mirror.StampOf(dir, info).Changed)
-	} else if dir == file {
-		return time.Time{}
-	}
-	return changeTime(dir)
 }

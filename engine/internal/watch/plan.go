@@ -1,7 +1,9 @@
 package watch
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"path"
 	"path/filepath"
@@ -112,7 +114,14 @@ func canBecome(p, next *plan.Plan) bool {
 	})
 	// A sandbox takes these from its plan once, at its beginning.
 	samePlace := p.Profile == next.Profile && p.Dir == next.Dir && p.Runner.Name == next.Runner.Name && p.Runner.Locator() == next.Runner.Locator()
-	return !dropsStep && samePlace && reflect.DeepEqual(p.Workspace, next.Workspace) && reflect.DeepEqual(p.Limits, next.Limits)
+	return !dropsStep && samePlace && storedAlike(p.Workspace, next.Workspace) && storedAlike(p.Limits, next.Limits)
+}
+
+// storedAlike compares parts of two plans, of which one may have been through JSON.
+func storedAlike[Part plan.Workspace | spec.Limits](a, b Part) bool {
+	first, _ := json.Marshal(a)
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
 }
 
 // planFiles returns those that a plan is read from.

@@ -160,23 +160,18 @@ func (r *rounds) stop() {
 }
 
 func (r *rounds) work(ctx context.Context, report *execute.Report, operations []plan.Operation) {
-	s := r.session
-	round := execute.NewRound(s, report, execute.Options{Jobs: r.jobs, Hooks: execute.Hooks{
-		Before: r.before, After: syncInitially, Built: r.builds.note, Spawned: r.children.note,
-		Provisioned: func() { r.tidier.noteProvisioned(s.Files.Local()) },
-	}})
-	err := r.makeWay(ctx, operations)
-	if err == nil && len(r.claims.Missing(s.Plan)) > 0 {
-		err = r.claims.Take(ctx, s.Plan)
-	}
-	if err != nil {
-		report.Fail(ctx, err)
-	} else {
-		round.ProvisionAndValidate(ctx)
-	}
+	round := execute.NewRound(r.session, report, execute.Options{Jobs: r.jobs, Hooks: r.hooks(ctx)})
+	r.redo(ctx, round, report, operations)
 	round.SaveEvidence(ctx)
 	if ctx.Err() != nil {
 		report.Cancel() // its steps may have seen some of the new files
+	}
+}
+
+func (r *rounds) hooks(ctx context.Context) execute.Hooks {
+	return execute.Hooks{
+		Before: r.before, After: syncInitially, Built: r.builds.note, Spawned: r.children.note,
+		Provisioned: func() { r.tidier.noteProvisioned(ctx, r.session.Files.Local()) },
 	}
 }
 
@@ -184,6 +179,19 @@ func (r *rounds) before(_ context.Context, s *session.Session, op plan.Operation
 	r.mounts.note(op)
 	r.data.note(s, op)
 	return false, nil
+}
+
+// redo makes way for the operations of a round, and carries them out.
+func (r *rounds) redo(ctx context.Context, round *execute.Round, report *execute.Report, operations []plan.Operation) {
+	err := r.makeWay(ctx, operations)
+	if err == nil && len(r.claims.Missing(r.session.Plan)) > 0 {
+		err = r.claims.Take(ctx, r.session.Plan)
+	}
+	if err != nil {
+		report.Fail(ctx, err)
+	} else {
+		round.ProvisionAndValidate(ctx)
+	}
 }
 
 // makeWay removes what the round is about to make anew, and what the plan no longer has.

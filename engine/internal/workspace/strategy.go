@@ -51,11 +51,16 @@ type checkout struct{ source string }
 func (c checkout) root() string { return c.source }
 
 func (checkout) fill(ctx context.Context, w *Workspace) error {
-	w.index = &mirror.Node{}
-	if !w.record.Watch {
-		return nil
+	var err error
+	switch {
+	case w.record.Watch:
+		w.index = &mirror.Node{}
+		_, err = mirror.Follow(ctx, w.view(), "", w.index, []string{"."})
+	case w.record.Track:
+		if w.index, err = mirror.Survey(ctx, w.view()); err == nil {
+			err = w.index.Save(w.path(treeIndex))
+		}
 	}
-	_, err := mirror.Follow(ctx, w.view(), "", w.index, []string{"."})
 	return err
 }
 

@@ -55,6 +55,11 @@ func (t worktree) fill(ctx context.Context, w *Workspace) error {
 	if err != nil {
 		return err
 	}
+	return w.borrow(ctx, parts)
+}
+
+// borrow gives the tree the git state of these parts of the repository, in place of any that it has.
+func (w *Workspace) borrow(ctx context.Context, parts []git.Part) error {
 	for _, part := range parts {
 		dir := filepath.Join(w.path(treeDir), part.Path)
 		if !exists(dir) || realPath(dir) != filepath.Join(realPath(w.path(treeDir)), part.Path) {

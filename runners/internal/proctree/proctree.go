@@ -118,3 +118,13 @@ func (t Tree) ownsSession(table Table) bool {
 		return p.Session == t.PID && p.Born >= t.Born && p.Born <= max(t.Born, t.Seen)+noReuseWithin
 	})
 }
+
+// Marked returns the trees whose token reads as mark.
+func Marked(trees []Tree, mark string) []Tree {
+	return slices.DeleteFunc(trees, func(t Tree) bool { return t.Token.String() != mark })
+}
+
+// RunsIn reports whether the started process itself is in the table.
+func (t Tree) RunsIn(table Table) bool {
+	return t.Boot == table.Boot && slices.ContainsFunc(table.Processes, func(p Process) bool { return p.identity() == identity{t.PID, t.Born} })
+}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -50,6 +51,14 @@ func (n *Node) Child(name string) *Node {
 		return nil
 	}
 	return n.Children[name]
+}
+
+// At returns the entry at a slash-separated path below n, or nil. An empty path is n itself.
+func (n *Node) At(rel string) *Node {
+	for name := range strings.FieldsFuncSeq(rel, func(r rune) bool { return r == '/' }) {
+		n = n.Child(name)
+	}
+	return n
 }
 
 // All yields everything below n with its slash-separated path, in no fixed order.
@@ -96,6 +105,19 @@ func (n *Node) Save(file string) error {
 	if err := errors.Join(stampErr, err, f.Close()); err != nil {
 		return err
 	}
+	return awaitTickAfter(file, first)
+}
+
+// AwaitTick gives a file a later [ChangeTime] than all that has been written on its filesystem so far.
+func AwaitTick(file string) error {
+	first, err := stampFile(file)
+	if err != nil {
+		return err
+	}
+	return awaitTickAfter(file, first)
+}
+
+func awaitTickAfter(file string, first Stamp) error {
 	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		if err := os.Chtimes(file, time.Time{}, time.Now()); err != nil {
 			return err
@@ -105,6 +127,17 @@ func (n *Node) Save(file string) error {
 		}
 	}
 	return os.Remove(file) // Stamps mean nothing where the clock stands still.
+}
+
+// ChangeTime is one that no program can set, unlike the time of modification. A removed file has that of its folder.
+func ChangeTime(file string) time.Time {
+	dir := filepath.Dir(file)
+	if stamp, err := stampFile(file); err == nil {
+		return time.Unix(0, stamp.Changed)
+	} else if dir == file {
+		return time.Time{}
+	}
+	return ChangeTime(dir)
 }
 
 func stampFile(file string) (Stamp, error) {

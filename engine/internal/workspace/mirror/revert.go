@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 )
 
 // errTooMany ends a search that would take too long.
@@ -79,10 +78,7 @@ func Revert(source Source, dir string, index *Node, rel string) error {
 		return err
 	}
 	defer to.Close()
-	for name := range strings.SplitSeq(rel, "/") {
-		index = index.Child(name)
-	}
-	return revert(source, from, to, rel, index)
+	return revert(source, from, to, rel, index.At(rel))
 }
 
 func revert(source Source, from, to *os.Root, rel string, node *Node) error {

@@ -1,0 +1,195 @@
+package watch
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/execute"
+	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/launch"
+	"github.com/cuebox/cuebox/engine/internal/reap"
+	"github.com/cuebox/cuebox/engine/internal/session"
+	records "github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
+)
+
+// ReuseOptions tunes [Reuse].
+type ReuseOptions struct {
+	Execute execute.Options
+	Events  event.Sink
+	// Labels are those that a sandbox must have, and no others.
+	Labels map[string]string
+	// Afresh runs the draft in a new sandbox, with a [Recorder].
+	Afresh func() event.Result
+}
+
+// unfit is why a kept sandbox must make way for a new one.
+type unfit string
+
+func (u unfit) Error() string { return string(u) }
+
+// Reuse is one round of watch mode in the kept sandbox of a draft's folder and profile, or else a run that leaves one.
+func Reuse(ctx context.Context, draft *session.Draft, options ReuseOptions) event.Result {
+	result, err := reuseInTurn(ctx, draft, options)
+	if err != nil {
+		report := execute.Begin(draft.Events, draft.Plan.Plan, draft.Plan.Operations, nil)
+		report.Fail(ctx, err)
+		return report.Finish()
+	}
+	return result
+}
+
+func reuseInTurn(ctx context.Context, draft *session.Draft, options ReuseOptions) (event.Result, error) {
+	place, err := draft.Connect(ctx)
+	if err != nil {
+		return event.Result{}, err
+	}
+	turn, err := awaitTurn(ctx, draft, place)
+	if err != nil {
+		return event.Result{}, err
+	}
+	defer turn.Close()
+
+	store := draft.Env.Store
+	if id := findKept(store, draft.Plan.Plan, options.Labels); id != "" {
+		result, err := reuseKept(ctx, draft, id, place, options)
+		why, replace := errors.AsType[unfit](err)
+		if !replace {
+			return result, err
+		}
+		draft.Events.Notef("sandbox %s is replaced: %s", id, why)
+		if err := reap.Down(ctx, draft.Env, id, reap.Options{Events: options.Events, Jobs: options.Execute.Jobs}); err != nil {
+			if record, _ := store.Read(id); record.State != records.Destroyed {
+				return event.Result{}, err
+			}
+			draft.Events.Warnf("%v", err) // a failed teardown step is no reason not to run
+		}
+	}
+	result := options.Afresh()
+	if m, err := readMemory(memoryPath(store, draft.ID)); err == nil {
+		m.Reused = true
+		_ = m.write(memoryPath(store, draft.ID)) // at worst the steps' files are saved as a patch
+	}
+	return result, nil
+}
+
+// awaitTurn keeps two runs from making a sandbox each, or from replacing the one that the other is about to use.
+func awaitTurn(ctx context.Context, draft *session.Draft, place runners.Sandbox) (runners.Lock, error) {
+	p := draft.Plan
+	ctx, cancel := fault.WithTimeout(ctx, p.Timeout, "constraints.timeout")
+	defer cancel()
+	name := fmt.Sprintf("reuse-%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", draft.Env.Store.Root, p.Dir, p.Profile)))
+	turn, err := runners.AwaitLock(ctx, place.Machine(), name, func() {
+		draft.Events.Notef("waiting for its turn: another run is using the sandbox of profile %s", p.Profile)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("wait for the sandbox of profile %s: %w", p.Profile, err)
+	}
+	return turn, nil
+}
+
+// findKept returns the id of the sandbox that was reused last, or else of the newest, or nothing.
+func findKept(store records.Store, p *plan.Plan, labels map[string]string) string {
+	ids, _ := store.Live() // the run itself will report a state folder that cannot be used
+	var best records.Record
+	var bestReused bool
+	for _, id := range ids {
+		record, err := store.Read(id)
+		if err != nil || !record.Kept || record.State == records.Destroyed ||
+			record.Dir != p.Dir || record.Profile != p.Profile || !maps.Equal(record.Labels, labels) {
+			continue
+		}
+		m, err := readMemory(memoryPath(store, id))
+		if errors.Is(err, os.ErrNotExist) || m.Format > memoryFormat {
+			continue // it was restored from a snapshot, or another release made it
+		}
+		if m.Reused && !bestReused || m.Reused == bestReused && record.CreatedAt.After(best.CreatedAt) {
+			best, bestReused = record, m.Reused
+		}
+	}
+	return best.ID
+}
+
+// reuseKept returns an error only if it has begun no round.
+func reuseKept(ctx context.Context, draft *session.Draft, id string, place runners.Sandbox, options ReuseOptions) (event.Result, error) {
+	recorded, err := draft.Load(id)
+	if err != nil {
+		return event.Result{}, unfit(err.Error())
+	}
+	defer recorded.Handle.Close()
+	if err := recorded.Handle.Own(ctx); err != nil {
+		return event.Result{}, err
+	}
+	m, err := readMemory(memoryPath(draft.Env.Store, id))
+	if err != nil {
+		return event.Result{}, unfit(err.Error())
+	}
+	if why := misfit(recorded, m, draft, place); why != "" {
+		return event.Result{}, why
+	}
+	if recorded.Handle.Record().Lapsed() { // exec is not to refuse it while the steps run
+		err := recorded.Handle.Update(ctx, func(r *records.Record) error {
+			r.Keep(draft.Plan.TTL, draft.Plan.MaxTTL)
+			return nil
+		})
+		if err != nil {
+			return event.Result{}, err
+		}
+	}
+	s, err := recorded.Open(ctx)
+	if err != nil {
+		return event.Result{}, err
+	}
+	sandbox := launch.Resume(s)
+	defer sandbox.Close()
+	recorder, err := catchUp(ctx, sandbox, m, draft.Plan.Plan)
+	if err != nil {
+		return event.Result{}, err
+	}
+	return recorder.run(ctx, options.Execute), nil
+}
+
+// misfit is empty if redoing operations can turn a kept sandbox into what the draft would make.
+func misfit(kept *session.Recorded, m memory, draft *session.Draft, place runners.Sandbox) unfit {
+	record, engine := kept.Handle.Record(), place.Capabilities().Engine
+	switch {
+	case m.Busy:
+		return "the last run in it was cut short"
+	case record.State == records.Expired || time.Since(record.CreatedAt) >= draft.Plan.MaxTTL:
+		return "it has reached the end of its life (constraints.max_ttl)"
+	case record.TeardownRan || record.State == records.Destroying || record.State == records.Destroyed:
+		return "its teardown has begun"
+	case m.Secrets != draft.Secrets.Digest(record.ID):
+		return "a secret has changed"
+	case engine != nil && engine.Endpoint != record.Endpoint:
+		return "it is not on the engine that this run uses"
+	case !canBecome(kept.Plan.Plan, draft.Plan.Plan):
+		return "its runner, workspace or limits have changed, or a provision step is gone"
+	case slices.Contains(slices.Collect(maps.Values(m.Stack.Processes)), ""):
+		return "its processes are confined, and only the run that started them can reach them"
+	}
+	return ""
+}
+
+// run redoes what is stale, runs every validate step, and keeps the sandbox.
+func (r *Recorder) run(ctx context.Context, options execute.Options) event.Result {
+	s := r.rounds.session
+	r.rounds.tracker.Revalidate(askedCause)
+	due := r.rounds.tracker.Due()
+	teardown := slices.DeleteFunc(slices.Clone(s.Plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Teardown })
+	report := execute.BeginAgain(s.Events, s.Plan.Plan, slices.Concat(due, teardown), s.Plan.Warnings)
+	options.Hooks = r.Hooks(ctx, execute.Hooks{})
+	round := execute.NewRound(s, report, options)
+	r.rounds.redo(ctx, round, report, due)
+	round.TearDown(ctx, true)
+	r.Save(ctx, report)
+	return report.Finish()
+}
