@@ -95,3 +95,20 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 		assert.Check(t, cmp.Contains(commands, promised))
 	}
 }
+
+func TestRunGivesItsCommandTheTerminal(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, noEngine, "-- cuebox.yaml --\nprofiles: {e2e: {secrets: {TOKEN: {env: TOKEN}}}}")
+	f.env = append(f.env, "TOKEN=very-secret")
+	const debugger = `test -t 0 && test -t 1 || exit 9; trap 'echo caught-$((1+1))' INT; printf "$TOKEN prompt-$((6*7))> "; until read -r word; do :; done; echo "got $word"`
+	run := f.onTerminal(f.command("cuebox", "run", "--", "sh", "-c", debugger))
+	for _, turn := range [][2]string{{"prompt-42> ", "\x03"}, {"caught-2", "typed\r"}} {
+		run.await(turn[0])
+		_, err := run.terminal.WriteString(turn[1])
+		assert.NilError(t, err)
+	}
+	run.exits(0).await("(?s)got typed.*passed")
+	assert.Assert(t, !strings.Contains(run.output(), "very-secret"))
+
+	f.onTerminal(f.command("cuebox", "run", "--no-tty", "--", "sh", "-c", debugger)).exits(1).await("exit status 9")
+}

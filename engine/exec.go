@@ -55,6 +55,21 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 	return exit, err
 }
 
+// Behind names the files and folders that have changed in a kept sandbox's checkout since its workspace got
+// them, less what git ignores. [Engine.Reuse] brings them in. It names none if it cannot tell.
+func (e *Engine) Behind(ctx context.Context, id string) []string {
+	id, err := e.env.Store.Resolve(id)
+	if err != nil {
+		return nil
+	}
+	copied, err := e.env.Workspaces.Open(id)
+	if err != nil {
+		return nil
+	}
+	files, _ := copied.Behind(ctx)
+	return files
+}
+
 // openLive opens a sandbox that is up, without owning it.
 func (e *Engine) openLive(ctx context.Context, id, move string) (*session.Session, error) {
 	recorded, err := e.env.Load(id)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/supervise"
+	"github.com/cuebox/cuebox/engine/internal/timeline"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -24,6 +27,13 @@ type Logs struct {
 	Names []string
 	// Follow goes on with new output until the sandbox or ctx ends.
 	Follow bool
+	// Tail, if set, is how many of the last lines of each are wanted, and Since leaves out
+	// the older ones. Timestamps puts its time before each line. Only containers' lines have times.
+	Tail       *int
+	Since      time.Time
+	Timestamps bool
+	// Interleave writes whole lines in the order of their times, with all writers open, instead of one log after the other.
+	Interleave bool
 	// Open is called once for each service or process. With Follow the writers are used side by side.
 	Open func(name string) io.WriteCloser
 }
@@ -67,26 +77,47 @@ func (logs Logs) copy(ctx context.Context, recorded *session.Recorded, outputs [
 			return unknownService(recorded.ID, name, known)
 		}
 	}
+	outputs = slices.DeleteFunc(outputs, func(output supervise.Output) bool {
+		return len(logs.Names) > 0 && !slices.Contains(logs.Names, output.Name)
+	})
+	if logs.Interleave {
+		return logs.merge(ctx, outputs...)
+	}
 	var copies errgroup.Group
 	if !logs.Follow {
 		copies.SetLimit(1)
 	}
 	for _, output := range outputs {
-		if len(logs.Names) == 0 || slices.Contains(logs.Names, output.Name) {
-			copies.Go(func() error {
-				w := logs.Open(output.Name)
-				return errors.Join(output.Copy(ctx, w, logs.Follow), w.Close())
-			})
-		}
+		copies.Go(func() error {
+			if logs.Tail != nil || !logs.Since.IsZero() || logs.Timestamps {
+				return logs.merge(ctx, output)
+			}
+			w := logs.Open(output.Name)
+			return errors.Join(output.Copy(ctx, w, logs.Follow, nil), w.Close())
+		})
 	}
 	return copies.Wait()
+}
+
+func (logs Logs) merge(ctx context.Context, outputs ...supervise.Output) (err error) {
+	var merged []timeline.Log
+	for _, output := range outputs {
+		w := logs.Open(output.Name)
+		defer func() { err = errors.Join(err, w.Close()) }()
+		merged = append(merged, timeline.Log{Copy: output.Copy, To: w})
+	}
+	return timeline.Merge(ctx, merged, timeline.Options{
+		Follow: logs.Follow, Tail: *cmp.Or(logs.Tail, new(-1)), Since: logs.Since, Timestamps: logs.Timestamps,
+	})
 }
 
 func savedServiceLogs(recorded *session.Recorded) (outputs []supervise.Output) {
 	dir := recorded.Env.Store.Logs(recorded.ID, "services")
 	entries, _ := os.ReadDir(dir) // a sandbox without services has no such folder
 	for _, entry := range entries {
-		outputs = append(outputs, savedLog(strings.TrimSuffix(entry.Name(), ".log"), filepath.Join(dir, entry.Name())))
+		name := strings.TrimSuffix(entry.Name(), ".log")
+		saved := timeline.Saved(filepath.Join(dir, entry.Name()), execute.TimesPath(recorded.Env.Store, recorded.ID, name))
+		outputs = append(outputs, supervise.Output{Name: name, Copy: saved})
 	}
 	return outputs
 }
@@ -96,20 +127,8 @@ func savedStepLogs(recorded *session.Recorded) (outputs []supervise.Output) {
 	for _, op := range recorded.Plan.Of(plan.KindStep) {
 		path := execute.LogPath(recorded.Env.Store, recorded.ID, recorded.Plan, op.ID)
 		if _, err := os.Stat(path); err == nil {
-			outputs = append(outputs, savedLog(op.Name, path))
+			outputs = append(outputs, supervise.Output{Name: op.Name, Copy: timeline.Saved(path, "")})
 		}
 	}
 	return outputs
-}
-
-func savedLog(name, path string) supervise.Output {
-	return supervise.Output{Name: name, Copy: func(_ context.Context, w io.Writer, _ bool) error {
-		saved, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer saved.Close()
-		_, err = io.Copy(w, saved)
-		return err
-	}}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/execute"
+	"github.com/cuebox/cuebox/engine/internal/suite"
 	"github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
@@ -17,11 +18,22 @@ func (e *Engine) Reuse(ctx context.Context, p *plan.Plan, options Options) (even
 	switch {
 	case p.Cleanup != "never":
 		return event.Result{}, spec.Problems{{Message: "a sandbox that is reused must be kept: plan it with Request.Keep"}}
+	case options.Deal.Split > 1:
+		return event.Result{}, spec.Problems{{
+			Pos: spec.Position{File: "--split"}, Message: "a folder and profile have only one sandbox to reuse", Fix: "Leave out --split or --reuse.",
+		}}
 	case p.Workspace.Ref != "":
 		return event.Result{}, spec.Problems{{
 			Field: "workspace.ref", Message: "a workspace that holds a ref does not follow your edits, so it cannot be reused",
 			Fix: "Remove workspace.ref, or leave out --reuse.",
 		}}
+	}
+	deal, err := newDealing(p, options)
+	if err != nil {
+		return event.Result{}, err
+	}
+	if deal.shard != nil {
+		options.shares = []suite.Share{*deal.shard}
 	}
 	draft, err := e.env.Draft(p, options.Events)
 	if err != nil {

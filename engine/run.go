@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"io"
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/execute"
@@ -10,6 +11,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/suite"
 	"github.com/cuebox/cuebox/engine/internal/watch"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
 )
 
 // Options tunes a run, or a command on a sandbox.
@@ -24,10 +26,20 @@ type Options struct {
 	Apply bool
 	// Tests tunes the validate steps of a run. Watch mode takes no notice of it.
 	Tests TestOptions
-	Deal  Deal
+	// Console, if set, gives one step input and a terminal.
+	Console Console
+	Deal    Deal
 
 	// shares narrows the run to a part of its test files, and then to a part of that.
 	shares []suite.Share
+}
+
+// Console is the caller's side of a step's terminal. What the step prints comes as events, like that of any other.
+type Console struct {
+	// Step is the id of the step's operation.
+	Step     string
+	Stdin    io.Reader
+	Terminal *runners.Terminal
 }
 
 // DefaultJobs does not follow the number of processors, since end-to-end steps mostly wait.
@@ -81,7 +93,9 @@ func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options,
 }
 
 func (o Options) forRound(hooks execute.Hooks) execute.Options {
-	return execute.Options{Jobs: o.Jobs, Apply: o.Apply, Hooks: hooks, Tests: execute.TestOptions(o.Tests), Shares: o.shares}
+	return execute.Options{
+		Jobs: o.Jobs, Apply: o.Apply, Hooks: hooks, Tests: execute.TestOptions(o.Tests), Shares: o.shares, Console: execute.Console(o.Console),
+	}
 }
 
 // keepRule says whether a sandbox stays after its run.

@@ -2,6 +2,7 @@ package runners
 
 import (
 	"context"
+	"io"
 	"time"
 )
 
@@ -72,10 +73,23 @@ type Capabilities struct {
 	Confiner Confiner
 	// Stopper gives processes time to end. Without one they are killed.
 	Stopper Stopper
+	// TimedLogs reads the output of an open sandbox's containers with its times.
+	TimedLogs LogReader
 	// Finder finds the processes that another program started.
 	Finder Finder
 	// Volumes saves and clones the volumes of an open sandbox.
 	Volumes VolumeStore
+}
+
+// LogReader is [Access.Logs], but each line begins with when it was printed, in RFC 3339, and a space.
+type LogReader interface {
+	Logs(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) error
+}
+
+// Timestamper is a [Containers] that knows when each line was printed.
+type Timestamper interface {
+	// WithTimestamps returns the same engine, with Logs as for a [LogReader].
+	WithTimestamps() Containers
 }
 
 // Identity is what a runner is told of a sandbox.

@@ -26,7 +26,9 @@ type document struct {
 func readDocument(root source.Root, path string, opts Options) (document, error) {
 	var doc document
 	var err error
-	if path == "" {
+	if path == "" && compose.Discover(root) == nil {
+		doc.standForBuiltin(builtin(opts.Builtin).Key)
+	} else if path == "" {
 		doc.name = root.Name(compose.Discover(root)[0])
 		doc.standForCompose(nil)
 	} else if doc, err = readFile(root, path, opts); err != nil {
@@ -112,4 +114,10 @@ func (doc *document) standForCompose(files []*tree.Node) {
 		profile = tree.Merge(profile, tree.Nest(&tree.Node{Kind: tree.List, Children: files, Pos: pos}, "provision", "compose", "files"))
 	}
 	doc.tree, doc.addStep = tree.Nest(profile, "profiles", composeBuiltin), "write a spec with `cuebox init`"
+}
+
+// standForBuiltin makes the spec whose only profile is a built-in.
+func (doc *document) standForBuiltin(name string) {
+	doc.name = "the built-in " + name
+	doc.tree = tree.Nest(&tree.Node{Kind: tree.String, Text: name, Pos: Position{File: doc.name}}, "profiles", name, "extends")
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,9 +33,9 @@ func openRoot(dir string) (source.Root, error) {
 	return source.Root(path), nil
 }
 
-// findSpec returns the absolute path of the spec, or "" if a Compose file is all that there is.
-func findSpec(root source.Root, file string) (string, error) {
-	if file != "" {
+// findSpec returns the absolute path of the spec, or "" if a Compose file or a built-in stands for it.
+func findSpec(root source.Root, opts Options) (string, error) {
+	if file := opts.File; file != "" {
 		path, err := filepath.Abs(file)
 		if err != nil || root.Find(path) == "" {
 			path = root.Abs(file)
@@ -45,10 +46,13 @@ func findSpec(root source.Root, file string) (string, error) {
 		}
 		return path, nil
 	}
-	if path, found := specIn(root); found {
+	if path, found := specIn(root); found || opts.Command != nil && builtin(opts.Builtin) != nil {
 		return path, nil
 	}
 	fix := "write one with `cuebox init`, or name one with -f"
+	if opts.Command != nil {
+		fix = "write one with `cuebox init`, or run the command in a built-in profile: -p process-e2e, or -p locked-shell to confine it"
+	}
 	if above := specAbove(string(root)); above != "" {
 		fix = above + " has one: run cuebox there, or give it as the folder"
 	}
@@ -78,4 +82,12 @@ func specAbove(dir string) string {
 		}
 	}
 	return ""
+}
+
+// Nearest returns the absolute folder dir or, if it has no spec, the nearest above it in its Git checkout that has one.
+func Nearest(dir string) string {
+	if _, found := specIn(source.Root(dir)); found {
+		return dir
+	}
+	return cmp.Or(specAbove(dir), dir)
 }

@@ -31,6 +31,8 @@ type Options struct {
 	Environ []string
 	// Command replaces the validate steps with one host step named "command".
 	Command *Run
+	// Builtin is the profile that will be asked for. If it is a built-in and there is a Command, no spec is needed.
+	Builtin string
 	// ProvisionOnly allows a profile that has nothing to validate.
 	ProvisionOnly bool
 	// Runners holds the names that a profile's runners may use besides the schema's: those of the program's own runners.
@@ -63,7 +65,7 @@ func Load(ctx context.Context, dir string, opts Options) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	path, err := findSpec(root, opts.File)
+	path, err := findSpec(root, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,7 @@ func workloads() []workload {
 		{"step", 5, measureStep},
 		{"ssh", 7, measureSSH},
 		{"watch", 5, measureWatch},
+		{"reuse", 7, measureReuse},
 		{"shop", 1, measureShop},
 		{"eight", 1, measureEight},
 		{"kill", 3, measureKill},

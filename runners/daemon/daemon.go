@@ -62,10 +62,12 @@ type place struct {
 	finder   runners.Finder
 	confiner runners.Confiner
 	engine   runners.Containers
+	// timed is nil unless the engine is a [runners.Timestamper].
+	timed runners.LogReader
 }
 
 func (p place) capabilities() runners.Capabilities {
-	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner, Stopper: p.stopper, Finder: p.finder}
+	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner, Stopper: p.stopper, Finder: p.finder, TimedLogs: p.timed}
 	if p.engine != nil {
 		offered.Engine = new(p.engine.Info())
 	}

@@ -16,7 +16,11 @@ func (p place) wrapped(log *slog.Logger, mask func(string) string) place {
 		mask = func(text string) string { return text }
 	}
 	if p.engine != nil {
-		p.engine = watchedEngine{p.engine, newWatchdog(p.engine), tracer{log, p.engine.Info().Name, mask}}
+		watchdog, onEngine := newWatchdog(p.engine), tracer{log, p.engine.Info().Name, mask}
+		if stamper, ok := p.engine.(runners.Timestamper); ok {
+			p.timed = watchedEngine{stamper.WithTimestamps(), watchdog, onEngine}
+		}
+		p.engine = watchedEngine{p.engine, watchdog, onEngine}
 	}
 	if log == nil {
 		return p

@@ -12,17 +12,32 @@ import (
 )
 
 func (e *engine) Logs(ctx context.Context, name string, follow bool, stdout, stderr io.Writer) error {
+	return e.logs(ctx, name, follow, false, stdout, stderr)
+}
+
+func (e *engine) WithTimestamps() runners.Containers { return timedEngine{e} }
+
+type timedEngine struct{ *engine }
+
+func (e timedEngine) Logs(ctx context.Context, name string, follow bool, stdout, stderr io.Writer) error {
+	return e.logs(ctx, name, follow, true, stdout, stderr)
+}
+
+func (e *engine) logs(ctx context.Context, name string, follow, timed bool, stdout, stderr io.Writer) error {
 	// Before API 1.42 the answer does not say whether it comes in frames.
 	inspected, err := e.api.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
 	if err != nil {
 		return failed(err, "read the logs of", name)
 	}
 	read := func(follow bool, stdout, stderr io.Writer) error {
-		logs, err := e.api.ContainerLogs(ctx, name, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Follow: follow})
+		logs, err := e.api.ContainerLogs(ctx, name, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Follow: follow, Timestamps: timed})
 		if err != nil {
 			return classify(err)
 		}
 		defer logs.Close()
+		if timed {
+			stdout, stderr = engineapi.OneStampALine(stdout), engineapi.OneStampALine(stderr)
+		}
 		return engineapi.CopyOutput(logs, !inspected.Container.Config.Tty, stdout, stderr)
 	}
 	err = engineapi.Logs{Engine: e, Container: name, Read: read}.Copy(ctx, follow, stdout, stderr)

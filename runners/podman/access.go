@@ -17,13 +17,28 @@ import (
 )
 
 func (e *engine) Logs(ctx context.Context, name string, follow bool, stdout, stderr io.Writer) error {
+	return e.logs(ctx, name, follow, false, stdout, stderr)
+}
+
+func (e *engine) WithTimestamps() runners.Containers { return timedEngine{e} }
+
+type timedEngine struct{ *engine }
+
+func (e timedEngine) Logs(ctx context.Context, name string, follow bool, stdout, stderr io.Writer) error {
+	return e.logs(ctx, name, follow, true, stdout, stderr)
+}
+
+func (e *engine) logs(ctx context.Context, name string, follow, timed bool, stdout, stderr io.Writer) error {
 	read := func(follow bool, stdout, stderr io.Writer) error {
-		query := url.Values{"stdout": {"true"}, "stderr": {"true"}, "follow": {strconv.FormatBool(follow)}}
+		query := url.Values{"stdout": {"true"}, "stderr": {"true"}, "follow": {strconv.FormatBool(follow)}, "timestamps": {strconv.FormatBool(timed)}}
 		logs, err := e.api.open(ctx, get("/containers/%s/logs", name).with(query))
 		if err != nil {
 			return err
 		}
 		defer logs.Close()
+		if timed {
+			stdout, stderr = engineapi.OneStampALine(stdout), engineapi.OneStampALine(stderr)
+		}
 		return engineapi.CopyOutput(logs, true, stdout, stderr)
 	}
 	err := engineapi.Logs{Engine: e, Container: name, Read: read}.Copy(ctx, follow, stdout, stderr)

@@ -13,14 +13,14 @@ import (
 
 func diffCommand() command {
 	return command{
-		name: "diff", group: groupChanges, operands: "ID", least: 1, most: 1,
+		name: "diff", group: groupChanges, operands: "[ID]", most: 1,
 		summary:  "Print what a sandbox changed in its workspace, as a patch",
 		details:  "`git apply` takes the patch. Ignored, excluded and cached files are left out.",
 		examples: []string{"cuebox diff 3f2a --stat", "cuebox diff 3f2a > changes.patch"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
 			stat := flags.Bool("stat", false, "only list the files")
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+			return onSandbox(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
 				if *asJSON || *stat {
 					changes, err := e.Diff(ctx, in.operands[0], nil)
 					if err != nil {
@@ -65,7 +65,7 @@ func (a *app) printChanges(changes []engine.Change, asJSON bool) error {
 
 func applyCommand() command {
 	return command{
-		name: "apply", group: groupChanges, operands: "ID", least: 1, most: 1,
+		name: "apply", group: groupChanges, operands: "[ID]", most: 1,
 		summary: "Merge a sandbox's changes into the checkout",
 		details: "It is a three-way merge, so edits that you made meanwhile stay. It happens whole or not at all:\n" +
 			"on a conflict the files are named, nothing is changed, and the exit status is 1.",
@@ -76,7 +76,7 @@ func applyCommand() command {
 			flags.BoolVarP(&options.DryRun, "dry-run", "n", false, "find the changes and conflicts, and write nothing")
 			flags.StringVar(&options.Branch, "branch", "", "leave the changes as a commit on the new branch `NAME` instead")
 			flags.StringVar(&options.Prefer, "strategy", "", "settle conflicts for one `SIDE`: theirs (the sandbox) or ours (the checkout)")
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+			return onSandbox(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
 				if options.Prefer != "" && options.Prefer != "theirs" && options.Prefer != "ours" {
 					return usagef("--strategy takes theirs or ours, not %q", options.Prefer)
 				}
@@ -95,13 +95,13 @@ func applyCommand() command {
 
 func rollbackCommand() command {
 	return command{
-		name: "rollback", group: groupChanges, operands: "ID", least: 1, most: 1,
+		name: "rollback", group: groupChanges, operands: "[ID]", most: 1,
 		summary: "Undo a sandbox's apply, or else its changes",
 		details: "After an apply it undoes that apply in the checkout, and refuses if those files have changed since.\n" +
 			"Before one it puts the sandbox's workspace back as it was at the start.",
 		examples: []string{"cuebox rollback 3f2a"},
 		declare: func(*pflag.FlagSet) action {
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+			return onSandbox(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
 				undidApply, err := e.Rollback(ctx, in.operands[0])
 				if err == nil && undidApply {
 					a.printf("the apply is undone in the checkout\n")

@@ -254,7 +254,8 @@ func (l typedLine) snapshots() completion {
 
 func (l typedLine) services() completion {
 	return l.fromRecords(func(e *engine.Engine, found *completion) {
-		p, err := e.PlanOf(l.flags.Arg(0))
+		id, _, _ := sandboxAndNames(e, l.flags.Args())
+		p, err := e.PlanOf(id)
 		if err != nil {
 			return
 		}

@@ -11,12 +11,12 @@ import (
 
 func execCommand() command {
 	return command{
-		name: "exec", group: groupKeep, operands: "ID -- COMMAND...", least: 1, most: 1, takesCommand: true,
+		name: "exec", group: groupKeep, operands: "[ID] -- COMMAND...", most: 1, takesCommand: true,
 		summary: "Run a command in a sandbox",
 		details: "The command runs as a step would: on the sandbox's host in its workspace, or with --service in a\n" +
 			"container. It gets standard input, and a terminal if cuebox has one.\nIts exit status becomes cuebox's.",
 		examples: []string{
-			"cuebox exec 3f2a -- sh",
+			"cuebox exec -- sh",
 			"cuebox exec 3f2a --service db -- psql -U postgres",
 			"cuebox exec 3f2a --shell sh -- 'curl http://$CUEBOX_ADDR_WEB_80/'",
 		},
@@ -25,12 +25,16 @@ func execCommand() command {
 			service := flags.StringP("service", "s", "", "run it in the service `NAME`")
 			declareShell(flags, &shell)
 			noTTY := flags.BoolP("no-tty", "T", false, "give it no terminal")
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+			return onSandbox(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
 				run, err := commandOf(in, shell)
 				if err != nil {
 					return err
 				} else if run == nil {
-					return usagef("no command to run: write it after \"--\", as in `cuebox exec %s -- sh`", in.operands[0])
+					return usagef("no command to run: write it after \"--\", as in `cuebox exec -- sh`")
+				}
+				if files := e.Behind(ctx, in.operands[0]); len(files) > 0 {
+					sandbox, _ := e.Sandbox(in.operands[0]) // Behind has just read it
+					a.warn(behindNote(sandbox, files))
 				}
 				exec := engine.Exec{Run: *run, Service: *service, Streams: runners.Streams{Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr}}
 				if !*noTTY && isTerminal(a.Stdin) && isTerminal(a.Stdout) {

@@ -6,36 +6,74 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
+	"github.com/cuebox/cuebox/spec"
 )
 
 func logsCommand() command {
 	return command{
-		name: "logs", group: groupKeep, operands: "ID [SERVICE]...", least: 1, most: -1,
-		summary:  "Print the output of a sandbox's services and processes",
-		details:  "A step's name gives that step's output. The logs of a destroyed sandbox stay until\n`cuebox gc` finds them old.",
-		examples: []string{"cuebox logs 3f2a", "cuebox logs -f 3f2a db"},
+		name: "logs", group: groupKeep, operands: "[ID] [SERVICE]...", most: -1,
+		summary: "Print the output of a sandbox's services and processes",
+		details: "Several are interleaved by time. A step's name gives that step's output. Only containers' lines have\n" +
+			"times: those of processes and steps come first, and --since leaves none of them out.\n" +
+			"Without an ID it takes this folder's sandbox, or else the last that it had. The logs of a destroyed\n" +
+			"sandbox stay until `cuebox gc` finds them old.",
+		examples: []string{"cuebox logs --since 5m -t", "cuebox logs -f --tail 20 db", "cuebox logs 3f2a"},
 		declare: func(flags *pflag.FlagSet) action {
-			follow := flags.BoolP("follow", "f", false, "go on with new output")
-			services := flags.StringArrayP("service", "s", nil, "another way to give a `SERVICE`")
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
-				names := append(*services, in.operands[1:]...)
+			var logs engine.Logs
+			flags.BoolVarP(&logs.Follow, "follow", "f", false, "go on with new output")
+			flags.StringArrayVarP(&logs.Names, "service", "s", nil, "another way to give a `SERVICE`")
+			tail := flags.UintP("tail", "n", 0, "begin with only the last `N` lines of each")
+			since := flags.String("since", "", "leave out what is older than `TIME`: a duration such as 5m, or a date and time")
+			flags.BoolVarP(&logs.Timestamps, "timestamps", "t", false, "put its time, in UTC, before each line")
+			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) (err error) {
+				if flags.Changed("tail") {
+					logs.Tail = new(int(min(*tail, math.MaxInt32)))
+				}
+				if logs.Since, err = parseSince(*since); err != nil {
+					return err
+				}
+				id, names, err := sandboxAndNames(e, in.operands)
+				if err != nil {
+					return err
+				}
+				logs.Names = append(logs.Names, names...)
+				logs.Interleave = len(logs.Names) != 1
 				var screen sync.Mutex
-				return e.Logs(ctx, in.operands[0], engine.Logs{Names: names, Follow: *follow, Open: func(name string) io.WriteCloser {
-					if len(names) == 1 {
+				logs.Open = func(name string) io.WriteCloser {
+					if !logs.Interleave {
 						return report.CleanWriter(a.safe(a.Stdout))
 					}
 					lines := &prefixer{to: a.safe(a.Stdout), turn: &screen, prefix: name + " | "}
 					return closers{report.CleanWriter(lines), lines}
-				}})
+				}
+				return e.Logs(ctx, id, logs)
 			})
 		},
 	}
+}
+
+// parseSince takes a time without a zone for a local one.
+func parseSince(text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if ago, err := spec.ParseDuration(text); err == nil {
+		return time.Now().Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, usagef("--since takes a duration such as 5m, or a time such as 2026-03-01T14:30:00Z, not %q", text)
 }
 
 // closers is a writer that closes the one behind it too.

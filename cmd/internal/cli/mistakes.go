@@ -56,7 +56,10 @@ func (c command) strayProgram(operands []string) string {
 	if !c.takesCommand {
 		return ""
 	}
-	for _, operand := range operands[min(c.least, len(operands)):] {
+	for i, operand := range operands {
+		if i < c.least || i == 0 && strings.HasPrefix(c.operands, "[ID]") && couldBeID(operand) {
+			continue
+		}
 		if !c.takesFolders() {
 			return operand
 		}
@@ -76,11 +79,7 @@ func (c command) missing(given int) string {
 	if given >= len(placeholders) {
 		return "too few arguments"
 	}
-	name := strings.TrimSuffix(placeholders[given], "...")
-	if name == "ID" && !c.standalone {
-		return "missing argument: ID; `cuebox ls` lists the sandboxes"
-	}
-	return "missing argument: " + name
+	return "missing argument: " + strings.TrimSuffix(placeholders[given], "...")
 }
 
 func suggestFlag(err error, flags *pflag.FlagSet) string {

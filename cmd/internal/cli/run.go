@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -21,7 +22,7 @@ func runCommand() command {
 		name: "run", group: groupRun, operands: "[DIR]... [-- COMMAND...]", most: -1, takesCommand: true,
 		summary: "Provision a sandbox, run the checks in it, and remove it",
 		details: "DIR is a repository's root, by default this folder. A COMMAND replaces the spec's validate steps\n" +
-			"with that one step on the host. Several folders and profiles run side by side.",
+			"with that one step on the host. At a terminal the command gets that terminal.\nSeveral folders and profiles run side by side.",
 		examples: []string{
 			"cuebox run",
 			"cuebox run -p e2e --runner docker --keep",
@@ -42,6 +43,7 @@ func runCommand() command {
 			flags.BoolVar(&r.request.Keep, "keep", false, "leave the sandbox running afterwards")
 			flags.BoolVar(&r.reuse, "reuse", false, "run in the kept sandbox of this folder and profile, brought up to date, and keep it")
 			flags.BoolVar(&r.options.Apply, "apply", false, "take the sandbox's changes into the checkout if the run passes")
+			flags.BoolVarP(&r.noTTY, "no-tty", "T", false, "give the command no terminal")
 			flags.BoolVar(&r.failFast, "fail-fast", false, "cancel the other runs when one does not pass")
 			flags.BoolVar(&r.options.Tests.FailOnFlaky, "fail-on-flaky", false, "fail a step or test that passes only on a retry")
 			flags.IntVar(&r.options.Tests.Repeat, "repeat", 1, "run each validate step `N` times, without retries, and give each test's failure rate")
@@ -72,6 +74,7 @@ type runFlags struct {
 	options  engine.Options
 	failFast bool
 	reuse    bool
+	noTTY    bool
 	locked   func(planner) planner
 	cache    bool
 	cacheDir string
@@ -88,8 +91,8 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 	if r.options.Deal.Timings != "" && r.shard.count == 0 && r.options.Deal.Split == 1 {
 		return usagef("--timings is for --shard and --split")
 	}
-	if r.reuse && r.cache {
-		return usagef("--cache skips a run and --reuse keeps its sandbox, so they cannot go together")
+	if r.reuse && (r.cache || r.options.Deal.Split > 1) {
+		return usagef("--reuse runs in one sandbox and keeps it, so --cache and --split cannot go with it")
 	}
 	r.request.Keep = r.request.Keep || r.reuse
 	return a.withEngine(func(e *engine.Engine) error {
@@ -119,13 +122,21 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 		if r.outputs.json {
 			screen = a.Stderr
 		}
-		listeners := a.listen(ctx, screen, plans, report.TerminalOptions{Stream: in.command != nil})
+		listeners := a.listen(ctx, screen, plans, report.TerminalOptions{Stream: in.command != nil, Next: r.nextSteps(choices, plans, in.command)})
 		r.options.Events = listeners.handle
+		lent := new(console)
+		if step := a.stepForTerminal(plans, r.steps, screen); step != "" && in.command != nil && !r.noTTY && r.options.Deal.Split == 1 {
+			ctx, lent = a.lend(ctx, step, screen, listeners, &r.options)
+			defer lent.cancel()
+		}
 		results, err := r.runAll(ctx, r.executor(a, e), choices, plans)
 		listeners.close()
 		defer listeners.conclude(results)
 		if err := errors.Join(err, r.outputs.write(a, results)); err != nil {
 			return err
+		}
+		if lent.cancelled.Load() {
+			return exitWith(signalStatus(os.Interrupt))
 		}
 		return exitWith(exitStatusOf(results))
 	})
@@ -163,6 +174,9 @@ func (r *runFlags) runAll(ctx context.Context, run executor, choices []choice, p
 			options.Tests.Command = r.commandFor(choices[i])
 			if choices[i].byFile {
 				options.Deal.Shard, options.Deal.Shards = r.shard.index, r.shard.count
+			}
+			if r.reuse {
+				options.Tests.Command = append(options.Tests.Command, "--reuse")
 			}
 			if results[i], err = run(ctx, p, options); r.failFast && results[i].Verdict != event.Passed {
 				cancel()

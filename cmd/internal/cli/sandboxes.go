@@ -69,13 +69,13 @@ func expiry(s engine.Sandbox) string {
 
 func showCommand() command {
 	return command{
-		name: "show", group: groupKeep, operands: "ID", least: 1, most: 1,
+		name: "show", group: groupKeep, operands: "[ID]", most: 1,
 		summary:  "Show a sandbox: its state, addresses and folders",
-		details:  "Here and everywhere, the beginning of an id is enough.",
+		details:  "Here and everywhere, the beginning of an id is enough. Without one, the command takes this\nfolder's sandbox, or lists them if there are several.",
 		examples: []string{"cuebox show 3f2a", "cuebox show 3f2a --json | jq -r .addresses.CUEBOX_ADDR_WEB_80"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+			return onSandbox(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
 				sandbox, err := e.Sandbox(in.operands[0])
 				if err != nil {
 					return err
@@ -131,22 +131,26 @@ func outcomeOf(entry engine.JournalEntry) string {
 
 func extendCommand() command {
 	return command{
-		name: "extend", group: groupKeep, operands: "ID [DURATION]", least: 1, most: 2,
+		name: "extend", group: groupKeep, operands: "[ID] [DURATION]", most: 2,
 		summary:  "Give a kept sandbox more time",
 		details:  "DURATION takes the units s, m, h and d, and is 1h unless given.\nNo sandbox lives longer than its max_ttl.",
-		examples: []string{"cuebox extend 3f2a 2h"},
+		examples: []string{"cuebox extend 2h", "cuebox extend 3f2a 2h"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
 			duration := flags.String("duration", "1h", "another way to give the `DURATION`")
 			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
-				if len(in.operands) == 2 {
-					*duration = in.operands[1]
+				if n := len(in.operands); n == 2 || n == 1 && isDuration(e, in.operands[0]) {
+					*duration, in.operands = in.operands[n-1], in.operands[:n-1]
 				}
 				by, err := parseDuration(*duration)
 				if err != nil {
 					return err
 				}
-				sandbox, err := e.Extend(ctx, in.operands[0], by)
+				id, err := in.sandbox(e)
+				if err != nil {
+					return err
+				}
+				sandbox, err := e.Extend(ctx, id, by)
 				if err != nil {
 					return err
 				} else if *asJSON {
@@ -169,12 +173,12 @@ func parseDuration(text string) (time.Duration, error) {
 
 func downCommand() command {
 	return command{
-		name: "down", group: groupKeep, operands: "ID...", least: 1, most: -1,
+		name: "down", group: groupKeep, operands: "[ID]...", most: -1,
 		summary:  "Run a sandbox's teardown steps and remove it",
 		details:  "A sandbox that is gone already is no error. Changes in its workspace that were never applied are\nsaved as a patch.",
-		examples: []string{"cuebox down 3f2a"},
+		examples: []string{"cuebox down", "cuebox down 3f2a"},
 		declare: func(*pflag.FlagSet) action {
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+			return onSandbox(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
 				events, stop := a.quietly(ctx)
 				defer stop()
 				return each(in.operands, func(id string) error { return e.Down(ctx, id, engine.Options{Events: events}) })

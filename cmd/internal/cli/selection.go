@@ -110,6 +110,9 @@ func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, err
 		}
 		s.request.Only, in.command = &plan.Only{Steps: s.steps, Arguments: in.command}, nil
 	}
+	if len(s.profiles) == 1 {
+		options.Builtin = s.profiles[0]
+	}
 	var err error
 	if options.Command, err = commandOf(in, s.shell); err != nil {
 		return nil, err

@@ -16,13 +16,13 @@ import (
 
 func snapshotCommand() command {
 	return command{
-		name: "snapshot", group: groupChanges, operands: "ID", least: 1, most: 1,
+		name: "snapshot", group: groupChanges, operands: "[ID]", most: 1,
 		summary:  "Save a sandbox's workspace and named volumes, and print the snapshot's id",
 		details:  "The sandbox's containers are paused meanwhile, and it lives on.",
 		examples: []string{"snapshot=$(cuebox snapshot 3f2a)"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+			return onSandbox(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
 				snapshot, err := e.Snapshot(ctx, in.operands[0])
 				if err != nil {
 					return err

@@ -20,7 +20,7 @@ func (t *Terminal) summary(r *run, result event.Result) []string {
 		blocks = append(blocks, t.failure(result, failure))
 	}
 	verdict := t.palette.verdict(result.Verdict, r.name+" "+conclusion(result))
-	blocks = append(blocks, t.cautions(r, result), t.places(r, result),
+	blocks = append(blocks, t.cautions(r, result), t.places(r, result), t.nextSteps(result),
 		[]string{joinNonEmpty("  ", verdict, t.palette.paint(faint, tally(result)))})
 
 	var lines []string
@@ -114,7 +114,7 @@ func (t *Terminal) cautions(r *run, result event.Result) []string {
 func (t *Terminal) places(r *run, result event.Result) []string {
 	var lines []string
 	add := func(name string, values ...string) {
-		lines = append(lines, hang("  "+t.palette.paint(faint, padRight(name, len("artifacts")))+"  ", values)...)
+		lines = append(lines, t.labelled(name, values)...)
 	}
 	logs, artifacts := cleanLines(result.Logs), cleanLines(result.Artifacts)
 	for _, share := range result.Shares {
@@ -134,6 +134,9 @@ func (t *Terminal) places(r *run, result event.Result) []string {
 	id := cleanLine(result.SandboxID)
 	add("kept", "until "+result.KeptUntil.Format("Mon 2 Jan 15:04 MST"))
 	add("addresses", addresses...)
+	if result.Reused { // the run that made the sandbox has told the rest
+		return lines
+	}
 	ways := []string{"cuebox exec " + id + " -- sh"}
 	if names := startedServices(result); len(names) > 0 {
 		add("services", strings.Join(names, ", "))
@@ -142,6 +145,18 @@ func (t *Terminal) places(r *run, result event.Result) []string {
 	add("get in", append(ways, "cuebox logs "+id)...)
 	add("remove", "cuebox down "+id)
 	return lines
+}
+
+func (t *Terminal) labelled(name string, values []string) []string {
+	return hang("  "+t.palette.paint(faint, padRight(name, len("artifacts")))+"  ", values)
+}
+
+func (t *Terminal) nextSteps(result event.Result) []string {
+	if t.options.Next == nil {
+		return nil
+	}
+	next := t.options.Next(result)
+	return append(t.labelled("rerun", cleanLines(next.Rerun)), t.labelled("shell", cleanLines(next.Shell))...)
 }
 
 // startedServices names the containers that were started. Result.Services has the host's processes too.

@@ -27,6 +27,8 @@ type TerminalOptions struct {
 	Dirs []string
 	// Causes says why operations are redone, from a sandbox's second round on.
 	Causes bool
+	// Next, if set, words the commands that lead back to a run's failure.
+	Next func(event.Result) NextSteps
 	// Idle is the line that the live view shows between runs.
 	Idle string
 	// GitHub adds log groups and annotations, and keeps output from forging them. It overrides Live.
@@ -34,6 +36,9 @@ type TerminalOptions struct {
 	// GitHubWorkspace is the folder that the paths in annotations are relative to.
 	GitHubWorkspace string
 }
+
+// NextSteps holds the commands that rerun a failed step, and that open a shell where it ran. Both may be empty.
+type NextSteps struct{ Rerun, Shell string }
 
 // Terminal shows runs to a person. It is safe for concurrent use.
 type Terminal struct {
@@ -44,6 +49,7 @@ type Terminal struct {
 	screen screen
 	runs   []*run      // those in progress, oldest first
 	last   string      // the sandbox of the run that finished last
+	paused bool        // set while a step has the screen
 	redraw *time.Timer // set while a redraw is due
 }
 
@@ -97,6 +103,23 @@ func (t *Terminal) Close() {
 	t.options.Idle = ""
 	t.screen.group("")
 	t.draw()
+}
+
+// Pause takes the live view away, and writes nothing until [Terminal.Resume].
+func (t *Terminal) Pause() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.options.Live {
+		t.screen.redraw(func(int) []string { return nil })
+	}
+	t.paused = true
+}
+
+// Resume undoes [Terminal.Pause].
+func (t *Terminal) Resume() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.paused = false
 }
 
 func (t *Terminal) find(sandbox string) *run {
@@ -190,6 +213,9 @@ func (t *Terminal) finish(r *run, result event.Result) {
 }
 
 func (t *Terminal) draw() {
+	if t.paused {
+		return
+	}
 	if !t.options.Live {
 		t.screen.flush()
 		return

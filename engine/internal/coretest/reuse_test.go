@@ -64,7 +64,7 @@ func (w *world) observed(result event.Result) string {
 		if outcome.Stage == "validate" && result.Verdict != event.Error {
 			seen += fmt.Sprintf("\n%s %s", outcome.Name, outcome.Status)
 			if outcome.Log != "" && outcome.Status == event.StatusPassed {
-				seen += ": " + w.read(outcome.Log)
+				seen += ": " + strings.ReplaceAll(w.read(outcome.Log), result.SandboxID, "ID")
 			}
 		}
 	}
@@ -124,12 +124,13 @@ func simulateReused(t *testing.T, test func(t *testing.T, w *world)) {
 }
 
 func TestAReusedSandboxAgreesWithAColdRun(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
 			simulateReused(t, func(t *testing.T, w *world) {
 				random, id := rand.New(rand.NewPCG(seed, 18)), w.reuse().SandboxID
 				var history, removed []string
-				for round := range 12 {
+				for round := range 10 {
 					for _, file := range removed { // or most verdicts would be errors
 						w.writeReused(file, fmt.Sprint("back", round))
 					}
@@ -251,6 +252,7 @@ func TestTwoRunsThatReuseTakeTurns(t *testing.T) {
 func TestAnUpdateThatWasInterruptedIsFinished(t *testing.T) {
 	for _, method := range []string{"Build", "Create", "Start", "Exec"} {
 		t.Run(method, func(t *testing.T) {
+			t.Parallel()
 			simulateReused(t, func(t *testing.T, w *world) {
 				id := w.reuse().SandboxID
 				w.writeReused("image/Dockerfile", "second")

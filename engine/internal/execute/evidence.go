@@ -10,6 +10,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/timeline"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -43,7 +44,11 @@ func saveServiceLogs(ctx context.Context, s *session.Session, report *Report) {
 			if err != nil {
 				return err
 			}
-			return errors.Join(output.Copy(ctx, log, false), log.Close())
+			times, err := state.CreateFile(TimesPath(s.Env.Store, s.ID, output.Name))
+			if err != nil {
+				return errors.Join(err, log.Close())
+			}
+			return errors.Join(timeline.Save(ctx, output.Copy, log, times), log.Close(), times.Close())
 		})
 	}
 	report.Amend(func(result *event.Result) { result.Services = services })
@@ -52,6 +57,11 @@ func saveServiceLogs(ctx context.Context, s *session.Session, report *Report) {
 	} else if err != nil {
 		report.warn("the services' logs are incomplete: " + err.Error())
 	}
+}
+
+// TimesPath returns where the times of a service's saved log are.
+func TimesPath(store state.Store, sandbox, service string) string {
+	return store.Path(sandbox, "times", service)
 }
 
 func addressesOf(s *session.Session, owner string) (addresses []string) {

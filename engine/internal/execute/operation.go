@@ -64,7 +64,7 @@ func (o *operator) carryOut(ctx context.Context, op plan.Operation, out *output,
 		volume := symbol.Expand(*op.Volume, s.ContainerValues())
 		return s.Sandbox.Ensure(ctx, runners.Shared{Volume: &volume.Volume, External: volume.External})
 	case plan.KindCreate:
-		return o.create(ctx, *op.Create)
+		return o.create(ctx, op)
 	case plan.KindStart:
 		return o.start(ctx, op, out)
 	case plan.KindProcess:
@@ -136,8 +136,11 @@ func (o *operator) build(ctx context.Context, op plan.Operation, log io.Writer) 
 	return s.Sandbox.Build(ctx, build.Build, files, log)
 }
 
-func (o *operator) create(ctx context.Context, planned plan.Create) error {
-	container, err := o.commands.Prepare(planned)
+func (o *operator) create(ctx context.Context, op plan.Operation) error {
+	container, err := o.commands.Prepare(*op.Create)
+	if creating := o.options.Hooks.Creating; creating != nil && err == nil {
+		err = creating(ctx, o.session, op, &container.Container)
+	}
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package execute
 import (
 	"cmp"
 	"context"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,15 @@ type Options struct {
 	Hooks Hooks
 	Tests TestOptions
 	// Shares narrows the validate steps to a part of their test files, and then to a part of that.
-	Shares []suite.Share
+	Shares  []suite.Share
+	Console Console
+}
+
+// Console gives the step with this id input and a terminal.
+type Console struct {
+	Step     string
+	Stdin    io.Reader
+	Terminal *runners.Terminal
 }
 
 // Hooks let a client take part in a round. Each may be nil, and all but Provisioned may be called side by side.
@@ -43,6 +52,8 @@ type Hooks struct {
 	Before func(ctx context.Context, s *session.Session, op plan.Operation) (done bool, err error)
 	// After comes last in each operation that went well.
 	After func(ctx context.Context, s *session.Session, op plan.Operation) error
+	// Creating may change a service's container just before it is created.
+	Creating func(ctx context.Context, s *session.Session, op plan.Operation, container *runners.Container) error
 	// Provisioned comes just before the validate steps.
 	Provisioned func()
 	// Built is told of the files of each build, whatever its outcome.

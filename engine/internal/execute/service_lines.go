@@ -59,7 +59,7 @@ func followServices(ctx context.Context, outputs []supervise.Output) *serviceLin
 		l.followers.Go(func() {
 			service.earlier = countLines(ctx, output)
 			counting.Done()
-			_ = output.Copy(ctx, service, true) // a failed test stands without them
+			_ = output.Copy(ctx, service, true, nil) // a failed test stands without them
 		})
 	}
 	counting.Wait()
@@ -69,7 +69,7 @@ func followServices(ctx context.Context, outputs []supervise.Output) *serviceLin
 
 func countLines(ctx context.Context, output supervise.Output) int {
 	counter := &followed{earlier: int(^uint(0) >> 1)}
-	_ = output.Copy(ctx, counter, false) // too few only shows some older lines
+	_ = output.Copy(ctx, counter, false, nil) // too few only shows some older lines
 	return counter.count()
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/cuebox/cuebox/engine/event"
@@ -214,7 +215,7 @@ func (r *stepRun) attempt(ctx context.Context, files []string) (try attempt) {
 	for _, arguments := range r.batches(files) {
 		step := op.Step.WithArguments(arguments)
 		call := r.results.around(ctx, step, func() (int, error) {
-			exit, err := o.commands.Run(limited, step, runners.Streams{Stdout: r.out, Stderr: r.out})
+			exit, err := o.commands.Run(limited, step, o.streams(op, r.out))
 			if limited.Err() != nil && !errors.Is(err, runners.ErrHung) {
 				// Even a status of 0 means nothing now: a test may well exit so when it is killed.
 				return 0, context.Cause(limited)
@@ -252,4 +253,12 @@ func (r *stepRun) batches(files []string) [][]string {
 func (o *operator) mayBeGone(err error) bool {
 	gone := errors.Is(err, runners.ErrNotRunning) || errors.Is(err, runners.ErrNotFound)
 	return gone && (!o.report.passing() || o.session.Handle.Record().Kept)
+}
+
+func (o *operator) streams(op plan.Operation, out io.Writer) runners.Streams {
+	streams := runners.Streams{Stdout: out, Stderr: out}
+	if console := o.options.Console; console.Step == op.ID {
+		streams.Stdin, streams.Terminal = console.Stdin, console.Terminal
+	}
+	return streams
 }

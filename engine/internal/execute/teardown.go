@@ -26,6 +26,9 @@ const (
 // TearDown saves the evidence, and removes the sandbox or keeps it. It goes on when ctx has ended.
 func (r *Round) TearDown(ctx context.Context, keep bool) {
 	s, interrupted := r.session, ctx.Err
+	if r.options.Console.Step != "" && interrupted() != nil {
+		r.report.Cancel() // Ctrl-C reaches such a step first, which may end in any way
+	}
 	ctx = context.WithoutCancel(ctx)
 	if r.report.Verdict() == event.Error && s.Handle.Record().State != state.Failed {
 		r.moveTo(ctx, state.Failed)

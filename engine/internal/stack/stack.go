@@ -40,6 +40,7 @@ type Stack struct {
 // New returns an empty stack. scratch is a private local folder that goes when the sandbox does.
 func New(ctx context.Context, sandbox runners.Sandbox, scratch string, masker *mask.Masker) *Stack {
 	supervisor := supervise.New(ctx, masker)
+	supervisor.TimedLogs = sandbox.Capabilities().TimedLogs
 	return &Stack{
 		Supervisor: supervisor, sandbox: sandbox, created: map[string]runners.Container{},
 		Processes: &Processes{

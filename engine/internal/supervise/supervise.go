@@ -2,6 +2,7 @@
 package supervise
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/mask"
+	"github.com/cuebox/cuebox/engine/internal/timeline"
 	"github.com/cuebox/cuebox/runners"
 )
 
@@ -42,6 +44,9 @@ func ProcessKey(name string) string { return processPrefix + name }
 
 // Supervisor watches the services of one sandbox. It is safe for concurrent use.
 type Supervisor struct {
+	// TimedLogs, if it is set before use, tells when containers printed their lines.
+	TimedLogs runners.LogReader
+
 	mask   *mask.Masker
 	deaths chan *fault.Error
 	// validating is set while validate steps run, when not even a restart policy excuses a death.
@@ -193,17 +198,30 @@ func (s *Supervisor) Unhealthy() (names []string) {
 type Output struct {
 	Name     string
 	Restarts int
-	// Copy writes all of it, with secrets masked, and with follow all that is yet to come.
-	Copy func(ctx context.Context, w io.Writer, follow bool) error
+	// Copy masks secrets.
+	Copy timeline.Copy
 }
 
 // Outputs returns those of all that was started, sorted by name.
 func (s *Supervisor) Outputs() (outputs []Output) {
 	for _, m := range s.all() {
-		outputs = append(outputs, Output{Name: m.service.Name, Restarts: m.lastStatus().Restarts, Copy: m.copyOutput})
+		outputs = append(outputs, Output{Name: m.service.Name, Restarts: m.lastStatus().Restarts, Copy: s.outputOf(m)})
 	}
 	slices.SortFunc(outputs, func(a, b Output) int { return strings.Compare(a.Name, b.Name) })
 	return outputs
+}
+
+func (s *Supervisor) outputOf(m *member) timeline.Copy {
+	return func(ctx context.Context, w io.Writer, follow bool, at func(time.Time)) error {
+		if at == nil || s.TimedLogs == nil || strings.HasPrefix(m.service.Key, processPrefix) {
+			return m.copyOutput(ctx, w, follow)
+		}
+		// The times go before the masking, or they would cut a secret of several lines.
+		stdout, stderr := s.mask.Writer(w), s.mask.Writer(w)
+		out, errOut := &timeline.Unstamper{To: stdout, At: at}, &timeline.Unstamper{To: stderr, At: at}
+		err := s.TimedLogs.Logs(ctx, m.service.Key, follow, out, errOut)
+		return cmp.Or(err, out.Close(), errOut.Close(), stdout.Close(), stderr.Close())
+	}
 }
 
 // backoff paces attempts so that the time lost to waiting stays a small share of the time spent.

@@ -33,6 +33,8 @@ type rounds struct {
 	data     *dataFolders
 	children *children
 	tidier   tidier
+	// addresses serves only the rounds that run in the background.
+	addresses *addresses
 
 	// running is the round in flight, if any.
 	running *round
@@ -156,11 +158,22 @@ func (r *rounds) stop() {
 	result, ended := r.running.result, r.running.ended
 	r.running, r.owed = nil, result.Verdict == event.Cancelled || result.Verdict == event.Error
 	r.tracker.Record(result)
+	for _, outcome := range result.Outcomes {
+		if outcome.Kind == string(plan.KindStart) && outcome.Status == event.StatusFailed {
+			r.addresses.release(outcome.Name)
+		}
+	}
 	r.outputs.roundEnded(ended, result.Verdict != event.Cancelled)
 }
 
 func (r *rounds) work(ctx context.Context, report *execute.Report, operations []plan.Operation) {
-	round := execute.NewRound(r.session, report, execute.Options{Jobs: r.jobs, Hooks: r.hooks(ctx)})
+	hooks := r.hooks(ctx)
+	provisioned := hooks.Provisioned
+	hooks.Creating, hooks.Provisioned = r.addresses.pin, func() {
+		r.addresses.show(r.session)
+		provisioned()
+	}
+	round := execute.NewRound(r.session, report, execute.Options{Jobs: r.jobs, Hooks: hooks})
 	r.redo(ctx, round, report, operations)
 	round.SaveEvidence(ctx)
 	if ctx.Err() != nil {

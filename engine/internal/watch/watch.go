@@ -48,16 +48,17 @@ type Options struct {
 func Run(ctx context.Context, env *session.Env, dir string, options Options) error {
 	source := planSource{env: env, options: options}
 	p, err := source.first(ctx, dir)
-	for known := new(history); p != nil && err == nil; {
+	for known := (&history{addresses: &addresses{ports: map[publishedPort]int{}}}); p != nil && err == nil; {
 		p, err = runSandbox(ctx, source, p, known)
 	}
 	return err
 }
 
-// history is what is known of restless files. It outlasts a sandbox, as they may be the very reason for the next.
+// history outlasts a sandbox: restless files may be the very reason for the next, and its addresses are to be the same.
 type history struct {
-	pace    redo.Pace
-	outputs *outputs
+	pace      redo.Pace
+	outputs   *outputs
+	addresses *addresses
 }
 
 // runSandbox is watch mode over the life of one sandbox. It returns the plan of the next, if there is to be one.
@@ -96,6 +97,7 @@ func watchSandbox(ctx context.Context, source planSource, sandbox *launch.Sandbo
 	s, options := sandbox.Session, source.options
 	known.outputs = outputsOf(s, known.outputs)
 	rounds := newRounds(sandbox, options.Jobs, known.outputs)
+	rounds.addresses = known.addresses
 	// Watching begins before the copy, so that no change can fall between the two.
 	files, err := watchFiles(ctx, s, options, rounds.builds, known.outputs)
 	if err != nil {

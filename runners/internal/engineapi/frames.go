@@ -41,6 +41,9 @@ func CopyOutput(from io.Reader, framed bool, stdout, stderr io.Writer) error {
 		default:
 			return fmt.Errorf("the engine sent %q in place of output", header)
 		}
+		if stamped, ok := to.(*stampedWriter); ok {
+			stamped.beginFrame()
+		}
 		// Hiding ReadFrom keeps each frame from allocating a buffer of its own.
 		if _, err := io.CopyBuffer(struct{ io.Writer }{to}, frame, buffer); err != nil {
 			return err

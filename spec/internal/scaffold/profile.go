@@ -44,7 +44,7 @@ type step struct {
 	command              string
 	script               string
 	args, needs, reports []string
-	files []string
+	files                []string
 	reportSign           string
 	service, dir         string
 	env                  map[string]string
