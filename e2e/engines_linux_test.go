@@ -102,3 +102,22 @@ func TestABuildThatTheRegistryLetsDownIsWorthARetry(t *testing.T) {
 		}
 	})
 }
+
+func TestFilesAreTakenBackFromRemappedUsers(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.StartPrivateDocker(t, engineNamed(t, "docker"), "--userns-remap", "cuebox-rootless").Engine, `-- cuebox.yaml --
+profiles:
+  e2e:
+    provision:
+      steps: {open: {run: chmod 777 .}}
+      compose: {services: {db: {image: busybox, command: sleep 600, network_mode: none, volumes: [".:/repo"]}}}
+    validate:
+      steps: {write: {service: db, run: "cd /repo; umask 077; mkdir -p data/deep; echo row >data/deep/table; echo mine >file"}}
+`)
+	f.dropRoot()
+	id := f.run(0, "run", "--keep", "--json").json("runs.0.sandbox_id")
+	f.run(0, "diff", id).await(`^\+row$`)
+	f.run(0, "down", id)
+	left := f.exec("find", f.path("state"), "-type", "d", "-uid", "+99999").exits(0)
+	assert.Check(t, is.Equal(left.stdout(), ""))
+}

@@ -16,11 +16,12 @@ type PrivateDocker struct {
 	Engine
 	t      testing.TB
 	dir    string
+	flags  []string
 	daemon *exec.Cmd
 }
 
-// StartPrivateDocker starts a daemon that ends with the test. Its image comes from source.
-func StartPrivateDocker(t testing.TB, source Engine) *PrivateDocker {
+// StartPrivateDocker starts a daemon that ends with the test. Its image comes from source, and flags are for dockerd.
+func StartPrivateDocker(t testing.TB, source Engine, flags ...string) *PrivateDocker {
 	t.Helper()
 	if os.Getuid() != 0 {
 		Missing(t, "a private Docker daemon needs root")
@@ -29,11 +30,14 @@ func StartPrivateDocker(t testing.TB, source Engine) *PrivateDocker {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d := &PrivateDocker{Engine: Engine{Name: "private", Kind: "docker", Socket: filepath.Join(dir, "api.sock")}, t: t, dir: dir}
+	d := &PrivateDocker{Engine: Engine{Name: "private", Kind: "docker", Socket: filepath.Join(dir, "api.sock")}, t: t, dir: dir, flags: flags}
 	t.Cleanup(func() {
 		d.Crash()
 		os.RemoveAll(dir)
 	})
+	if err := os.Chmod(dir, 0o711); err != nil { // for other users, and a remapped root
+		t.Fatal(err)
+	}
 	d.Start()
 	image := filepath.Join(dir, "image.tar")
 	if err := source.cli(t, "save", "--output", image, Busybox); err != nil {
@@ -48,9 +52,10 @@ func StartPrivateDocker(t testing.TB, source Engine) *PrivateDocker {
 // Start starts the daemon, with the data that it had, and waits until it answers.
 func (d *PrivateDocker) Start() {
 	d.t.Helper()
-	const script = `mount -t tmpfs tmpfs /run && echo {} >daemon.json && "$0" --config-file daemon.json --iptables=false \
+	const script = `mount -t tmpfs tmpfs /run && echo {} >daemon.json && "$0" "$@" --config-file daemon.json --iptables=false \
 		--host "unix://$PWD/api.sock" --data-root "$PWD/data" --default-address-pool base=10.250.0.0/24,size=24 >log 2>&1`
 	d.daemon = exec.Command(Tool(d.t, "unshare"), "--net", "--pid", "--mount-proc", "--kill-child", "sh", "-c", script, Tool(d.t, "dockerd"))
+	d.daemon.Args = append(d.daemon.Args, d.flags...)
 	d.daemon.Dir = d.dir
 	if err := d.daemon.Start(); err != nil {
 		d.t.Fatal(err)

@@ -30,9 +30,13 @@ func (s *sandbox) withHelper(ctx context.Context, folder runners.Mount, images [
 	folder.Type, folder.Target = runners.MountBind, reclaimMount
 	name := runners.ProjectName(s.id) + "_reclaim"
 	err := errors.New("the sandbox has no image to do it with")
+	var isolation runners.Isolation
+	if s.engine.Info().UserNSRemap {
+		isolation.UserNS = "host"
+	}
 	for _, image := range images {
 		created := s.createHelper(ctx, runners.Container{
-			Name: name, Image: image, Entrypoint: []string{"sleep", "86400"}, User: "0", Mounts: []runners.Mount{folder},
+			Name: name, Image: image, Entrypoint: []string{"sleep", "86400"}, User: "0", Mounts: []runners.Mount{folder}, Isolation: isolation,
 		})
 		if errors.Is(created, runners.ErrNotFound) {
 			continue
@@ -138,7 +142,7 @@ func (h helper) runTar(ctx context.Context, paths []string, archive io.Writer) e
 }
 
 // Reclaim needs no root: it unpacks the same paths over themselves with a new owner, in a
-// container that never starts. So any of images will do, with or without a shell.
+// container that never starts. So any of images will do, with or without a shell, except under userns-remap.
 func (s *sandbox) Reclaim(ctx context.Context, foreign *runners.ForeignError, images []string) error {
 	// A rootless engine shows its user to containers as root.
 	owner := tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Now()}
@@ -146,6 +150,9 @@ func (s *sandbox) Reclaim(ctx context.Context, foreign *runners.ForeignError, im
 		owner.Uid, owner.Gid = s.place.host.Info().UID, s.place.host.Info().GID
 	}
 	err := s.withHelper(ctx, runners.Mount{Source: foreign.Dir}, images, func(h helper) error {
+		if s.engine.Info().UserNSRemap {
+			return h.runChown(ctx, foreign, owner)
+		}
 		return errors.Join(h.chownFolders(ctx, foreign, owner), h.chownFiles(ctx, foreign.Files, owner, s.scratch))
 	})
 	if err != nil {
