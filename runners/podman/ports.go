@@ -9,8 +9,8 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
 )
 
-// resolvePorts fits the ports' addresses to the engine. None is added for host-gateway: as root Podman binds a port
-// before the bridge exists, and otherwise that address is one of the local network's.
+// resolvePorts fits the ports' addresses to the engine. None is added for host-gateway: as root Podman 5 binds a port
+// before the bridge exists, at each restart too, and without root that address is one of the local network's.
 func (e *engine) resolvePorts(ctx context.Context, n runners.Networking) []runners.Port {
 	switch {
 	case e.info.NoIPv6Proxy:
