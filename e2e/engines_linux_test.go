@@ -52,6 +52,34 @@ func TestTheEngineThatTheUserMeansIsTaken(t *testing.T) {
 	assert.Check(t, is.Equal(f.run(0, "doctor", "--json").json("engine.runner"), "docker"))
 }
 
+// rewriting edits an engine's answers to the requests whose path ends in suffix.
+func rewriting(suffix string, edit func(string) string) func(http.ResponseWriter, *http.Request, http.Handler) {
+	return func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, suffix) {
+			engine.ServeHTTP(w, r)
+			return
+		}
+		answer := httptest.NewRecorder()
+		engine.ServeHTTP(answer, r)
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(answer.Code)
+		_, _ = io.WriteString(w, edit(answer.Body.String()))
+	}
+}
+
+func TestUnderSELinuxTheUsersFilesAreRelabelledOnlyOnRequest(t *testing.T) {
+	t.Parallel()
+	engine := engineNamed(t, "docker")
+	f := newFixture(t, engine, `-- compose.yaml --
+services: {app: {image: busybox, command: sleep 600, network_mode: none, volumes: ["../home:/asked:ro,z", "../bin:/plain:ro"]}}
+`)
+	enforcing := testbed.Relay(t, engine, rewriting("/info", strings.NewReplacer(`"SecurityOptions":[`, `"SecurityOptions":["name=selinux",`).Replace))
+	f.env = append(f.env, enforcing.Env()...)
+	binds := f.run(0, "run", "--shell", "sh", "--", "docker inspect -f '{{.HostConfig.Binds}}' cuebox-$CUEBOX_SANDBOX_ID-app-1").stdout()
+	assert.Check(t, is.Contains(binds, ":/asked:ro,z"))
+	assert.Check(t, is.Regexp(`:/plain:ro[] ]`, binds))
+}
+
 // Lima runs the engine in a machine of its own, and opens a published port on the host a second or two after it is there.
 func TestAStepWaitsForAPortThatIsForwardedLate(t *testing.T) {
 	t.Parallel()
@@ -65,15 +93,9 @@ func TestAStepWaitsForAPortThatIsForwardedLate(t *testing.T) {
 		if strings.HasSuffix(r.URL.Path, "/exec") {
 			notice()
 		}
-		if !strings.HasSuffix(r.URL.Path, "-web-1/json") {
-			engine.ServeHTTP(w, r)
-			return
-		}
-		answer := httptest.NewRecorder()
-		engine.ServeHTTP(answer, r)
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(answer.Code)
-		_, _ = io.WriteString(w, strings.ReplaceAll(pid.ReplaceAllString(answer.Body.String(), `"Pid":0`), fmt.Sprintf(hostPort, inside), fmt.Sprintf(hostPort, outside)))
+		rewriting("-web-1/json", func(answer string) string {
+			return strings.ReplaceAll(pid.ReplaceAllString(answer, `"Pid":0`), fmt.Sprintf(hostPort, inside), fmt.Sprintf(hostPort, outside))
+		})(w, r, engine)
 	})
 	f := newFixture(t, engine, fmt.Sprintf(`-- compose.yaml --
 services: {web: {image: busybox, command: httpd -f -p 80, ports: ["127.0.0.1:%s:80"], healthcheck: {test: "true"}}}
