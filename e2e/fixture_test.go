@@ -193,6 +193,9 @@ func (f *fixture) needsEnforced(constraints ...string) {
 // engineNamed returns one engine of the testbed. Where engines do not differ, "any" is the first.
 func engineNamed(t testing.TB, name string) testbed.Engine {
 	t.Helper()
+	if name == "distant" {
+		return testbed.Distant(t)
+	}
 	for _, engine := range testbed.Engines(t) {
 		if name == engine.Name || name == "any" {
 			return engine

@@ -38,7 +38,7 @@ profiles:
 func (f *fixture) hang(pattern string, forGood bool) (mend func()) {
 	f.t.Helper()
 	socket, hangs := f.path("relay.sock"), regexp.MustCompile(pattern)
-	f.env = append(f.env, map[string]string{"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}[f.engine.Kind]+"=unix://"+socket)
+	f.env = append(f.env, map[string]string{"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}[f.engine.Kind]+"=unix://"+socket, "CUEBOX_CARRY=none")
 	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", f.engine.Socket)
 	}}

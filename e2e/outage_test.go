@@ -76,7 +76,7 @@ func TestATeardownThatFailsSaysHowToFinishIt(t *testing.T) {
 	run.await("testing$")
 	cut()
 	id := run.exits(3).await(`cuebox down (\w{12})`)[1]
-	run.await("podman rm .*label=cuebox.sandbox=" + id)
+	run.await("podman .* rm .*label=cuebox.sandbox=" + id)
 	cut = relay(t, socket, f.engine.Socket)
 	f.awaitKeeper()
 	f.assertClean()
@@ -119,24 +119,4 @@ func relay(t *testing.T, from, to string) (cut func()) {
 	}
 	t.Cleanup(cut)
 	return cut
-}
-
-// The testbed's engines have a /dev/shm of their own, as Docker-in-Docker has its own disk.
-func TestAWorkspaceOutOfTheEnginesSightIsNoEmptyMount(t *testing.T) {
-	t.Parallel()
-	onEngines(t, "all", func(t *testing.T, engine testbed.Engine) {
-		hidden, err := os.MkdirTemp("/dev/shm", "cuebox-e2e")
-		assert.NilError(t, err)
-		t.Cleanup(func() { os.RemoveAll(hidden) })
-		assert.NilError(t, os.Chmod(hidden, 0o777))
-		f := newFixture(t, engine, `
--- compose.yaml --
-services:
-  web: {image: busybox, command: sleep 600, network_mode: none, volumes: ["./site:/site"]}
--- site/index.html --
-`)
-		assert.NilError(t, os.Symlink(hidden, f.path("state-hidden")))
-		f.env = append(f.env, "CUEBOX_STATE_DIR="+hidden)
-		f.run(3, "run", "--", "true").await(`(?s)cannot see .*, so a mount of it would be empty.*CUEBOX_STATE_DIR`)
-	})
 }

@@ -40,7 +40,7 @@ func TestRelease(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			testbed.Tool(t, "curl")
-			f := newFixture(t, engineNamed(t, "any"), "")
+			f := newFixture(t, engineNamed(t, map[string]string{"github": "any", "gitlab": "distant"}[name]), "")
 			assert.NilError(t, os.CopyFS(f.repo, os.DirFS("examples/matrix")))
 			// Only the cuebox that the jobs install is on PATH.
 			f.env = append(f.env, "PATH=/usr/bin:/bin", "CUEBOX_URL="+server.URL+"/cuebox_1.2.3_linux_"+runtime.GOARCH+".tar.gz")
@@ -110,6 +110,7 @@ func runGitLabPipeline(f *fixture) {
 	var pipeline struct {
 		E2E struct {
 			Parallel  int
+			Variables map[string]string
 			Before    []string `yaml:"before_script"`
 			Script    []string
 			Artifacts struct{ Reports struct{ JUnit string } }
@@ -117,6 +118,13 @@ func runGitLabPipeline(f *fixture) {
 	}
 	assert.NilError(f.t, yaml.Unmarshal([]byte(f.read(".gitlab-ci.yml")), &pipeline))
 	job := pipeline.E2E
+	// The job's variables lead to Docker-in-Docker, whose address and certificates are ours here.
+	address, certificates := serveOverTLS(f)
+	ours := strings.NewReplacer("docker:2376", address, job.Variables["DOCKER_TLS_CERTDIR"]+"/client", certificates)
+	f.env = append(f.env, "DOCKER_HOST=unix://"+f.path("no-docker.sock"))
+	for name, value := range job.Variables {
+		f.env = append(f.env, name+"="+ours.Replace(value))
+	}
 	var passed []string
 	for node := range job.Parallel {
 		variables := fmt.Sprintf("export CI_NODE_INDEX=%d CI_NODE_TOTAL=%d", node+1, job.Parallel)

@@ -98,8 +98,10 @@ type EngineInfo struct {
 	Env []string
 	// PublishHost is where published ports answer, seen from the Host: 127.0.0.1 unless the engine is elsewhere.
 	PublishHost string
-	// Distant is set where the engine is known not to see the Host's files.
+	// Distant is set where the engine is known not to see the Host's files, and nothing carries them there.
 	Distant bool
+	// Sharing is filled in by a runner that can carry files and ports.
+	Sharing Sharing
 	// Rootless is set where a container's root is the user who runs the engine.
 	Rootless bool
 	// SELinux is set where a bind needs [Mount.Relabel] to be readable.
@@ -133,6 +135,16 @@ func (i EngineInfo) Outranks(other EngineInfo) bool {
 		return i.Explicit
 	}
 	return !i.OwnService && other.OwnService
+}
+
+// Sharing tells whether an engine sees the Host's files and loopback. What it does not see is carried.
+type Sharing struct {
+	CarriesFiles, CarriesPorts bool
+	// Tested is set if a test gave that answer. Otherwise the user gave it, or it is a guess from the engine's address.
+	Tested bool
+	// Pending is set if the test was left for a run, since it creates a container. Failure says why it could not be made.
+	Pending bool
+	Failure string
 }
 
 // Enforcement tells which resource limits hold.

@@ -30,7 +30,7 @@ func findEngine(ctx context.Context, name string) (*engine, error) {
 	if e.Socket == "" {
 		return nil, fmt.Errorf("the engine %s needs %s: start the testbed, or choose others with -engines", name, variable)
 	}
-	if name == "docker" {
+	if strings.HasPrefix(name, "docker") || name == "distant" {
 		e.Kind, e.dialect, e.title = "docker", moby{}, "Docker"
 	}
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {

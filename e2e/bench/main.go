@@ -32,6 +32,7 @@ func workloads() []workload {
 		{"check", 3, measureCheck},
 		{"step", 5, measureStep},
 		{"ssh", 7, measureSSH},
+		{"distant", 7, measureDistant},
 		{"watch", 5, measureWatch},
 		{"reuse", 7, measureReuse},
 		{"shop", 1, measureShop},

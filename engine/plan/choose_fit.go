@@ -80,6 +80,8 @@ func cannotRelay(limits spec.Limits, runner RunnerFacts) *PassedRunner {
 	switch {
 	case runner.Host.Remote || runner.Host.OS != "linux" || runner.Engine.Distant:
 		why = "the engine is not on this Linux machine"
+	case runner.Engine.Sharing.CarriesPorts && (runner.Engine.Rootless || limits.Network == "none"):
+		why = "the engine does not share this machine's network"
 	case (runner.Engine.Rootless || limits.Network == "none") && !runner.Confinement.Entry.Enforced():
 		why = runner.Confinement.Entry.WhyNot
 	case limits.Network == "none" && !runner.Engine.Rootless && runner.Host.UID != 0:

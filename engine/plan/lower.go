@@ -51,6 +51,7 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	steps.addTeardown()
 	shell := steps.shell()
 	steps.shareContainers()
+	explainCarrying(profile, runner, st, found)
 	for _, n := range g.nodes {
 		n.modelAddresses, n.commandAddresses = addressesInModel(&n.Operation), addressesInCommand(n.Command(), profile.Env)
 	}

@@ -24,6 +24,8 @@ func newPathLowerer(profile *spec.Profile, chosen choice, st *stack, found *find
 	l := &pathLowerer{profile: profile, stack: st, found: found, sentTo: chosen.runner.Host}
 	if chosen.traits.OffHost && !chosen.runner.Provisional {
 		l.sentTo = "the distro"
+	} else if valueOf(chosen.answer.Engine).Sharing.CarriesFiles {
+		l.sentTo = "the engine"
 	}
 	return l
 }

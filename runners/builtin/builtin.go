@@ -2,8 +2,10 @@
 package builtin
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"strings"
 
@@ -26,6 +28,14 @@ type Options struct {
 	SSHUser, SSHKey string
 	// Confiner is a command that calls [confine.Main]. Without it no host process can be confined.
 	Confiner []string
+	// Carrier is a command that calls [Carry]. Without it, ports that are carried from an engine close when this program ends.
+	Carrier []string
+	// HelperImage stands in for busybox, with which files and ports are carried.
+	HelperImage string
+	// Sharing, if set, says what to carry, in place of a test.
+	Sharing *runners.Sharing
+	// Retest tests anew whether an engine sees this machine's files and ports, where the answer is given or remembered.
+	Retest bool
 	// Trace, if set, logs every call to a host or an engine.
 	Trace *slog.Logger
 }
@@ -34,12 +44,18 @@ type Options struct {
 func Runners(o Options) []runners.Runner {
 	machines, distros := daemon.NewHosts(o.openMachine), daemon.NewHosts(o.openDistro)
 	inDistro := runners.Traits{Name: "wsl2", Containers: true, OffHost: true, OS: "windows", Caveat: "a shared distro is not a security boundary"}
+	carrying := &daemon.Carrying{StateDir: o.StateDir, Environ: o.Environ, Command: o.Carrier, Image: cmp.Or(o.HelperImage, "busybox"), Given: o.Sharing, Retest: o.Retest}
 	return []runners.Runner{
-		daemon.New(daemon.Config{Traits: runners.Traits{Name: "podman", Containers: true}, Hosts: machines, Containers: o.openPodman, Trace: o.Trace}),
-		daemon.New(daemon.Config{Traits: runners.Traits{Name: "docker", Containers: true}, Hosts: machines, Containers: o.openDocker, Trace: o.Trace}),
+		daemon.New(daemon.Config{Traits: runners.Traits{Name: "podman", Containers: true}, Hosts: machines, Containers: o.openPodman, Carrying: carrying, Trace: o.Trace}),
+		daemon.New(daemon.Config{Traits: runners.Traits{Name: "docker", Containers: true}, Hosts: machines, Containers: o.openDocker, Carrying: carrying, Trace: o.Trace}),
 		daemon.New(daemon.Config{Traits: inDistro, Hosts: distros, Containers: o.openEither, Trace: o.Trace}),
 		daemon.New(daemon.Config{Traits: runners.Traits{Name: "local"}, Hosts: machines, Trace: o.Trace}),
 	}
+}
+
+// Carry is the work of the command [Options.Carrier], whose last argument is task. It answers on out.
+func Carry(ctx context.Context, o Options, task string, out io.Writer) error {
+	return daemon.Carry(ctx, Runners(o), task, out)
 }
 
 // Traits describes the same runners, in the same order.

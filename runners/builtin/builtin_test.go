@@ -51,3 +51,9 @@ func TestEnginesConform(t *testing.T) {
 		runnertest.Runner(t, named(t, engine.Kind), options)
 	})
 }
+
+func TestAnEngineThatSharesNothingConforms(t *testing.T) {
+	t.Parallel()
+	options := runnertest.RunnerOptions{Locator: runners.Locator{Endpoint: "unix://" + testbed.Distant(t).Socket}, Image: testbed.Busybox}
+	runnertest.Runner(t, named(t, "docker"), options)
+}

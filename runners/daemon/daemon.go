@@ -20,6 +20,8 @@ type Config struct {
 	Hosts *Hosts
 	// Containers opens the engine on a host. It is nil unless Traits.Containers is set.
 	Containers func(ctx context.Context, host runners.Host, to runners.Connection) (runners.Containers, error)
+	// Carrying, if set, makes the runner work with an engine that does not see this machine's files or loopback.
+	Carrying *Carrying
 	// Trace, if set, logs every call to a host or an engine.
 	Trace *slog.Logger
 }
@@ -38,11 +40,12 @@ func NewHosts(open func(context.Context, runners.Locator) (runners.Host, error))
 type runner struct {
 	config  Config
 	engines pool[runners.Containers]
+	sharing sharingFinder
 }
 
 // New returns a runner. It connects to nothing until it is asked to.
 func New(config Config) runners.Runner {
-	r := &runner{config: config}
+	r := &runner{config: config, sharing: sharingFinder{config: config}}
 	r.engines.retain()
 	config.Hosts.hosts.retain()
 	return r
@@ -64,6 +67,13 @@ type place struct {
 	engine   runners.Containers
 	// timed is nil unless the engine is a [runners.Timestamper].
 	timed runners.LogReader
+	// ports is nil unless they are carried.
+	ports *carriedPorts
+}
+
+// mayCarry is false on a remote host, where nothing of cuebox could listen.
+func (c Config) mayCarry(p place) bool {
+	return c.Carrying != nil && p.engine != nil && !p.host.Info().Remote
 }
 
 func (p place) capabilities() runners.Capabilities {
@@ -102,6 +112,9 @@ func (r *runner) Probe(ctx context.Context, to runners.Connection) (runners.Capa
 	if err != nil {
 		return runners.Capabilities{}, err
 	}
+	if r.config.mayCarry(found) {
+		found.engine = withSharing(found.engine, r.sharing.find(ctx, found, to.Passive))
+	}
 	return found.capabilities(), nil
 }
 
@@ -110,11 +123,26 @@ func (r *runner) Open(ctx context.Context, to runners.Connection, identity runne
 	if err != nil {
 		return nil, err
 	}
+	if !r.config.mayCarry(found) {
+		return openSandbox(ctx, found, identity), nil
+	}
+	sharing, err := r.sharing.ofSandbox(ctx, found, identity.Scratch)
+	if err != nil {
+		return nil, err
+	}
+	found.engine = withSharing(found.engine, sharing)
+	if !sharing.CarriesFiles && !sharing.CarriesPorts {
+		return openSandbox(ctx, found, identity), nil
+	}
+	return openCarriedSandbox(ctx, r.config, found, identity), nil
+}
+
+func openSandbox(ctx context.Context, found place, identity runners.Identity) runners.Sandbox {
 	opened := newSandbox(found, identity)
 	if s, ok := opened.(*sandbox); ok {
 		s.freezer().mend(ctx)
 	}
-	return opened, nil
+	return opened
 }
 
 func (r *runner) Images(ctx context.Context, to runners.Connection) (runners.ImageStore, error) {

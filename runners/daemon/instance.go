@@ -77,7 +77,7 @@ func (i *instance) Status(ctx context.Context) (runners.Status, error) {
 	return runners.Status{
 		Running: state.Running, Restarting: state.Restarting, ExitCode: state.ExitCode, OOMKilled: state.OOMKilled,
 		Restarts: state.Restarts, StartedAt: state.StartedAt, Lags: !i.proc.works.Load(),
-		Forwarded: !i.proc.works.Load() && !i.place.engine.Info().Distant,
+		Forwarded: !i.proc.works.Load() && !i.place.engine.Info().Distant && i.place.ports == nil,
 	}, err
 }
 
@@ -163,6 +163,9 @@ func (i *instance) Address(port int) (string, bool) {
 }
 
 func (i *instance) Dial(ctx context.Context, port int) (net.Conn, error) {
+	if i.place.ports != nil {
+		return i.place.ports.dial(ctx, i.name, i.definition.Networking.Mode, port)
+	}
 	if address, ok := i.Address(port); ok {
 		return i.place.host.Dial(ctx, "tcp", address)
 	}

@@ -96,6 +96,6 @@ func (p place) outOfSight(source, said string) error {
 	return &runners.Failure{
 		Message: fmt.Sprintf("the engine at %s cannot see %s, so a mount of it would be empty", p.engine.Info().Endpoint, source),
 		Said:    said,
-		Fix:     "Set CUEBOX_STATE_DIR to a folder that the engine sees under the same path,\nor run the whole sandbox on the engine's machine with --host.",
+		Fix:     "Move it into the repository and let the workspace be a copy,\nor run the whole sandbox on the engine's machine with --host.",
 	}
 }

@@ -15,6 +15,14 @@ import (
 // an empty listing proves nothing while one is outstanding.
 type pending struct{ dir string }
 
+func pendingIn(scratch string) pending { return pending{filepath.Join(scratch, "pending")} }
+
+// everUsed reports whether the sandbox has begun to create anything.
+func (p pending) everUsed() bool {
+	_, err := os.Stat(p.dir)
+	return err == nil
+}
+
 // during notes on disk that create is making name, for whoever must clean up after this program.
 func (p pending) during(name string, create func() error) error {
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {

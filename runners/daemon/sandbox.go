@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -30,7 +29,7 @@ func newSandbox(found place, identity runners.Identity) runners.Sandbox {
 	}
 	return &sandbox{
 		hostSandbox: onHost, engine: found.engine, scratch: identity.Scratch,
-		images: newImages(found), pending: pending{filepath.Join(identity.Scratch, "pending")},
+		images: newImages(found), pending: pendingIn(identity.Scratch),
 		proc: &proc{host: found.host}, ports: &portPicker{place: found, owners: map[hostPort]string{}}, instances: map[string]*instance{},
 	}
 }
@@ -156,7 +155,7 @@ func (s *sandbox) createNetwork(ctx context.Context, network runners.Network) er
 // dropsGateways is true only for root, who can still reach a container by entering its namespace.
 // Podman needs the gateway, where its name server listens.
 func (p place) dropsGateways(ctx context.Context) bool {
-	return p.confiner != nil && p.engine.Info().Name == "docker" && p.host.Info().UID == 0 && p.confiner.Confines(ctx).Entry.Enforced()
+	return p.confiner != nil && p.ports == nil && p.engine.Info().Name == "docker" && p.host.Info().UID == 0 && p.confiner.Confines(ctx).Entry.Enforced()
 }
 
 func (s *sandbox) Create(ctx context.Context, workload runners.Workload) error {

@@ -15,11 +15,15 @@ import (
 
 	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
+	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/builtin"
 )
 
 // confineCommand is the first argument with which cuebox is the helper that confines a process.
 const confineCommand = "confine"
+
+// carryCommand is the one with which it tests an engine or forwards ports. The state folder and the task follow.
+const carryCommand = "carry"
 
 // app is what every command has at hand.
 type app struct {
@@ -28,6 +32,8 @@ type app struct {
 	verbose bool
 	// mayKeep is set if the command may keep a sandbox whatever its plan says.
 	mayKeep bool
+	// retest is set if what is remembered of an engine does not count.
+	retest bool
 	// policies holds the files that --policy names.
 	policies []string
 	// restore, if set, undoes what a command has done to the terminal.
@@ -63,6 +69,25 @@ func (a *app) stateDir() (string, error) {
 	return filepath.Join(base, "cuebox"), nil
 }
 
+func (a *app) runnerOptions(stateDir string) builtin.Options {
+	return builtin.Options{
+		StateDir: stateDir, Environ: a.Environ, SSHUser: a.getenv("SANDBOXER_SSH_USER"), SSHKey: a.getenv("SANDBOXER_SSH_KEY"),
+		HelperImage: a.getenv("CUEBOX_HELPER_IMAGE"), Retest: a.retest,
+	}
+}
+
+// givenSharing returns what CUEBOX_CARRY says, or nil.
+func (a *app) givenSharing() (*runners.Sharing, error) {
+	switch what := a.getenv("CUEBOX_CARRY"); what {
+	case "":
+		return nil, nil
+	case "none", "files", "ports", "all":
+		return &runners.Sharing{CarriesFiles: what == "files" || what == "all", CarriesPorts: what == "ports" || what == "all"}, nil
+	default:
+		return nil, usagef("CUEBOX_CARRY is %q: write none, files, ports or all, or unset it", what)
+	}
+}
+
 // withEngine calls use with an engine that has the built-in runners.
 func (a *app) withEngine(use func(*engine.Engine) error) error {
 	dir, err := a.stateDir()
@@ -73,10 +98,11 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 	if err != nil {
 		return fmt.Errorf("find cuebox's own program, to start a keeper with: %w", err)
 	}
-	options := builtin.Options{
-		StateDir: dir, Environ: a.Environ, Confiner: []string{self, confineCommand},
-		SSHUser: a.getenv("SANDBOXER_SSH_USER"), SSHKey: a.getenv("SANDBOXER_SSH_KEY"),
+	options := a.runnerOptions(dir)
+	if options.Sharing, err = a.givenSharing(); err != nil {
+		return err
 	}
+	options.Confiner, options.Carrier = []string{self, confineCommand}, []string{self, carryCommand, dir}
 	if a.verbose {
 		spool := report.NewSpool(a.Stderr)
 		ended, end := context.WithCancel(context.Background())

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cuebox/cuebox/runners/builtin"
 	"github.com/cuebox/cuebox/runners/confine"
 )
 
@@ -28,6 +29,11 @@ type System struct {
 func Main(system System) int {
 	if len(system.Args) > 0 && system.Args[0] == confineCommand {
 		return confine.Main(system.Args[1:])
+	}
+	if len(system.Args) == 3 && system.Args[0] == carryCommand {
+		signal.Ignore(syscall.SIGPIPE) // it has work to finish when nobody reads its report
+		app := &app{System: system}
+		return app.conclude(builtin.Carry(context.Background(), app.runnerOptions(system.Args[1]), system.Args[2], system.Stdout))
 	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

@@ -21,6 +21,9 @@ type diagnosis struct {
 	Works  bool   `json:"works"`
 	Detail string `json:"detail"`
 	Fix    string `json:"fix,omitempty"`
+	// Sharing is an engine's files and ports, each of which has Shared.
+	Sharing []diagnosis `json:"sharing,omitempty"`
+	Shared  *bool       `json:"shared,omitempty"`
 	// engine is that of a runner which works and has one.
 	engine *runners.EngineInfo
 }
@@ -38,13 +41,13 @@ func doctorCommand() command {
 	return command{
 		name: "doctor", group: groupSetup,
 		summary:  "Say which runners work here, and how to mend the others",
-		details:  "The exit status is 3 if the state folder cannot be used,\nor if the runner that --runner names does not work.",
+		details:  "For each engine it tests whether files and ports are shared with this machine.\nThe exit status is 3 if the state folder cannot be used,\nor if the runner that --runner names does not work.",
 		examples: []string{"cuebox doctor", "cuebox doctor --runner podman"},
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
 			var s selection
 			s.declareRunner(flags)
-			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, _ input) error {
+			examine := onEngine(func(ctx context.Context, a *app, e *engine.Engine, _ input) error {
 				names := runnerNames()
 				if only := s.request.Runner; only != "" && !slices.Contains(names, only) {
 					return usagef("unknown runner %q%s", only, didYouMean(only, names))
@@ -71,6 +74,10 @@ func doctorCommand() command {
 				}
 				return nil
 			})
+			return func(ctx context.Context, a *app, in input) error {
+				a.retest = true
+				return examine(ctx, a, in)
+			}
 		},
 	}
 }
@@ -102,7 +109,7 @@ func diagnoseRunner(facts plan.RunnerFacts) diagnosis {
 	if !info.Enforces.Memory || !info.Enforces.CPUs || !info.Enforces.Pids {
 		details = append(details, "ignores some resource limits")
 	}
-	return diagnosis{Name: facts.Name, Works: true, Detail: strings.Join(details, "; "), engine: info}
+	return diagnosis{Name: facts.Name, Works: true, Detail: strings.Join(details, "; "), Sharing: diagnoseSharing(info.Sharing), engine: info}
 }
 
 func (a *app) diagnoseState(ctx context.Context, e *engine.Engine) diagnosis {
@@ -134,15 +141,23 @@ func (a *app) printCheckup(found checkup, asJSON bool) error {
 	}
 	var rows []string
 	for _, d := range slices.Concat(found.Runners, found.Engine.rows(), found.Host, []diagnosis{found.State}) {
-		verdict := "no"
-		if d.Works {
-			verdict = "ok"
-		}
-		rows = append(rows, d.Name+"\t"+verdict+"\t"+d.Detail)
-		for line := range strings.Lines(d.Fix) {
-			rows = append(rows, "\t\t"+strings.TrimSpace(line))
+		rows = append(rows, d.rows("")...)
+		for _, part := range d.Sharing {
+			rows = append(rows, part.rows("  ")...)
 		}
 	}
 	a.printTable(rows)
 	return nil
+}
+
+func (d diagnosis) rows(indent string) []string {
+	verdict := "no"
+	if d.Works {
+		verdict = "ok"
+	}
+	rows := []string{indent + d.Name + "\t" + verdict + "\t" + d.Detail}
+	for line := range strings.Lines(d.Fix) {
+		rows = append(rows, "\t\t"+strings.TrimSpace(line))
+	}
+	return rows
 }

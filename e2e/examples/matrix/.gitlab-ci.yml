@@ -1,7 +1,18 @@
-# Two jobs share the profiles. They need a runner with the shell executor, and Podman or Docker.
+# Two jobs share the profiles, on Docker-in-Docker. That needs a privileged runner that shares /certs/client, as GitLab.com's do.
+# With the shell executor, or the host's socket in the job, leave out services and variables.
 # The project's variable CUEBOX_URL names a release archive for the runner's machine.
 e2e:
   parallel: 2
+  image: buildpack-deps:bookworm-scm # any with curl, and with what your host steps need
+  services:
+    - name: docker:28.5.2-dind
+      variables:
+        HEALTHCHECK_TCP_PORT: "2376"
+  variables:
+    DOCKER_HOST: tcp://docker:2376
+    DOCKER_TLS_CERTDIR: /certs
+    DOCKER_TLS_VERIFY: "1"
+    DOCKER_CERT_PATH: /certs/client
   before_script:
     - tools=$(mktemp -d)
     - curl -fsSL "$CUEBOX_URL" | tar -xz --strip-components=1 -C "$tools"

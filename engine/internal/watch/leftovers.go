@@ -62,22 +62,33 @@ type tidier struct {
 }
 
 // noteProvisioned is for each time that the sandbox goes on to validating.
-func (t *tidier) noteProvisioned(ctx context.Context, w *workspace.Workspace) {
-	if !t.known {
-		t.provisioned, t.known = w.Checkpoint(ctx), true
+func (t *tidier) noteProvisioned(ctx context.Context, s *session.Session) {
+	if t.known {
+		return
+	}
+	// What provisioning wrote on an engine elsewhere must not be taken for leftovers later.
+	if t.known = true; mayTidy(s) && s.Files.PullReadable(ctx) == nil {
+		t.provisioned = s.Files.Local().Checkpoint(ctx)
 	}
 }
 
+// mayTidy is false where a process may be using any file, and for a remote host, which has its own.
+func mayTidy(s *session.Session) bool { return !s.Plan.Has(plan.KindProcess) && !s.Host().Remote }
+
 // before tidies up for a round that runs every validate step. In any other, a step may need what another left.
-func (t *tidier) before(s *session.Session, operations []plan.Operation) {
-	// A process may be using any file, and a remote host has its own.
-	safe := !s.Plan.Has(plan.KindProcess) && !s.Host().Remote
-	if t.provisioned != nil && safe && count(operations, plan.Validate) == count(s.Plan.Operations, plan.Validate) {
-		t.provisioned.Tidy(writtenByServices(s.Plan.Plan))
-	}
+func (t *tidier) before(ctx context.Context, s *session.Session, operations []plan.Operation) error {
+	provisioned := t.provisioned
 	if count(operations, plan.Provision) > 0 {
 		*t = tidier{}
 	}
+	if provisioned == nil || !mayTidy(s) || count(operations, plan.Validate) != count(s.Plan.Operations, plan.Validate) {
+		return nil
+	}
+	if err := s.Files.PullReadable(ctx); err != nil {
+		return err
+	}
+	provisioned.Tidy(writtenByServices(s.Plan.Plan))
+	return s.Files.Push(ctx)
 }
 
 // writtenByServices returns the parts of the workspace that services have mounted writable.

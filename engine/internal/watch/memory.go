@@ -199,7 +199,7 @@ func (r *Recorder) recall(ctx context.Context) memory {
 		m.Builds[id] = files.ReadsEverything()
 	}
 	// If no test has run since the last provisioning, all that is there is its work.
-	rounds.tidier.noteProvisioned(ctx, s.Files.Local())
+	rounds.tidier.noteProvisioned(ctx, s)
 	if !rounds.tidier.inherited {
 		m.Provisioned, m.Written = rounds.tidier.provisioned != nil, rounds.tidier.provisioned.Written()
 	}

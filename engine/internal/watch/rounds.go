@@ -184,7 +184,7 @@ func (r *rounds) work(ctx context.Context, report *execute.Report, operations []
 func (r *rounds) hooks(ctx context.Context) execute.Hooks {
 	return execute.Hooks{
 		Before: r.before, After: syncInitially, Built: r.builds.note, Spawned: r.children.note,
-		Provisioned: func() { r.tidier.noteProvisioned(ctx, r.session.Files.Local()) },
+		Provisioned: func() { r.tidier.noteProvisioned(ctx, r.session) },
 	}
 }
 
@@ -217,7 +217,9 @@ func (r *rounds) makeWay(ctx context.Context, operations []plan.Operation) error
 	if err := r.children.renew(ctx, going); err != nil {
 		return err
 	}
-	r.tidier.before(s, operations)
+	if err := r.tidier.before(ctx, s, operations); err != nil {
+		return err
+	}
 	if count(operations, plan.Provision) == 0 && len(r.outdated) == 0 {
 		return nil
 	}

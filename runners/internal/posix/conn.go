@@ -27,8 +27,14 @@ type conn struct {
 	sent    chan struct{}
 }
 
-// NewConn makes a whole connection of a stream. It has a CloseWrite method too.
-func NewConn(stream Stream, address Address) net.Conn {
+// Conn is a connection whose writing half can be closed.
+type Conn interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// NewConn makes a whole connection of a stream.
+func NewConn(stream Stream, address Address) Conn {
 	in, received := net.Pipe()
 	out, toSend := net.Pipe()
 	c := &conn{in: in, out: out, stream: stream, address: address, sent: make(chan struct{})}

@@ -38,7 +38,7 @@ type Carrier interface {
 
 // Host implements [runners.Host].
 type Host struct {
-	carrier Carrier
+	carrier starter
 	far     farEnd
 	// manifests is the local folder that remembers what was pushed.
 	manifests string
@@ -81,7 +81,7 @@ cat /proc/self/environ 2>/dev/null || :
 
 // Open connects through carrier. stateDir is the local state folder.
 func Open(ctx context.Context, carrier Carrier, stateDir string) (*Host, error) {
-	h := &Host{carrier: carrier, manifests: filepath.Join(stateDir, "pushed")}
+	h := &Host{carrier: program{carrier}, manifests: filepath.Join(stateDir, "pushed")}
 	answer, err := h.output(ctx, probeScript)
 	if err == nil {
 		h.far, err = readProbe(carrier.String(), answer)

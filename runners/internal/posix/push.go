@@ -61,11 +61,9 @@ func (h *Host) push(ctx context.Context, f folder, paths []string) error {
 	if len(p.send)+len(p.remove) > 0 {
 		// After a push that broke off, Pull must not take half a file for a change.
 		h.dropManifest(f.name)
-		var listing strings.Builder
-		if err := h.call(ctx, p.script(), p.writeTar, &listing); err != nil {
+		if err := p.carryOut(ctx, h); err != nil {
 			return h.blameForeign(ctx, f.far, err)
 		}
-		p.noteStamps(parseListing(listing.String()))
 	}
 	return h.saveManifest(f.name, known)
 }
@@ -74,13 +72,24 @@ func (h *Host) push(ctx context.Context, f folder, paths []string) error {
 type push struct {
 	folder folder
 	uid    int
-	known  map[string]agreed
-	local  map[string]localFile
-	far    map[string]farFile
+	// owner, if set, is who gets the files that are sent. Only root can give them away.
+	owner *Owner
+	known map[string]agreed
+	local map[string]localFile
+	far   map[string]farFile
 
 	// overwrite is the part of send that is written in place, so that a file mounted
 	// into a container by itself shows the change there.
 	remove, send, overwrite []string
+}
+
+func (p *push) carryOut(ctx context.Context, h *Host) error {
+	var listing strings.Builder
+	if err := h.call(ctx, p.script(), p.writeTar, &listing); err != nil {
+		return err
+	}
+	p.noteStamps(parseListing(listing.String()))
+	return nil
 }
 
 func (p *push) compare() {
@@ -121,17 +130,19 @@ func (p *push) unchanged(name string) bool {
 	if known.Local != local || known.FarStamp != p.far[name].stamp {
 		return false
 	}
-	if !local.Mode.IsRegular() {
-		return true
-	}
-	file, err := os.Open(filepath.Join(p.folder.local, name))
+	return !local.Mode.IsRegular() || known.describes(filepath.Join(p.folder.local, name))
+}
+
+// describes reports whether a regular file has the content that was agreed on.
+func (a agreed) describes(name string) bool {
+	file, err := os.Open(name)
 	if err != nil {
 		return false
 	}
 	defer file.Close()
 	hash := sha256.New()
-	_, err = io.CopyN(hash, file, local.Size)
-	return err == nil && [32]byte(hash.Sum(nil)) == known.Sum
+	_, err = io.CopyN(hash, file, a.Local.Size)
+	return err == nil && [32]byte(hash.Sum(nil)) == a.Sum
 }
 
 // prepareFunction makes files writable, and removes those that stay shut, as a running program does.
@@ -173,12 +184,16 @@ func (p *push) script() string {
 	if len(p.send) > batchSize {
 		sent = wholeFolder()
 	}
+	flags := "-xpof"
+	if p.owner != nil {
+		flags = "-xpf"
+	}
 	return removeFunction + prepareFunction +
 		"cd " + Quote(p.folder.far) + " || exit\n" +
 		forEach("chmod u+rwx", open, "|| exit") +
 		forEach("remove", p.remove, "</dev/null || exit") +
 		forEach("prepare", p.overwrite, "|| exit") +
-		"LC_ALL=C TAR_OPTIONS= tar -xpof - --overwrite && cat >/dev/null || exit\n" +
+		"LC_ALL=C TAR_OPTIONS= tar " + flags + " - --overwrite && cat >/dev/null || exit\n" +
 		chmods.String() + listScript(sent)
 }
 
@@ -202,6 +217,9 @@ func (p *push) writeTar(w io.Writer) error {
 func (p *push) writeEntry(archive *tar.Writer, name string) error {
 	local := p.local[name]
 	header := &tar.Header{Name: "./" + name, Mode: int64(local.Mode.Perm()), ModTime: time.Now().Truncate(time.Second), Format: tar.FormatPAX}
+	if p.owner != nil {
+		header.Uid, header.Gid = p.owner.UID, p.owner.GID
+	}
 	switch local.Mode.Type() {
 	case fs.ModeDir:
 		header.Typeflag, header.Mode = tar.TypeDir, header.Mode|0o700

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 	"time"
 
@@ -33,8 +32,8 @@ const (
 // A carrier may deliver the two streams in any order, and hold one up while the other is full.
 // So no mark is ever waited for while the other stream goes unread.
 type shell struct {
-	carrier Carrier
-	client  *exec.Cmd
+	carrier starter
+	kill    func()
 	exited  chan struct{}
 	token   string
 	stdin   *os.File
@@ -48,21 +47,44 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
-func startShell(carrier Carrier, log *os.File, args ...string) (*shell, error) {
-	s := &shell{carrier: carrier, client: carrier.Command(args...), exited: make(chan struct{}), token: rand.Text()}
+// starter is a way to the far end.
+type starter interface {
+	String() string
+	Explain(stdout, stderr []byte) error
+	// start runs args there. It calls ends.release once it needs them no longer, also if it fails.
+	start(args []string, ends farEnds) (kill, wait func(), err error)
+}
+
+// farEnds is the standard streams of a far program.
+type farEnds struct {
+	stdin, stdout, stderr *os.File
+	release               func()
+}
+
+// program reaches the far end through a local program.
+type program struct{ Carrier }
+
+func (p program) start(args []string, ends farEnds) (kill, wait func(), err error) {
+	defer ends.release()
+	client := p.Command(args...)
+	client.Stdin, client.Stdout, client.Stderr = ends.stdin, ends.stdout, ends.stderr
+	detach.Command(client)
+	return func() { _ = client.Process.Kill() }, func() { _ = client.Wait() }, client.Start()
+}
+
+func startShell(carrier starter, log *os.File, args ...string) (*shell, error) {
+	s := &shell{carrier: carrier, exited: make(chan struct{}), token: rand.Text()}
 	inR, inW, inErr := os.Pipe()
 	outR, outW, outErr := os.Pipe()
 	errR, errW, errErr := os.Pipe()
-	defer closeAll(inR, outW, errW)
 	s.stdin, s.ourEnds = inW, []*os.File{inW, outR, errR}
-	s.client.Stdin, s.client.Stdout, s.client.Stderr = inR, log, errW
-	if log == nil {
-		s.client.Stdout = outW
-	}
-	detach.Command(s.client)
+	ends := farEnds{inR, cmp.Or(log, outW), errW, func() { closeAll(inR, outW, errW) }}
+	var wait func()
 	err := errors.Join(inErr, outErr, errErr)
 	if err == nil {
-		err = s.client.Start()
+		s.kill, wait, err = carrier.start(args, ends)
+	} else {
+		ends.release()
 	}
 	if err != nil {
 		closeAll(s.ourEnds...)
@@ -72,7 +94,7 @@ func startShell(carrier Carrier, log *os.File, args ...string) (*shell, error) {
 		s.stdout = newOutput(outR, s.token)
 	}
 	go func() {
-		_ = s.client.Wait()
+		wait()
 		close(s.exited)
 	}()
 	return s, nil
@@ -156,6 +178,6 @@ func (s *shell) release() {
 }
 
 func (s *shell) abort() {
-	_ = s.client.Process.Kill()
+	s.kill()
 	closeAll(s.ourEnds...)
 }

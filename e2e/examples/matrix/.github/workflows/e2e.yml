@@ -27,6 +27,7 @@ jobs:
 
   e2e:
     needs: plan
+    # The runner's Docker is taken. A `container:` may be added: it gets that Docker's socket, and cuebox carries files and ports.
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false

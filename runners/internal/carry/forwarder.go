@@ -1,0 +1,182 @@
+package carry
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"time"
+)
+
+const (
+	connectPatience = time.Minute
+	// tableCheck is how often a forwarder looks whether its sandbox still exists.
+	tableCheck = 5 * time.Second
+)
+
+// Locate returns where the far place reaches a container's port at this moment.
+type Locate func(ctx context.Context, container string, port int) (netip.AddrPort, error)
+
+// Forwarder listens on the ports that [Ports] has opened, in whichever program, and carries their connections.
+type Forwarder struct {
+	table   File[table]
+	dialer  *Dialer
+	locate  Locate
+	control net.Listener
+	// listeners has an entry for each open route.
+	listeners map[route][]net.Listener
+}
+
+// NewForwarder listens at [Forwarder.Address], and [Forwarder.Serve] must follow.
+func NewForwarder(ctx context.Context, scratch string, dialer *Dialer, locate Locate) (*Forwarder, error) {
+	control, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	return &Forwarder{table: File[table](tablePath(scratch)), dialer: dialer, locate: locate, control: control, listeners: map[route][]net.Listener{}}, nil
+}
+
+// Address is what [Ports] needs to reach the forwarder.
+func (f *Forwarder) Address() string { return f.control.Addr().String() }
+
+// Serve returns, with all ports closed, when ctx ends or the scratch folder is gone.
+func (f *Forwarder) Serve(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer f.dialer.Close()
+	defer f.control.Close()
+	defer f.keepOnly(nil)
+	requests := make(chan net.Conn)
+	go accept(f.control, func(conn net.Conn) {
+		select {
+		case requests <- conn:
+		case <-ctx.Done():
+			conn.Close()
+		}
+	})
+	for {
+		select {
+		case conn := <-requests:
+			if t, _, err := f.table.Read(); err == nil {
+				_ = conn.SetDeadline(time.Now().Add(answerPatience))
+				_ = json.NewEncoder(conn).Encode(f.follow(ctx, t)) // Who gets no answer says so.
+			}
+			conn.Close()
+		case <-time.After(tableCheck):
+			if _, err := os.Stat(string(f.table)); errors.Is(err, fs.ErrNotExist) {
+				return
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// accept goes on after an error such as a lack of descriptors.
+func accept(listener net.Listener, handle func(net.Conn)) {
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			go handle(conn)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
+func (f *Forwarder) follow(ctx context.Context, t table) answer {
+	f.keepOnly(t.Routes)
+	got := answer{Table: string(f.table), Routes: t.Routes}
+	for i, r := range t.Routes {
+		if !r.Open || f.listeners[r] != nil {
+			continue
+		}
+		opened, err := f.listen(ctx, r)
+		if err != nil {
+			got.Refusals = append(got.Refusals, refusal{r.Container, err.Error(), errors.Is(err, fs.ErrPermission)})
+			continue
+		}
+		got.Routes[i] = opened
+		f.dialer.Prepare()
+	}
+	return got
+}
+
+func (f *Forwarder) keepOnly(routes []route) {
+	kept := map[route][]net.Listener{}
+	for _, r := range routes {
+		if listeners := f.listeners[r]; listeners != nil {
+			kept[r] = listeners
+			delete(f.listeners, r)
+		}
+	}
+	for _, listeners := range f.listeners {
+		for _, listener := range listeners {
+			listener.Close()
+		}
+	}
+	f.listeners = kept
+}
+
+// listen returns the route with the port that it got.
+func (f *Forwarder) listen(ctx context.Context, r route) (route, error) {
+	open := func(ip string) (net.Listener, error) {
+		// For "tcp", Go would take 0.0.0.0 for the addresses of IPv6 too.
+		network := "tcp4"
+		if address, _ := netip.ParseAddr(ip); address.Is6() {
+			network = "tcp6"
+		}
+		return new(net.ListenConfig).Listen(ctx, network, net.JoinHostPort(ip, strconv.Itoa(r.Port.Host)))
+	}
+	first, err := open(cmp.Or(r.Port.HostIP, "0.0.0.0"))
+	if err != nil {
+		return r, err
+	}
+	r.Port.Host = int(netip.MustParseAddrPort(first.Addr().String()).Port())
+	listeners := []net.Listener{first}
+	if r.Port.AlsoIPv6 {
+		if second, err := open("::1"); err == nil { // IPv6 may be off.
+			listeners = append(listeners, second)
+		}
+	}
+	f.listeners[r] = listeners
+	for _, listener := range listeners {
+		go accept(listener, func(conn net.Conn) { f.forward(ctx, conn, r) })
+	}
+	return r, nil
+}
+
+// forward drops a connection that has nowhere to go, as an engine's own proxy does.
+func (f *Forwarder) forward(ctx context.Context, near net.Conn, r route) {
+	defer near.Close()
+	far, err := f.dial(ctx, r)
+	if err != nil {
+		return
+	}
+	defer far.Close()
+	go func() {
+		_, _ = io.Copy(far, near)
+		_ = far.CloseWrite()
+	}()
+	_, _ = io.Copy(near, far)
+}
+
+func (f *Forwarder) dial(ctx context.Context, r route) (Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectPatience)
+	defer cancel()
+	address, err := f.locate(ctx, r.Container, r.Port.Container)
+	if err != nil {
+		return nil, err
+	}
+	defer f.dialer.Prepare()
+	return f.dialer.Dial(ctx, address)
+}
