@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/command"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/watch"
+	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -20,6 +22,8 @@ type Exec struct {
 	Run spec.Run
 	// Service is where to run it; empty means the sandbox's host, in the workspace.
 	Service string
+	// Step, in place of Service, names a step whose container, folder and variables the command gets.
+	Step string
 	runners.Streams
 }
 
@@ -34,9 +38,9 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 	if exec.Terminal == nil && len(s.Secrets.Unmasked) > 0 {
 		return 0, s.Secrets.Unmasked
 	}
-	container, known := s.Plan.ContainerOf(exec.Service)
-	if exec.Service != "" && !known {
-		return 0, unknownService(s.ID, exec.Service, s.Plan.Services())
+	like, err := exec.place(s)
+	if err != nil {
+		return 0, err
 	}
 	if exec.Terminal == nil && s.Secrets.Any() {
 		for _, stream := range []*io.Writer{&exec.Stdout, &exec.Stderr} {
@@ -48,11 +52,46 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 		}
 	}
 	watch.NoteEntry(s)
-	exit, err := command.New(s, nil).RunAsked(ctx, exec.Run, container, exec.Streams)
+	exit, err := command.New(s, nil).RunAsked(ctx, exec.Run, like, exec.Streams)
 	if errors.Is(err, runners.ErrNotRunning) {
-		return 0, fmt.Errorf("service %s is not running; `cuebox logs %s %[1]s` may tell why", exec.Service, s.ID)
+		return 0, notRunning(ctx, s, like.Container)
 	}
 	return exit, err
+}
+
+// place returns a step that runs where the command is to.
+func (exec Exec) place(s *session.Session) (plan.Step, error) {
+	if exec.Step == "" {
+		container, known := s.Plan.ContainerOf(exec.Service)
+		if exec.Service != "" && !known {
+			return plan.Step{}, unknownService(s.ID, exec.Service, s.Plan.Services())
+		}
+		return plan.Step{Container: container}, nil
+	}
+	problem := spec.Problem{Message: fmt.Sprintf("the last run in sandbox %s had no step %q", s.ID, exec.Step)}
+	var names []string
+	for _, op := range s.Plan.Of(plan.KindStep) {
+		if op.Name == exec.Step {
+			return *op.Step, nil
+		}
+		names = append(names, op.Name)
+		problem.Fix = "It had: " + strings.Join(names, ", ") + "."
+	}
+	return plan.Step{}, spec.Problems{problem}
+}
+
+func notRunning(ctx context.Context, s *session.Session, container string) error {
+	i := slices.IndexFunc(s.Plan.Of(plan.KindStart), func(op plan.Operation) bool { return op.Start.Container == container })
+	if i < 0 {
+		return runners.ErrNotRunning
+	}
+	service := s.Plan.Services()[i]
+	if instance, err := s.Sandbox.Attach(s.Named(container)); err == nil {
+		if status, err := instance.Status(ctx); err == nil && status.StartedAt.IsZero() {
+			return fmt.Errorf("service %s is not running: provisioning ended before its turn; `cuebox run --reuse` goes on from there", service)
+		}
+	}
+	return fmt.Errorf("service %s is not running; `cuebox logs %s %[1]s` may tell why", service, s.ID)
 }
 
 // Behind names the files and folders that have changed in a kept sandbox's checkout since its workspace got

@@ -82,7 +82,7 @@ func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options,
 		return report.Finish()
 	}
 
-	recorder := watch.Record(ctx, sandbox) // for a later run that reuses the sandbox
+	recorder := watch.Record(ctx, sandbox, draft.ForReuse) // for a later run that reuses the sandbox
 	round := execute.NewRound(sandbox.Session, report, options.forRound(recorder.Hooks(ctx, hooks)))
 	round.ProvisionAndValidate(ctx)
 	round.TearDown(ctx, keep(sandbox.Session, report.Verdict()))

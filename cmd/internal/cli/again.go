@@ -27,7 +27,7 @@ func commandLine(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
-// nextSteps returns what tells the way back to the first step that failed in one of these plans.
+// nextSteps returns what tells the way back to the first failure in one of these plans.
 func (s *selection) nextSteps(choices []choice, plans []*plan.Plan, command []string) func(event.Result) report.NextSteps {
 	return func(result event.Result) report.NextSteps {
 		i := slices.IndexFunc(plans, func(p *plan.Plan) bool { return p.Dir == result.Dir && p.Profile == result.Profile })
@@ -36,10 +36,15 @@ func (s *selection) nextSteps(choices []choice, plans []*plan.Plan, command []st
 		}
 		p := plans[i]
 		at := slices.IndexFunc(p.Operations, func(op plan.Operation) bool { return op.ID == result.Failures[0].Operation })
-		if at < 0 || p.Operations[at].Step == nil || p.Operations[at].Stage == plan.Teardown || p.Workspace.Ref != "" {
+		if at < 0 || p.Operations[at].Stage == plan.Teardown || p.Workspace.Ref != "" {
 			return report.NextSteps{}
 		}
-		return report.NextSteps{Rerun: s.rerunLine(choices[i], p, p.Operations[at], command), Shell: shellLine(p, p.Operations[at].Step, result)}
+		failed := p.Operations[at]
+		next := report.NextSteps{Rerun: s.rerunLine(choices[i], p, failed, command)}
+		if failed.Step != nil {
+			next.Shell = shellLine(p, failed.Name, result)
+		}
+		return next
 	}
 }
 
@@ -77,17 +82,12 @@ func (s *selection) rerunLine(c choice, p *plan.Plan, failed plan.Operation, com
 	return commandLine(words...)
 }
 
-func shellLine(p *plan.Plan, step *plan.Step, result event.Result) string {
+func shellLine(p *plan.Plan, step string, result event.Result) string {
 	words, kept := []string{"cuebox", "exec"}, !result.KeptUntil.IsZero()
 	if kept {
 		words = append(words, result.SandboxID)
 	}
-	for _, op := range p.Operations {
-		if op.Start != nil && op.Start.Container == step.Container {
-			words = append(words, "--service", op.Name)
-		}
-	}
-	line := commandLine(append(words, "--", "sh")...)
+	line := commandLine(append(words, "--step", step, "--", "sh")...)
 	switch {
 	case kept:
 		return line
@@ -107,6 +107,10 @@ func behindNote(s engine.Sandbox, files []string) string {
 	if s.Dir != workingFolder() {
 		words = append(words, s.Dir)
 	}
-	return fmt.Sprintf("%s changed in the checkout since sandbox %s got its copy\n    To bring the changes in: %s",
-		what, s.ID, commandLine(append(words, "-p", s.Profile, "--", "true")...))
+	words = append(words, "-p", s.Profile, "--runner", s.Runner)
+	if s.Host != "" {
+		words = append(words, "--host", s.Host)
+	}
+	return fmt.Sprintf("%s changed in the checkout since sandbox %s got its copy\n    `%s` brings the changes in; add `-- true` to run no tests.",
+		what, s.ID, commandLine(words...))
 }

@@ -73,7 +73,7 @@ func Main(system System) int {
 			// timeout(1) and make send one signal twice: to the process, and to its group.
 			if second == os.Interrupt || time.Since(interrupted) > time.Second {
 				app.restoreTerminal()
-				fmt.Fprintln(app.Stderr, "\ncuebox: leaving now; the sandbox is removed in the background")
+				fmt.Fprintln(app.Stderr, "\ncuebox: leaving now; the sandbox is removed in the background, unless it is kept")
 				return signalStatus(first)
 			}
 		}

@@ -17,15 +17,20 @@ func execCommand() command {
 			"container. It gets standard input, and a terminal if cuebox has one.\nIts exit status becomes cuebox's.",
 		examples: []string{
 			"cuebox exec -- sh",
+			"cuebox exec --step suite -- sh",
 			"cuebox exec 3f2a --service db -- psql -U postgres",
 			"cuebox exec 3f2a --shell sh -- 'curl http://$CUEBOX_ADDR_WEB_80/'",
 		},
 		declare: func(flags *pflag.FlagSet) action {
 			var shell string
 			service := flags.StringP("service", "s", "", "run it in the service `NAME`")
+			step := flags.String("step", "", "run it where the step `NAME` runs, with that step's folder and variables")
 			declareShell(flags, &shell)
 			noTTY := flags.BoolP("no-tty", "T", false, "give it no terminal")
 			return onSandbox(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+				if *service != "" && *step != "" {
+					return usagef("--service and --step both say where to run it: give one")
+				}
 				run, err := commandOf(in, shell)
 				if err != nil {
 					return err
@@ -36,7 +41,7 @@ func execCommand() command {
 					sandbox, _ := e.Sandbox(in.operands[0]) // Behind has just read it
 					a.warn(behindNote(sandbox, files))
 				}
-				exec := engine.Exec{Run: *run, Service: *service, Streams: runners.Streams{Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr}}
+				exec := engine.Exec{Run: *run, Service: *service, Step: *step, Streams: runners.Streams{Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr}}
 				if !*noTTY && isTerminal(a.Stdin) && isTerminal(a.Stdout) {
 					if err := a.takeTerminal(makeRaw); err != nil {
 						return err

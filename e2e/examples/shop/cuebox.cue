@@ -8,6 +8,6 @@ profiles: e2e: {
 	}
 	validate: steps: api: {
 		image: "python:3.11-slim"
-		run:   "python -B -m unittest discover --verbose --start-directory tests"
+		run:   #"python -B -m unittest discover --verbose --start-directory tests "$@""#
 	}
 }

@@ -2,6 +2,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -63,21 +64,21 @@ func (x *Executor) dispatch(ctx context.Context, step plan.Step, streams runners
 }
 
 // RunAsked runs a command that is no part of the plan, under the same constraints as one that is.
-// container is a service's, or empty for the place of host steps.
-func (x *Executor) RunAsked(ctx context.Context, run spec.Run, container string, streams runners.Streams) (int, error) {
+// It gets the place, folder and variables of like, which is zero for the place of host steps.
+func (x *Executor) RunAsked(ctx context.Context, run spec.Run, like plan.Step, streams runners.Streams) (int, error) {
 	s := x.session
 	if err := s.ApplyPolicies(ctx); err != nil {
 		return 0, err
 	}
-	step := plan.Step{Command: plan.Command{Args: script.Argv(run, nil), Text: run.Script}, Container: container}
+	step := plan.Step{Command: plan.Command{Args: script.Argv(run, nil), Text: run.Script, Env: like.Env, Dir: like.Dir}, Container: like.Container}
 	if run.Script != "" {
 		step.Shell = run.Shell
 	}
 	switch {
-	case container != "":
-	case !rules.MovesSteps(s.Plan.Limits, s.Env.Runners.TraitsOf(s.Plan.Runner.Name)):
+	case like.Container != "":
+	case like.OneOff == nil && !rules.MovesSteps(s.Plan.Limits, s.Env.Runners.TraitsOf(s.Plan.Runner.Name)):
 		step.Args = script.Argv(run, new(s.Host()))
-	case s.Plan.Shell == nil:
+	case like.OneOff == nil && s.Plan.Shell == nil:
 		return 0, spec.Problems{{
 			Field:   "constraints",
 			Message: fmt.Sprintf("sandbox %s runs no command on the host, and its profile has no image to run one in", s.ID),
@@ -85,7 +86,7 @@ func (x *Executor) RunAsked(ctx context.Context, run spec.Run, container string,
 		}}
 	default:
 		// Only a container that runs already can be given input and a terminal.
-		shell := *s.Plan.Shell
+		shell := *cmp.Or(like.OneOff, s.Plan.Shell)
 		shell.Container.Name += "_" + strings.ToLower(rand.Text()[:8])
 		step.OneOff, step.Warm = &shell, shell.Container.Name+"_warm"
 		defer s.Stack.TryRemove(ctx, s.Named(shell.Container.Name))

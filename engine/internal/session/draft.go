@@ -19,6 +19,8 @@ type Draft struct {
 	Plan    *index.Plan
 	Secrets Secrets
 	Events  *Events
+	// ForReuse is set if later runs are meant to take the sandbox up.
+	ForReuse bool
 }
 
 // Draft gives a plan an id, and reads its secrets. sink may be nil.

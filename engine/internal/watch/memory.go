@@ -50,6 +50,7 @@ type memory struct {
 	Data   map[string][]string          `json:"data,omitempty"`
 	Builds map[string]bool              `json:"builds,omitempty"`
 	Images map[string]map[string]string `json:"images,omitempty"`
+	Ports  map[string]map[string]int    `json:"ports,omitempty"`
 	// Outside holds the files that the plan reads and the workspace has no copy of.
 	Outside map[string]mirror.Stamp `json:"outside,omitempty"`
 	// Written holds what provisioning wrote to the workspace, if Provisioned says that this is known.
@@ -108,11 +109,11 @@ type Recorder struct {
 }
 
 // Record returns the recorder of a new sandbox's run, or nil if the sandbox cannot stay.
-func Record(ctx context.Context, sandbox *launch.Sandbox) *Recorder {
+func Record(ctx context.Context, sandbox *launch.Sandbox, forReuse bool) *Recorder {
 	if sandbox.Session.Plan.Cleanup == "always" {
 		return nil
 	}
-	r := newRecorder(newRounds(sandbox, 0, nil), memory{})
+	r := newRecorder(newRounds(sandbox, 0, nil), memory{Reused: forReuse})
 	_ = r.rounds.children.renew(ctx, sandbox.Session.Plan.Operations) // there is nothing to kill yet
 	return r
 }
@@ -121,6 +122,7 @@ func newRecorder(rounds *rounds, m memory) *Recorder {
 	if m.Images == nil {
 		m.Images = map[string]map[string]string{}
 	}
+	maps.Copy(rounds.addresses.ports, m.Ports)
 	return &Recorder{rounds: rounds, began: time.Now(), memory: m}
 }
 
@@ -131,6 +133,9 @@ func (r *Recorder) Hooks(ctx context.Context, client execute.Hooks) execute.Hook
 	}
 	hooks := r.rounds.hooks(ctx)
 	hooks.After = r.noteImages
+	if r.memory.Reused {
+		hooks.Creating = r.rounds.addresses.pin
+	}
 	return hooks
 }
 
@@ -175,7 +180,7 @@ func (r *Recorder) Save(ctx context.Context, report *execute.Report) {
 	_ = s.Files.PullReadable(ctx) // what it misses is taken for an edit later
 	verdict := report.Verdict()
 	report.Amend(func(result *event.Result) {
-		r.rounds.tracker.Record(event.Result{Verdict: verdict, Outcomes: result.Outcomes})
+		r.rounds.record(event.Result{Verdict: verdict, Outcomes: result.Outcomes})
 	})
 	if err := r.recall(ctx).write(memoryPath(s.Env.Store, s.ID)); err != nil {
 		s.Events.Warnf("sandbox %s cannot be reused: %v", s.ID, err)
@@ -203,7 +208,7 @@ func (r *Recorder) recall(ctx context.Context) memory {
 	if !rounds.tidier.inherited {
 		m.Provisioned, m.Written = rounds.tidier.provisioned != nil, rounds.tidier.provisioned.Written()
 	}
-	m.Outside = outsideFiles(rounds)
+	m.Ports, m.Outside = rounds.addresses.ports, outsideFiles(rounds)
 	for file, stamp := range m.Outside {
 		if !stamp.Trusted(r.began) { // the round may have read it before its last change
 			m.Outside[file] = mirror.Stamp{}

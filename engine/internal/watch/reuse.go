@@ -73,12 +73,8 @@ func reuseInTurn(ctx context.Context, draft *session.Draft, options ReuseOptions
 			draft.Events.Warnf("%v", err) // a failed teardown step is no reason not to run
 		}
 	}
-	result := options.Afresh()
-	if m, err := readMemory(memoryPath(store, draft.ID)); err == nil {
-		m.Reused = true
-		_ = m.write(memoryPath(store, draft.ID)) // at worst the steps' files are saved as a patch
-	}
-	return result, nil
+	draft.ForReuse = true
+	return options.Afresh(), nil
 }
 
 // awaitTurn keeps two runs from making a sandbox each, or from replacing the one that the other is about to use.
@@ -182,7 +178,7 @@ func misfit(kept *session.Recorded, m memory, draft *session.Draft, place runner
 // run redoes what is stale, runs every validate step, and keeps the sandbox.
 func (r *Recorder) run(ctx context.Context, options execute.Options) event.Result {
 	s := r.rounds.session
-	r.rounds.tracker.Revalidate(askedCause)
+	r.rounds.tracker.Revalidate("")
 	due := r.rounds.tracker.Due()
 	teardown := slices.DeleteFunc(slices.Clone(s.Plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Teardown })
 	report := execute.BeginAgain(s.Events, s.Plan.Plan, slices.Concat(due, teardown), s.Plan.Warnings)

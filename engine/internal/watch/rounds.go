@@ -27,13 +27,12 @@ type rounds struct {
 	jobs    int
 	tracker *redo.Tracker
 
-	outputs  *outputs
-	builds   *builds
-	mounts   *mounts
-	data     *dataFolders
-	children *children
-	tidier   tidier
-	// addresses serves only the rounds that run in the background.
+	outputs   *outputs
+	builds    *builds
+	mounts    *mounts
+	data      *dataFolders
+	children  *children
+	tidier    tidier
 	addresses *addresses
 
 	// running is the round in flight, if any.
@@ -58,10 +57,11 @@ func newRounds(sandbox *launch.Sandbox, jobs int, outputs *outputs) *rounds {
 	s := sandbox.Session
 	return &rounds{
 		session: s, claims: sandbox.Claims, jobs: jobs, tracker: redo.New(s.Plan.Plan), warnings: s.Plan.Warnings, outputs: outputs,
-		builds:   &builds{files: map[string]*dockerfile.Context{}},
-		mounts:   &mounts{session: s, byStart: map[string][]mount{}},
-		data:     &dataFolders{byCreate: map[string][]string{}},
-		children: &children{byCommand: map[string][]runners.Process{}},
+		builds:    &builds{files: map[string]*dockerfile.Context{}},
+		mounts:    &mounts{session: s, byStart: map[string][]mount{}},
+		addresses: newAddresses(),
+		data:      &dataFolders{byCreate: map[string][]string{}},
+		children:  &children{byCommand: map[string][]runners.Process{}},
 	}
 }
 
@@ -157,13 +157,13 @@ func (r *rounds) stop() {
 	<-r.running.done
 	result, ended := r.running.result, r.running.ended
 	r.running, r.owed = nil, result.Verdict == event.Cancelled || result.Verdict == event.Error
-	r.tracker.Record(result)
-	for _, outcome := range result.Outcomes {
-		if outcome.Kind == string(plan.KindStart) && outcome.Status == event.StatusFailed {
-			r.addresses.release(outcome.Name)
-		}
-	}
+	r.record(result)
 	r.outputs.roundEnded(ended, result.Verdict != event.Cancelled)
+}
+
+func (r *rounds) record(result event.Result) {
+	r.tracker.Record(result)
+	r.addresses.release(result.Outcomes)
 }
 
 func (r *rounds) work(ctx context.Context, report *execute.Report, operations []plan.Operation) {

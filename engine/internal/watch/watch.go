@@ -48,7 +48,7 @@ type Options struct {
 func Run(ctx context.Context, env *session.Env, dir string, options Options) error {
 	source := planSource{env: env, options: options}
 	p, err := source.first(ctx, dir)
-	for known := (&history{addresses: &addresses{ports: map[publishedPort]int{}}}); p != nil && err == nil; {
+	for known := (&history{addresses: newAddresses()}); p != nil && err == nil; {
 		p, err = runSandbox(ctx, source, p, known)
 	}
 	return err
