@@ -1,9 +1,11 @@
 package report
 
 import (
+	"bytes"
 	"encoding/xml"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -111,4 +113,23 @@ func TestCriticalPath(t *testing.T) {
 	assert.DeepEqual(t, slices.Sorted(maps.Keys(criticalPath(failedRun().Outcomes))), []string{
 		"create:db", "pull:postgres:16", "ready:db", "ready:web", "remove:sandbox", "start:db", "start:web", "step:api", "step:smoke",
 	})
+}
+
+func TestTestsComeBackFromAReport(t *testing.T) {
+	odd := event.Test{Step: "s", Name: `"tests": [] ##[x]`, Status: event.TestFailed, Attempts: 1, Logs: []event.Evidence{{Title: "db", Text: "a\nb"}}, Attachments: []string{}}
+	results := []event.Result{
+		{Profile: "a", Warnings: []string{odd.Name, `"tests":[`}, Tests: []event.Test{odd, odd}}, {Profile: "b"}, {Profile: "c", Tests: []event.Test{odd}},
+	}
+	dir := t.TempDir()
+	for _, indent := range []bool{true, false} {
+		var document bytes.Buffer
+		assert.NilError(t, WriteJSON(&document, results, indent))
+		assert.Equal(t, bytes.Count(document.Bytes(), []byte("\n")) > 1, indent)
+		assert.NilError(t, os.WriteFile(filepath.Join(dir, "result.json"), document.Bytes(), 0o644))
+		read, err := ReadDir(dir)
+		assert.NilError(t, err)
+		for i, r := range results {
+			assert.DeepEqual(t, read[i].Tests, append([]event.Test{}, r.Tests...))
+		}
+	}
 }

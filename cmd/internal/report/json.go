@@ -1,7 +1,9 @@
 package report
 
 import (
+	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -108,18 +110,52 @@ type jsonService struct {
 
 // WriteJSON writes the results as one document; without indent, on one line.
 func WriteJSON(w io.Writer, results []event.Result, indent bool) error {
-	var document strings.Builder
-	encoder := json.NewEncoder(&document)
-	encoder.SetEscapeHTML(false)
+	// Tests may be very many, so they are encoded one by one, into the empty list that each run has for them.
+	style := jsonStyle{list: `"tests":[`}
 	if indent {
-		encoder.SetIndent("", "  ")
+		style = jsonStyle{list: `"tests": [`, indent: "  ", newline: "\n"}
 	}
-	if err := encoder.Encode(jsonDocument{Format: jsonFormat, Verdict: Verdict(results), Runs: each(results, newJSONRun)}); err != nil {
+	outline, err := style.encode(jsonDocument{Format: jsonFormat, Verdict: Verdict(results), Runs: each(results, newJSONRun)}, 0)
+	if err != nil {
 		return err
 	}
+	out := bufio.NewWriter(w)
+	for _, r := range results {
+		var before string
+		before, outline, _ = strings.Cut(outline, style.list)
+		fmt.Fprint(out, before, style.list)
+		for i, test := range r.Tests {
+			text, err := style.encode(newJSONTest(test), testDepth)
+			if err != nil {
+				return err
+			}
+			after := ","
+			if i == len(r.Tests)-1 {
+				after = style.line(testDepth - 1)
+			}
+			fmt.Fprint(out, style.line(testDepth), text, after)
+		}
+	}
+	fmt.Fprintln(out, outline)
+	return out.Flush()
+}
+
+// testDepth is how deep a test lies in the document.
+const testDepth = 4
+
+// jsonStyle is how a document is laid out. list begins a run's tests; its bare quotes cannot be part of a string.
+type jsonStyle struct{ list, indent, newline string }
+
+func (s jsonStyle) line(depth int) string { return s.newline + strings.Repeat(s.indent, depth) }
+
+func (s jsonStyle) encode(value any, depth int) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent(strings.Repeat(s.indent, depth), s.indent)
+	err := encoder.Encode(value)
 	// GitHub's runner takes "##[" anywhere in a job's log for a command. The escape leaves the value as it is.
-	_, err := io.WriteString(w, strings.ReplaceAll(document.String(), "##[", `##\u005b`))
-	return err
+	return strings.ReplaceAll(strings.TrimSuffix(text.String(), "\n"), "##[", `##\u005b`), err
 }
 
 func newJSONRun(r event.Result) jsonRun {
@@ -134,7 +170,7 @@ func newJSONRun(r event.Result) jsonRun {
 		Reused:     r.Reused,
 		Partial:    r.Partial,
 		Steps:      each(steps(r), newJSONStep),
-		Tests:      each(r.Tests, newJSONTest),
+		Tests:      []jsonTest{}, // see WriteJSON
 		Repeats:    r.Repeats,
 		Shares:     each(r.Shares, func(share event.Share) jsonShare { return jsonShare(share) }),
 		Dir:        r.Dir,

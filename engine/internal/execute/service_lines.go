@@ -3,6 +3,7 @@ package execute
 import (
 	"bytes"
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -68,7 +69,7 @@ func followServices(ctx context.Context, outputs []supervise.Output) *serviceLin
 }
 
 func countLines(ctx context.Context, output supervise.Output) int {
-	counter := &followed{earlier: int(^uint(0) >> 1)}
+	counter := &followed{earlier: math.MaxInt}
 	_ = output.Copy(ctx, counter, false, nil) // too few only shows some older lines
 	return counter.count()
 }

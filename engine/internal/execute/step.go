@@ -143,8 +143,11 @@ func (r *stepRun) repeat(ctx context.Context) error {
 		return r.checkFlaky()
 	}
 	r.outcome.ExitCode = exit
-	reason := fmt.Sprintf("%d of %d runs did not pass; the first: %v", failures, r.options.Repeat, first)
-	return &testsError{reason: reason, fix: r.rerunAdvice(event.TestFailed, event.TestFlaky), listed: true}
+	err := &testsError{reason: fmt.Sprintf("%d of %d runs did not pass; the first: %v", failures, r.options.Repeat, first), listed: true}
+	if r.ledger.Count(event.TestFailed)+r.ledger.Count(event.TestFlaky) > 0 {
+		err.fix = r.rerunAdvice(event.TestFailed, event.TestFlaky)
+	}
+	return err
 }
 
 // next announces another attempt.
@@ -205,16 +208,17 @@ func (r *stepRun) attempt(ctx context.Context, files []string) (try attempt) {
 	if workspace := o.session.Files; op.Stage == plan.Teardown && (!workspace.Pushed() || workspace.Local() == nil && op.Step.Container == "") {
 		return attempt{err: errNoPlace}
 	}
-	limited := ctx
-	if op.Step.Timeout > 0 {
-		var cancel context.CancelFunc
-		limited, cancel = fault.WithTimeout(ctx, op.Step.Timeout, fmt.Sprintf("%s.steps.%s.timeout", op.Stage, op.Name))
-		defer cancel()
-	}
+	// The time limit begins with the first call, and not with the search for earlier reports.
+	var limited context.Context
+	cancel := func() {}
+	defer func() { cancel() }()
 	r.results.beginAttempt(r.outcome.Attempts)
 	for _, arguments := range r.batches(files) {
 		step := op.Step.WithArguments(arguments)
 		call := r.results.around(ctx, step, func() (int, error) {
+			if limited == nil {
+				limited, cancel = withStepTimeout(ctx, op)
+			}
 			exit, err := o.commands.Run(limited, step, o.streams(op, r.out))
 			if limited.Err() != nil && !errors.Is(err, runners.ErrHung) {
 				// Even a status of 0 means nothing now: a test may well exit so when it is killed.
@@ -234,6 +238,13 @@ func (r *stepRun) attempt(ctx context.Context, files []string) (try attempt) {
 	}
 	r.outcome.ExitCode = new(try.exit)
 	return try
+}
+
+func withStepTimeout(ctx context.Context, op plan.Operation) (context.Context, context.CancelFunc) {
+	if op.Step.Timeout == 0 {
+		return ctx, func() {}
+	}
+	return fault.WithTimeout(ctx, op.Step.Timeout, fmt.Sprintf("%s.steps.%s.timeout", op.Stage, op.Name))
 }
 
 // batches returns the arguments of each call: several, for files that no command line holds. What the user has typed stays whole.

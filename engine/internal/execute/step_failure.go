@@ -47,6 +47,8 @@ func (r *stepRun) failure(try attempt, failed int) error {
 		reason += ", and did not run again in the retry"
 	} else if try.exit == 0 {
 		reason += ", though the command exited with 0"
+	} else if !try.finished() {
+		reason += ", and the command ended with " + exit.Error()
 	}
 	return &testsError{reason: reason, fix: r.rerunAdvice(event.TestFailed), listed: try.finished()}
 }
