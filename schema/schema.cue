@@ -52,6 +52,8 @@ package schema
 #Workspace: {
 	// A private copy, a Git worktree, or the checkout itself.
 	strategy: *"copy_on_write" | "git_worktree" | "none"
+	// A folder above the spec's, such as "../..", that the workspace holds whole.
+	root?: #Text
 	// Globs of what is left out of the workspace.
 	exclude?: [...#Glob]
 	// The commit, branch or tag that git_worktree checks out.

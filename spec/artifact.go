@@ -22,6 +22,8 @@ func checkArtifact(text string) error {
 		return fmt.Errorf("%q must name a path in the service without ..", text)
 	} else if service != "" {
 		glob = "." + glob
+	} else if wayUp(glob) != "" {
+		return fmt.Errorf("%q must be a relative path that stays inside the spec's folder", text)
 	}
-	return checkFormat(glob, "glob")
+	return new(conformer).checkFormat(glob, "glob")
 }

@@ -14,6 +14,7 @@ import (
 
 // checkFields checks what the schema cannot: fields that depend on each other, and files.
 func (d *draft) checkFields() {
+	d.checkWorkspaceRoot()
 	for _, step := range d.steps() {
 		d.checkStep(step)
 	}
@@ -54,7 +55,7 @@ func (d *draft) checkStep(step entry) {
 		d.report(step.Node, step.field, `the field "run" is missing`, "only a step with fresh: true may leave it out")
 	}
 	if dir := step.Get("dir"); dir.Is(tree.String) && service == nil && image == nil {
-		if err := checkInside(dir.Text); err != nil {
+		if err := d.profile.Workspace.checkInside(dir.Text); err != nil {
 			d.report(dir, step.field+".dir", err.Error(), "")
 		}
 	}

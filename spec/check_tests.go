@@ -38,7 +38,7 @@ func (d *draft) checkTests(step entry) {
 			d.report(glob, field, tooMany.Error(), "")
 		case !doublestar.ValidatePattern(glob.Text):
 			d.report(glob, field, fmt.Sprintf("the glob %q has an unclosed bracket or brace", glob.Text), "")
-		case onHost && (path.IsAbs(glob.Text) || checkInside(path.Join(step.Get("dir").Value(), glob.Text)) != nil):
+		case onHost && (path.IsAbs(glob.Text) || (Workspace{}).checkInside(path.Join(step.Get("dir").Value(), glob.Text)) != nil):
 			d.report(glob, field, fmt.Sprintf("%q lies outside the workspace, which other runs would share", glob.Text),
 				"have the step write its report below its working folder, as in reports/junit.xml")
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +20,8 @@ type conformer struct {
 	problems Problems
 	// runners holds further values for #Runner.
 	runners []string
+	// workspace says how far up paths may lead.
+	workspace Workspace
 }
 
 // conform returns the value with nulls removed, defaults added and mistakes marked invalid.
@@ -51,7 +52,7 @@ func (c *conformer) conform(n *tree.Node, t *shape.Type, field string) *tree.Nod
 			out.Children[i] = c.conform(item, cmp.Or(match.Elem, match), fmt.Sprintf("%s[%d]", field, i))
 		}
 	default:
-		if message, fix := scalarFault(n, match); message != "" {
+		if message, fix := c.scalarFault(n, match); message != "" {
 			return c.reject(n, field, message, fix)
 		}
 	}
@@ -204,8 +205,8 @@ func conversionFix(n *tree.Node, t *shape.Type) string {
 	return ""
 }
 
-func scalarFault(n *tree.Node, t *shape.Type) (message, fix string) {
-	if err := checkFormat(n.Text, t.Format); err != nil {
+func (c *conformer) scalarFault(n *tree.Node, t *shape.Type) (message, fix string) {
+	if err := c.checkFormat(n.Text, t.Format); err != nil {
 		return err.Error(), ""
 	}
 	switch {
@@ -225,7 +226,7 @@ func scalarFault(n *tree.Node, t *shape.Type) (message, fix string) {
 	return "", ""
 }
 
-func checkFormat(text, format string) error {
+func (c *conformer) checkFormat(text, format string) error {
 	switch format {
 	case "duration", "limit":
 		duration, err := ParseDuration(text)
@@ -245,18 +246,9 @@ func checkFormat(text, format string) error {
 		if !doublestar.ValidatePattern(text) {
 			return fmt.Errorf("the glob %q has an unclosed bracket or brace", text)
 		}
-		return checkInside(text)
+		return c.workspace.checkInside(text)
 	case "path":
-		return checkInside(text)
-	}
-	return nil
-}
-
-// checkInside judges a path alike on every system, since a spec is shared among them.
-func checkInside(text string) error {
-	clean := path.Clean(strings.ReplaceAll(text, `\`, "/"))
-	if path.IsAbs(clean) || strings.HasPrefix(clean+"/", "../") || strings.Index(clean, ":/") == 1 {
-		return fmt.Errorf("%q must be a relative path that stays inside the repository", text)
+		return c.workspace.checkInside(text)
 	}
 	return nil
 }

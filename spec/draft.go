@@ -36,7 +36,7 @@ func (s *Spec) draft(name string, from lineage) *draft {
 		written = withCommand(written, *s.options.Command)
 	}
 	d := &draft{spec: s, lineage: from, field: tree.Join("profiles", name)}
-	c := conformer{problems: slices.Clone(from.problems), runners: s.options.Runners}
+	c := conformer{problems: slices.Clone(from.problems), runners: s.options.Runners, workspace: writtenWorkspace(written)}
 	d.tree = c.conform(written, shape.Profile(), d.field)
 	d.problems = c.problems
 	d.profile = &Profile{

@@ -62,11 +62,17 @@ func findSpec(root source.Root, opts Options) (string, error) {
 	}}
 }
 
-func specIn(root source.Root) (path string, found bool) {
-	path = root.Find(
+// Find returns the absolute path of the spec that [Load] would read in the absolute folder dir.
+// It is empty if there is none, or only a Compose file.
+func Find(dir string) string {
+	return source.Root(dir).Find(
 		"cuebox.cue", "cuebox.yaml", "cuebox.yml", "cuebox.json",
 		"e2e/cuebox.cue", "e2e/cuebox.yaml", "e2e/cuebox.yml", "e2e/cuebox.json",
 		e2eyml.Path)
+}
+
+func specIn(root source.Root) (path string, found bool) {
+	path = Find(string(root))
 	return path, path != "" || compose.Discover(root) != nil
 }
 

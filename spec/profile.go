@@ -58,6 +58,8 @@ type Workspace struct {
 	Exclude  []string
 	Ref      string
 	Cache    []string
+	// Root leads up to the folder that the workspace holds, as in "../..". It is empty for the profile's own Root.
+	Root string
 }
 
 // Provision is what is started before the checks run.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -60,7 +59,7 @@ func (g *guard) checkLoadedFiles() {
 	const message = "an env_file, label_file or Compose file leads to %s, which is outside the workspace and constraints.allowed_read_paths"
 	at := profilePlace(g.profile, g.profile.Pos, "provision.compose")
 	for _, file := range g.profile.Files {
-		lowered := sandboxPath(g.profile.Root, file)
+		lowered := sandboxPath(g.profile, file)
 		if !slices.Contains(g.profile.SpecFiles, file) && !g.allowsPath(lowered, false) {
 			g.found.refuse(at, fmt.Sprintf(message, g.realPath(lowered)), listIt)
 		}
@@ -182,9 +181,12 @@ func (g *guard) checkPath(at place, lowered string, writable bool) {
 func (g *guard) allowsPath(lowered string, writable bool) bool {
 	paths := rules.Paths{Limits: g.limits, Real: g.realPath}
 	// The checkout itself is not the workspace: only a path within the latter is a copy.
-	if file := path.Clean(lowered); hostpath.Within(file, WorkspaceDir) {
-		paths.Workspace = WorkspaceDir
-		return paths.Allows(file, writable)
+	if rest, ok := strings.CutPrefix(lowered, WorkspaceDir); ok && g.profile.Workspace.Holds("."+rest) {
+		root := g.profile.Workspace.Root
+		paths.Workspace, paths.Real = WorkspaceDir, func(file string) string {
+			return g.realPath(strings.Replace(file, WorkspaceDir, workspacePath(root), 1))
+		}
+		return paths.Allows(path.Join(WorkspaceDir, subfolder(g.profile), rest), writable) // here the symbol is the top
 	}
 	return paths.Allows(g.inCheckout(lowered), writable)
 }

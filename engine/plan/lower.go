@@ -62,9 +62,9 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	plan.Secrets = secrets.all()
 	plan.Variables = variables(profile, plan.Secrets, facts.CallerVariables)
 	plan.Addresses = listAddresses(profile, st, g, found)
-	plan.Watch.Rules = watchRules(profile.Root, st, found)
+	plan.Watch.Rules = watchRules(profile, st, found)
 	return draft{
-		plan: plan, nodes: g.nodes, shell: shell, services: st.access(profile.Root), positions: st.positions,
+		plan: plan, nodes: g.nodes, shell: shell, services: st.access(profile), positions: st.positions,
 		keep: request.Keep || request.ProvisionOnly, privateValues: secrets.values, found: *found,
 	}
 }
@@ -79,7 +79,7 @@ func settingsOf(profile *spec.Profile) Plan {
 		Workspace:  Workspace(profile.Workspace),
 		Env:        assignments(profile.Env),
 		PassEnv:    slices.Compact(slices.Sorted(slices.Values(profile.PassEnv))),
-		ComposeEnv: composeEnv(profile.Root, profile.Provision.Compose),
+		ComposeEnv: composeEnv(profile),
 		Pins:       valueOf(profile.Lock).Images,
 		Timeout:    profile.Constraints.Timeout,
 		Cleanup:    profile.Teardown.Cleanup,
@@ -103,6 +103,13 @@ func limitsOf(profile *spec.Profile) spec.Limits {
 }
 
 func workspaceCause(profile *spec.Profile, facts Facts) string {
+	if root := profile.Workspace.Root; root != "" {
+		return strategyCause(profile, facts) + ", from " + root + " down"
+	}
+	return strategyCause(profile, facts)
+}
+
+func strategyCause(profile *spec.Profile, facts Facts) string {
 	switch {
 	case profile.Workspace.Strategy == "none":
 		return "the repository itself, not a copy"
@@ -131,14 +138,14 @@ func (c *claims) add(at place, claim Claim) {
 	}
 }
 
-func watchRules(root string, st *stack, found *findings) (list []WatchRule) {
+func watchRules(profile *spec.Profile, st *stack, found *findings) (list []WatchRule) {
 	for _, s := range st.used {
 		for _, trigger := range valueOf(s.Develop).Watch {
 			if !filepath.IsAbs(trigger.Path) {
 				trigger.Path = filepath.Join(st.project.WorkingDir, trigger.Path)
 			}
-			path, err := filepath.Rel(root, trigger.Path)
-			if err != nil || path != "." && !filepath.IsLocal(path) {
+			path, err := filepath.Rel(profile.Root, trigger.Path)
+			if err != nil || !profile.Workspace.Holds(filepath.ToSlash(path)) {
 				found.note(NoBearing, s.at("develop.watch"), "%s lies outside the repository, where nothing is watched", filepath.Base(trigger.Path))
 				continue
 			}

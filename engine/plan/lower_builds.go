@@ -70,7 +70,7 @@ func (l *imageLowerer) placeCache(written, key string) (entry, folder string) {
 	fields, _ := csv.NewReader(strings.NewReader(written)).Read() // the builder reports what cannot be read
 	for i, field := range fields {
 		if name, value, _ := strings.Cut(strings.TrimSpace(field), "="); strings.EqualFold(name, key) && value != "" {
-			lowered := sandboxPath(l.profile.Root, l.paths.inProject(value))
+			lowered := sandboxPath(l.profile, l.paths.inProject(value))
 			if !strings.Contains(value, WorkspaceDir) {
 				lowered = strings.Replace(lowered, WorkspaceDir, SourceDir, 1)
 			}

@@ -36,14 +36,15 @@ func composeAssignments(env types.MappingWithEquals) []string {
 
 // composeEnv points a compose program at the stack. For a service that is in no
 // file, such a program falls back on the project's name and the containers' labels.
-func composeEnv(root string, compose *spec.Compose) []string {
+func composeEnv(profile *spec.Profile) []string {
+	compose := profile.Provision.Compose
 	if compose == nil {
 		return nil
 	}
 	paths := func(files []string, separator string) string {
 		lowered := make([]string, len(files))
 		for i, file := range files {
-			lowered[i] = sandboxPath(root, file)
+			lowered[i] = sandboxPath(profile, file)
 		}
 		return strings.Join(lowered, separator)
 	}

@@ -166,7 +166,7 @@ func (l *imageLowerer) locateContext(n *node, config *types.BuildConfig) {
 	}
 	build.Context = l.paths.read(n, n.at, context)
 	if build.Inline == "" {
-		build.Dockerfile = sandboxPath(l.profile.Root, joinPath(context, config.Dockerfile))
+		build.Dockerfile = sandboxPath(l.profile, joinPath(context, config.Dockerfile))
 	}
 }
 

@@ -41,35 +41,49 @@ func (l *pathLowerer) inProject(written string) string {
 
 // mounted lowers a path that a container will mount, notes where it leads, and makes n wait for it.
 func (l *pathLowerer) mounted(n *node, at place, source string, writable bool) string {
-	lowered := sandboxPath(l.profile.Root, source)
+	lowered := sandboxPath(l.profile, source)
 	if inWorkspace(lowered) {
 		n.uses(workspaceID)
 		if l.profile.Workspace.Strategy != "none" {
-			l.found.note(Rewritten, at, ".%s is mounted from the workspace", strings.TrimPrefix(lowered, WorkspaceDir))
+			l.found.note(Rewritten, at, "%s is mounted from the workspace", shownPath(lowered))
 		}
 		return lowered
 	}
 	shown := strings.TrimPrefix(lowered, SourceDir+"/")
 	if shown != lowered && l.sentTo != "" {
 		l.found.refuse(at, shown+" lies outside the repository, and only the repository is sent to "+l.sentTo,
-			"move it into the repository, or run cuebox on a folder that holds both")
+			l.profile.Workspace.Widening(shown))
 	}
 	l.found.note(Outside, at, "%s is mounted from the host", shown)
-	if writable && !strings.HasSuffix(lowered, ".sock") {
-		l.found.warn(at, shown+" lies outside the repository, so what is written there outlasts the sandbox", "mount it read-only, or use a volume")
+	const outlasts = " lies outside the repository, so what is written there outlasts the sandbox"
+	switch writable = writable && !strings.HasSuffix(lowered, ".sock"); {
+	case writable && shown != lowered:
+		l.found.warn(at, shown+outlasts, l.profile.Workspace.Widening(shown))
+	case writable:
+		l.found.warn(at, shown+outlasts, "mount it read-only, or use a volume")
+	default:
+		l.warnOfNeighbour(at, lowered)
 	}
 	return lowered
 }
 
 // read lowers a path that is read for n and not mounted, and makes n wait for it.
 func (l *pathLowerer) read(n *node, at place, name string) string {
-	lowered := sandboxPath(l.profile.Root, name)
+	lowered := sandboxPath(l.profile, name)
 	if inWorkspace(lowered) {
 		n.uses(workspaceID)
 	} else {
 		l.found.note(Outside, at, "%s is read from the host", strings.TrimPrefix(lowered, SourceDir+"/"))
+		l.warnOfNeighbour(at, lowered)
 	}
 	return lowered
+}
+
+// warnOfNeighbour is for a relative path that leaves the workspace: the sandbox then reads the checkout itself.
+func (l *pathLowerer) warnOfNeighbour(at place, lowered string) {
+	if relative, ok := strings.CutPrefix(lowered, SourceDir+"/"); ok && l.sentTo == "" {
+		l.found.warn(at, relative+" lies outside the workspace, and is read from the checkout itself", l.profile.Workspace.Widening(relative))
+	}
 }
 
 // relabels reports whether a bind's source is the sandbox's own, and so may be given an SELinux label.
@@ -81,16 +95,16 @@ func (l *pathLowerer) relabels(source string) bool {
 func serviceMountingRepository(profile *spec.Profile) string {
 	project := valueOf(valueOf(profile.Provision.Compose).Project)
 	for _, name := range sortedKeys(project.Services) {
-		if mountsRepository(profile.Root, &project, project.Services[name]) {
+		if mountsRepository(profile, &project, project.Services[name]) {
 			return name
 		}
 	}
 	return ""
 }
 
-func mountsRepository(root string, project *types.Project, service types.ServiceConfig) bool {
+func mountsRepository(profile *spec.Profile, project *types.Project, service types.ServiceConfig) bool {
 	return slices.ContainsFunc(service.Volumes, func(v types.ServiceVolumeConfig) bool {
-		return v.Type == types.VolumeTypeBind && !strings.HasPrefix(sandboxPath(root, v.Source), "/")
+		return v.Type == types.VolumeTypeBind && !strings.HasPrefix(sandboxPath(profile, v.Source), "/")
 	}) || slices.ContainsFunc(service.Secrets, func(s types.ServiceSecretConfig) bool {
 		return project.Secrets[s.Source].File != ""
 	}) || slices.ContainsFunc(service.Configs, func(c types.ServiceConfigObjConfig) bool {
@@ -98,31 +112,41 @@ func mountsRepository(root string, project *types.Project, service types.Service
 	})
 }
 
-// sandboxPath turns a path of the project, absolute or relative to root, into one
-// that does not depend on where the repository lies.
+// sandboxPath turns a path of the project, absolute or relative to the spec's folder, into one
+// that does not depend on where the repository lies. It may hold "..", so it must not be cleaned.
 //
-// A relative one that leaves the repository keeps leading to the neighbour of the real checkout.
-func sandboxPath(root, name string) string {
+// A relative one that leaves the workspace keeps leading to the neighbour of the real checkout.
+func sandboxPath(profile *spec.Profile, name string) string {
 	if _, rest, ok := strings.Cut(name, WorkspaceDir); ok { // the loader took it for a relative path
 		return WorkspaceDir + filepath.ToSlash(rest)
 	}
-	relative, ok := repositoryPath(root, name)
-	switch {
-	case !ok:
+	relative, err := filepath.Rel(profile.Root, joinPath(profile.Root, name))
+	switch relative = filepath.ToSlash(relative); {
+	case err == nil && profile.Workspace.Holds(relative):
+		return workspacePath(relative)
+	case isAbsolute(name):
 		return filepath.ToSlash(name)
-	case relative == "." || filepath.IsLocal(relative):
-		return path.Join(WorkspaceDir, relative)
 	}
-	return SourceDir + "/" + relative
+	return SourceDir + "/" + path.Clean(filepath.ToSlash(name))
 }
 
-// repositoryPath returns name relative to root, unless it is absolute and lies outside.
-func repositoryPath(root, name string) (string, bool) {
-	if !isAbsolute(name) {
-		return path.Clean(filepath.ToSlash(name)), true
+// workspacePath lowers a clean path from the spec's folder, which may be empty.
+func workspacePath(relative string) string {
+	if relative == "." || relative == "" {
+		return WorkspaceDir
 	}
-	relative, err := filepath.Rel(root, name)
-	return filepath.ToSlash(relative), err == nil && filepath.IsLocal(relative)
+	return WorkspaceDir + "/" + relative
+}
+
+// subfolder returns the path from the top of the workspace to the spec's folder.
+func subfolder(profile *spec.Profile) string {
+	relative, _ := filepath.Rel(filepath.Join(profile.Root, profile.Workspace.Root), profile.Root) // one lies in the other
+	return filepath.ToSlash(relative)
+}
+
+// shownPath returns a lowered path of the workspace as a spec would write it.
+func shownPath(lowered string) string {
+	return strings.Replace("."+strings.TrimPrefix(lowered, WorkspaceDir), "./..", "..", 1)
 }
 
 func isAbsolute(name string) bool { return filepath.IsAbs(name) || path.IsAbs(name) }

@@ -269,15 +269,15 @@ func (st *stack) report(at place, rule keys.Rule) {
 }
 
 // access lowers what the constraints must know of each service that is used.
-func (st *stack) access(root string) (list []serviceAccess) {
+func (st *stack) access(profile *spec.Profile) (list []serviceAccess) {
 	for _, s := range st.used {
 		access := serviceAccess{name: s.Name, privileges: s.privileges(), mountKeys: map[string]string{}}
 		for _, rule := range valueOf(s.Develop).Watch {
-			access.watched = append(access.watched, sandboxPath(root, rule.Path))
+			access.watched = append(access.watched, sandboxPath(profile, rule.Path))
 		}
 		for _, grant := range slices.Backward(st.grants(s.ContainerSpec)) { // so that the first wins
 			if grant.object.File != "" {
-				access.mountKeys[sandboxPath(root, grant.object.File)] = grant.section
+				access.mountKeys[sandboxPath(profile, grant.object.File)] = grant.section
 			}
 		}
 		for _, port := range slices.Sorted(maps.Keys(s.hostPorts)) {

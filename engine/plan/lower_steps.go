@@ -188,15 +188,16 @@ func (l *stepLowerer) addProcesses() {
 // runInImage gives a step a container of its own, with the workspace and on the stack's networks.
 func (l *stepLowerer) runInImage(n *node, image string) {
 	step := n.Step
+	home := path.Join(ContainerWorkspace, subfolder(l.profile))
 	container := runners.Container{
 		Name:   oneOffName("step", n.Name),
 		Image:  l.images.ofStep(n, image),
 		Labels: map[string]string{Label: SandboxID},
-		Dir:    strings.Replace(step.Dir, WorkspaceDir, ContainerWorkspace, 1),
-		Mounts: []runners.Mount{{Type: runners.MountBind, Source: WorkspaceDir, Target: ContainerWorkspace, Relabel: l.paths.relabels(WorkspaceDir)}},
+		Dir:    strings.Replace(step.Dir, WorkspaceDir, home, 1),
+		Mounts: []runners.Mount{{Type: runners.MountBind, Source: workspacePath(l.profile.Workspace.Root), Target: ContainerWorkspace, Relabel: l.paths.relabels(WorkspaceDir)}},
 	}
 	if !path.IsAbs(container.Dir) {
-		container.Dir = path.Join(ContainerWorkspace, container.Dir)
+		container.Dir = path.Join(home, container.Dir)
 	}
 	step.Apply(&container)
 	for _, name := range l.stack.joinedNetworks() {

@@ -24,7 +24,11 @@ func (l *stepLowerer) addValidation(only *Only) {
 		n := l.graph.byID[operationID(KindStep, step.Name)]
 		n.Step.Tests = Tests{Reports: step.Tests.Reports, Files: step.Tests.Files}
 		if len(step.Tests.Files) > 0 {
-			n.Step.Tests.Base = strings.TrimPrefix(path.Clean("/"+l.testBase(n.Step, step)), "/")
+			base, _ := filepath.Rel(l.profile.Root, filepath.Join(l.profile.Root, l.testBase(n.Step, step))) // both are absolute
+			if !filepath.IsLocal(base) {
+				l.found.refuse(n.at, "a step with tests.files must start in the spec's folder or below it", "set its dir")
+			}
+			n.Step.Tests.Base = strings.TrimPrefix(path.Clean("/"+filepath.ToSlash(base)), "/")
 			l.checkReads(n, script.ReadsAll, "its tests.files")
 		}
 		if only != nil && len(only.Arguments) > 0 && slices.Contains(only.Steps, step.Name) {
@@ -115,7 +119,7 @@ func boundFolder(mounts []runners.Mount, dir string) (folder string, bound bool)
 	for _, mount := range mounts {
 		if rest, within := strings.CutPrefix(path.Clean(dir)+"/", path.Clean(mount.Target)+"/"); within {
 			source, bound := strings.CutPrefix(mount.Source, WorkspaceDir)
-			return path.Join(source, rest), bound && mount.Type == runners.MountBind
+			return path.Join("."+source, rest), bound && mount.Type == runners.MountBind
 		}
 	}
 	return "", false

@@ -127,7 +127,12 @@ type Workspace struct {
 	Exclude  []string `json:"exclude,omitempty"`
 	Ref      string   `json:"ref,omitempty"`
 	Cache    []string `json:"cache,omitempty"`
+	// Root leads from [Plan.Dir] up to the folder that the workspace holds, as in "../..". It is empty for Dir itself.
+	Root string `json:"root,omitempty"`
 }
+
+// Holds reports whether a slash-separated path from [Plan.Dir] lies in the workspace.
+func (w Workspace) Holds(relative string) bool { return spec.Workspace(w).Holds(relative) }
 
 // Secret says where a secret's value comes from: the caller's variable, or a file
 // relative to the repository. Steps and processes get it as the variable Name.

@@ -18,8 +18,9 @@ func initCommand() command {
 	return command{
 		name: "init", group: groupSetup, operands: "[DIR]", most: 1,
 		summary: "Write a cuebox.cue for a repository",
-		details: "It finds the Compose files, and the tasks and CI jobs that run tests with them, or converts an e2e/e2e.yml. " +
-			"It runs nothing, and never replaces a spec. Where it cannot tell, it writes a step that fails and says what to fill in.",
+		details: "It finds the Compose files, and the tasks and CI jobs that run tests with them, or converts an\n" +
+			"e2e/e2e.yml. It runs nothing, and never replaces a spec.\n" +
+			"Where it cannot tell, it writes a step that fails and says what to fill in.",
 		examples: []string{"cuebox init", "cuebox init ~/src/shop --print"},
 		declare: func(flags *pflag.FlagSet) action {
 			printOnly := flags.Bool("print", false, "print the spec and write nothing")

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/plan"
 )
@@ -54,38 +56,41 @@ type matrixEntry struct {
 }
 
 func (p *planFlags) run(ctx context.Context, a *app, in input) error {
-	several := p.all || len(p.profiles) > 1 || len(in.operands) > 1 || p.shard.count > 0
+	several := p.all || len(p.profiles) > 1 || len(in.operands) > 1 || p.shard.count > 0 || in.hasPattern() || p.changed != ""
 	switch {
 	case p.json && p.graph || p.diff != "" && (p.json || p.graph):
 		return usagef("give only one of --json, --graph and --diff")
 	case p.diff != "" && several:
 		return usagef("--diff compares one profile")
 	}
-	choices, err := p.choose(ctx, a, in)
-	if err != nil {
-		return err
-	}
 	return a.withEngine(func(e *engine.Engine) error {
-		plans, err := p.plans(ctx, choices, e.Preview)
-		switch {
-		case err != nil:
+		planned, err := p.planAll(ctx, a, in, e.Preview)
+		if err != nil {
 			return err
-		case p.diff != "":
-			return a.printPlanDiff(p.diff, plans[0])
-		case p.json && several:
-			return printJSON(a, newPlanList(choices, plans))
-		case p.json:
-			return printJSON(a, plans[0])
 		}
-		texts := make([]string, len(plans))
-		for i, planned := range plans {
-			if texts[i] = planned.Text(); p.graph {
-				texts[i] = planned.Mermaid()
-			}
-		}
-		a.printf("%s", strings.Join(texts, "\n"))
-		return nil
+		return errors.Join(p.print(a, planned.choices, planned.plans, several), planned.report(a))
 	})
+}
+
+func (p *planFlags) print(a *app, choices []choice, plans []*plan.Plan, several bool) error {
+	switch {
+	case p.diff != "":
+		return a.printPlanDiff(p.diff, plans[0])
+	case p.json && several:
+		return printJSON(a, newPlanList(choices, plans))
+	case p.json:
+		return printJSON(a, plans[0])
+	}
+	texts := make([]string, len(plans))
+	for i, planned := range plans {
+		if texts[i] = planned.Text(); p.graph {
+			texts[i] = planned.Mermaid()
+		} else if choices[i].several {
+			texts[i] = report.Clean(choices[i].dir) + ":\n" + texts[i]
+		}
+	}
+	a.printf("%s", strings.Join(texts, "\n"))
+	return nil
 }
 
 func newPlanList(choices []choice, plans []*plan.Plan) planList {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -22,7 +23,7 @@ func runCommand() command {
 		name: "run", group: groupRun, operands: "[DIR]... [-- COMMAND...]", most: -1, takesCommand: true,
 		summary: "Provision a sandbox, run the checks in it, and remove it",
 		details: "DIR is a repository's root, by default this folder. A COMMAND replaces the spec's validate steps\n" +
-			"with that one step on the host. At a terminal the command gets that terminal.\nSeveral folders and profiles run side by side.",
+			"with that one step on the host. At a terminal the command gets that terminal.\nSeveral folders and profiles run side by side. DIR/... is every project below DIR.",
 		examples: []string{
 			"cuebox run",
 			"cuebox run -p e2e --runner docker --keep",
@@ -30,6 +31,7 @@ func runCommand() command {
 			"cuebox run --step suite -- tests/test_orders.py",
 			"cuebox run --reuse --step suite",
 			"cuebox run --split 4",
+			"cuebox run ./... --changed origin/main",
 			"cuebox run --all --shard 1/4 --report out",
 		},
 		declare: func(flags *pflag.FlagSet) action {
@@ -96,25 +98,16 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 	}
 	r.request.Keep = r.request.Keep || r.reuse
 	return a.withEngine(func(e *engine.Engine) error {
-		var plans []*plan.Plan
-		choices, err := r.choose(ctx, a, in)
-		if err == nil {
-			plans, err = r.plans(ctx, choices, r.locked(e.Plan))
-		}
-		if err == nil {
-			err = gather(plans, e.CheckSecrets)
-		}
-		if err == nil {
-			err = gather(plans, func(p *plan.Plan) error { return e.CheckDeal(p, r.options) })
-		}
+		planned, err := r.planAll(ctx, a, in, r.runnable(e))
 		if err == nil && r.shard.count > 0 && r.outputs.dir != "" {
 			state, _ := a.stateDir() // the engine could not have been made without it
-			r.outputs.shard, err = r.shard.manifest(ctx, choices, append(r.outputs.paths(), state))
+			r.outputs.shard, err = r.shard.manifest(ctx, slices.Concat(planned.choices, planned.broken), append(r.outputs.paths(), state))
 		}
 		if err != nil {
 			return errors.Join(err, r.refuse(ctx, a, err))
 		}
-		if len(plans) == 0 {
+		choices, plans, refused := planned.choices, planned.plans, planned.refuse(a)
+		if len(plans)+len(refused) == 0 && r.shard.count > 0 {
 			a.warn("this shard has nothing to run")
 		}
 		a.mayKeep = r.options.Apply
@@ -130,6 +123,7 @@ func (r *runFlags) run(ctx context.Context, a *app, in input) error {
 			defer lent.cancel()
 		}
 		results, err := r.runAll(ctx, r.executor(a, e), choices, plans)
+		results = append(results, refused...)
 		listeners.close()
 		defer listeners.conclude(results)
 		if err := errors.Join(err, r.outputs.write(a, results)); err != nil {

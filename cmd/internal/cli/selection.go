@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,6 +26,9 @@ type selection struct {
 	shard    shard
 	shell    string
 	steps    []string
+	changed  string
+	// wide is set once an operand is known to be DIR/..., under which a broken project does not stop the others.
+	wide bool
 }
 
 // declareSpec adds the flags of every command that reads a spec.
@@ -51,6 +56,7 @@ func (s *selection) declareRunner(flags *pflag.FlagSet) {
 // declareMany adds the flags of commands that take several profiles.
 func (s *selection) declareMany(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.all, "all", false, "take every profile")
+	s.declareChanged(flags)
 	flags.Var(&s.shard, "shard", "take only share `I/N` of the runs and of their test files, counting from 1")
 }
 
@@ -94,6 +100,10 @@ type choice struct {
 	name string
 	// byFile is set if every shard runs it, with a part of its test files.
 	byFile bool
+	// several is set if it may not be the only folder.
+	several bool
+	// err is why its spec cannot be read, or it cannot be planned.
+	err error
 }
 
 // choose reads the spec in each folder, and returns the profiles that the flags pick.
@@ -117,30 +127,50 @@ func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, err
 	if options.Command, err = commandOf(in, s.shell); err != nil {
 		return nil, err
 	}
-	dirs := in.operands
-	if len(dirs) == 0 {
-		dirs = []string{"."}
+	dirs, err := foldersOf(ctx, in)
+	if err != nil {
+		return nil, err
 	}
-	var choices []choice
-	err = gather(dirs, func(dir string) error {
-		loaded, err := spec.Load(ctx, dir, options)
-		if err != nil {
-			return within(dir, len(dirs), err)
-		}
-		names := s.profiles
-		if s.all {
-			names = loaded.Names()
-		} else if len(names) == 0 {
-			names = []string{""}
-		}
-		for _, name := range names {
-			if !slices.ContainsFunc(choices, func(c choice) bool { return c.dir == dir && c.name == name }) {
-				choices = append(choices, choice{dir: dir, spec: loaded, name: name})
-			}
-		}
-		return nil
-	})
+	s.wide = in.hasPattern()
+	s.all = s.all || s.wide && len(s.profiles) == 0
+	choices := s.loadAll(ctx, dirs, options)
+	if !s.wide {
+		err = gather(choices, func(c choice) error { return c.err })
+	} else {
+		choices = withoutAbsentProfiles(a, choices)
+	}
+	if err == nil && s.changed != "" {
+		choices, err = s.touched(ctx, a, in, choices)
+	}
 	return s.shard.of(choices), err
+}
+
+// loadAll reads the specs side by side. One that cannot be read gives one choice, with its error.
+func (s *selection) loadAll(ctx context.Context, dirs []string, options spec.Options) []choice {
+	byDir := make([][]choice, len(dirs))
+	var loading errgroup.Group
+	loading.SetLimit(runtime.GOMAXPROCS(0))
+	for i, dir := range dirs {
+		loading.Go(func() error {
+			loaded, err := spec.Load(ctx, dir, options)
+			one := choice{dir: dir, spec: loaded, several: len(dirs) > 1 || s.wide}
+			one.err = one.locate(err)
+			names := s.profiles
+			if err != nil || !s.all && len(names) == 0 {
+				names = []string{""}
+			} else if s.all {
+				names = loaded.Names()
+			}
+			for n, name := range names {
+				if one.name = name; !slices.Contains(names[:n], name) {
+					byDir[i] = append(byDir[i], one)
+				}
+			}
+			return nil
+		})
+	}
+	_ = loading.Wait()
+	return slices.Concat(byDir...)
 }
 
 // commandFor returns the command line that runs one choice as these flags do.
@@ -170,31 +200,37 @@ type planner func(context.Context, *spec.Profile, plan.Request) (*plan.Plan, err
 
 // plans plans every choice, and reports the mistakes of all of them at once.
 func (s *selection) plans(ctx context.Context, choices []choice, planWith planner) ([]*plan.Plan, error) {
-	dirs := map[string]bool{}
-	for _, c := range choices {
-		dirs[c.dir] = true
-	}
+	plans, errs := s.planEach(ctx, choices, planWith)
+	return plans, gather(errs, func(err error) error { return err })
+}
+
+func (s *selection) planEach(ctx context.Context, choices []choice, planWith planner) ([]*plan.Plan, []error) {
 	plans, errs := make([]*plan.Plan, len(choices)), make([]error, len(choices))
 	var planning errgroup.Group
 	planning.SetLimit(2 * runtime.GOMAXPROCS(0)) // some wait for a Compose project that they share
 	for i, c := range choices {
+		if errs[i] = c.err; c.err != nil {
+			continue
+		}
 		planning.Go(func() error {
 			profile, err := c.spec.Profile(ctx, c.name)
 			if err == nil {
 				plans[i], err = planWith(ctx, profile, s.request)
 			}
-			errs[i] = within(c.dir, len(dirs), err)
+			errs[i] = c.locate(err)
 			return nil
 		})
 	}
 	_ = planning.Wait()
-	return plans, gather(errs, func(err error) error { return err })
+	return plans, errs
 }
 
 // one plans the single profile of a command that takes no more.
 func (s *selection) one(ctx context.Context, a *app, in input, planWith planner) (*plan.Plan, error) {
 	if len(s.profiles) > 1 {
 		return nil, usagef("this command takes one profile")
+	} else if in.hasPattern() {
+		return nil, usagef("this command takes one folder, and %s stands for every project below", in.operands[0])
 	}
 	choices, err := s.choose(ctx, a, in)
 	if err != nil {
@@ -229,17 +265,26 @@ func gather[Item any](items []Item, do func(Item) error) error {
 	return nil
 }
 
-// within says which repository a problem is in, where there are several.
-func within(dir string, repositories int, err error) error {
+// locate says which folder a problem is in, where there are several.
+func (c choice) locate(err error) error {
 	problems, ok := errors.AsType[spec.Problems](err)
-	if !ok || repositories == 1 {
+	if !ok || !c.several {
 		return err
 	}
 	problems = slices.Clone(problems)
 	for i := range problems {
-		if problems[i].Pos.Line > 0 {
-			problems[i].Pos.File = strings.TrimRight(dir, `/\`) + "/" + problems[i].Pos.File
-		}
+		problems[i].Pos.File = c.path(problems[i].Pos.File)
 	}
 	return problems
+}
+
+// path returns the way to a file of the choice's folder. Where a problem has a flag or nothing for its file, the folder is added.
+func (c choice) path(file string) string {
+	switch {
+	case !c.several || filepath.IsAbs(file):
+		return file
+	case file == "" || strings.HasPrefix(file, "-"):
+		return strings.TrimSpace(c.dir + " " + file)
+	}
+	return path.Join(filepath.ToSlash(c.dir), file)
 }

@@ -41,7 +41,7 @@ func (s *shard) of(choices []choice) []choice {
 	var share []choice
 	turn := 0
 	for _, c := range choices {
-		c.byFile = c.spec.HasTestFiles(c.name)
+		c.byFile = c.err == nil && c.spec.HasTestFiles(c.name)
 		if c.byFile || turn%s.count == s.index-1 {
 			share = append(share, c)
 		}

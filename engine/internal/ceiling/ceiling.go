@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/hostpath"
+	"github.com/cuebox/cuebox/engine/internal/workspace/git"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -54,6 +55,11 @@ func (p *Policy) Bound(profile *spec.Profile) (*spec.Profile, error) {
 		written := p.Constraints.Written
 		at := cmp.Or(written["allowed_write_paths"], written["allowed_read_paths"], written["read_only_root"])
 		c.exceed(c.pos, "workspace.strategy", "writing to the checkout itself", at, "writes only to a copy of it")
+	}
+	if top := filepath.Join(profile.Root, profile.Workspace.Root); profile.Workspace.Root != "" && p.Constraints.AllowedReadPaths != nil {
+		if repo, ok := git.Find(profile.Root); !reallyWithin(top, p.Constraints.AllowedReadPaths) && (!ok || !reallyWithin(top, []string{repo.Dir})) {
+			c.exceed(c.pos, "workspace.root", "reading "+top+", beyond the project's git repository", p.Constraints.Written["allowed_read_paths"], "only the listed paths")
+		}
 	}
 	return &bounded, c.problems.Err()
 }

@@ -45,7 +45,7 @@ func (x *Executor) Prepare(planned plan.Create) (stack.Container, error) {
 	if x.guardsPaths() {
 		create.Container.Mounts = x.paths().Mounts(create)
 	}
-	return stack.Container{Create: create, Workspace: values[plan.WorkspaceDir]}, nil
+	return stack.Container{Create: create, Workspace: x.session.Files.Top()}, nil
 }
 
 func (x *Executor) runInService(ctx context.Context, step plan.Step, streams runners.Streams) (int, error) {

@@ -112,5 +112,5 @@ func (x *Executor) paths() limits.Paths {
 	if socket, ok := strings.CutPrefix(record.Endpoint, "unix://"); ok && filepath.IsAbs(socket) {
 		hidden = append(hidden, socket)
 	}
-	return limits.Paths{Plan: s.Plan, Workspace: record.Workspace, Hidden: hidden}
+	return limits.Paths{Plan: s.Plan, Workspace: record.Workspace, Top: s.Files.Top(), Hidden: hidden}
 }

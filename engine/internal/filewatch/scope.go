@@ -17,7 +17,8 @@ import (
 // scope decides which paths matter, and what the caller calls them.
 // Its own paths are absolute and lead through no link.
 type scope struct {
-	root          string
+	root          string // the folder that is watched
+	base          string // the folder that names start from: root, or one below it
 	paths, ignore []string
 	keep          []string
 	git           *ignore.Rules
@@ -45,7 +46,7 @@ func newScope(options Options) (*scope, error) {
 	if _, err := os.ReadDir(given); err != nil {
 		return nil, fmt.Errorf("cannot watch %s: %w", options.Root, err)
 	}
-	s := &scope{root: resolve(given), given: given, keep: options.Keep, git: cmp.Or(options.Git, &ignore.Rules{})}
+	s := &scope{root: filepath.Join(resolve(given), options.Above), base: resolve(given), given: given, keep: options.Keep, git: cmp.Or(options.Git, &ignore.Rules{})}
 	if s.paths, err = cleanGlobs(options.Paths); err != nil {
 		return nil, err
 	}
@@ -101,10 +102,11 @@ func (s *scope) tops() []string {
 }
 
 func (s *scope) interestIn(file string, isFolder bool, gitIgnores ignore.Test) interest {
-	name, inside := below(s.root, file)
-	if file == s.root {
+	fromRoot, inside := below(s.root, file)
+	if _, holdsBase := below(file, s.base); inside && holdsBase {
 		return passage
 	}
+	name := s.nameOf(file)
 	if inside && matchesAny(s.ignore, name) {
 		return pruned
 	}
@@ -118,7 +120,7 @@ func (s *scope) interestIn(file string, isFolder bool, gitIgnores ignore.Test) i
 		}
 	}
 	switch {
-	case !inside || IsScratch(name) || gitIgnores(name, isFolder):
+	case !inside || IsScratch(name) || gitIgnores(fromRoot, isFolder):
 		return least
 	case len(s.paths) == 0 || matchesAny(s.paths, name):
 		return watched
@@ -129,11 +131,19 @@ func (s *scope) interestIn(file string, isFolder bool, gitIgnores ignore.Test) i
 	}
 }
 
+func (s *scope) nameOf(file string) string {
+	if name, inside := below(s.base, file); inside {
+		return name
+	}
+	name, _ := filepath.Rel(s.base, file) // empty on another drive, where only kept paths lie
+	return filepath.ToSlash(name)
+}
+
 // names returns what the caller calls a file: more than one thing if a kept link leads to it.
 func (s *scope) names(file string) []string {
 	var names []string
-	if name, inside := below(s.root, file); inside {
-		names = append(names, name)
+	if _, inside := below(s.root, file); inside {
+		names = append(names, s.nameOf(file))
 	}
 	for _, k := range s.kept {
 		if rest, ok := below(k.path, file); ok {

@@ -20,11 +20,13 @@ import (
 // Options says what to watch. Paths are slash-separated and relative to Root.
 type Options struct {
 	Root string
+	// Above, as in "../..", leads to a folder that is watched in the place of Root. Paths stay relative to Root.
+	Above string
 	// Paths, if any, limits watching to these globs and what is under them.
 	Paths []string
 	// Ignore holds globs that are never watched, nor what is under them.
 	Ignore []string
-	// Git says what git ignores, which is not watched. Without it, the .gitignore files under Root do.
+	// Git says what git ignores, which is not watched. Without it, the .gitignore files do. It is for the watched folder.
 	Git *ignore.Rules
 	// Keep holds files and folders that are watched, with all under them, even if git
 	// ignores them or Paths leaves them out. They may be missing, links, or outside Root.

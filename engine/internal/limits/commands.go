@@ -26,10 +26,18 @@ import (
 // unmadeWorkspace stands for a workspace that is not there yet.
 const unmadeWorkspace = "/<workspace>"
 
+// subfolder returns the path from the top of the workspace to where steps start.
+func subfolder(p *plan.Plan) string {
+	way, _ := filepath.Rel(filepath.Join(p.Dir, p.Workspace.Root), p.Dir) // one lies in the other
+	return filepath.ToSlash(way)
+}
+
 // site is the place where a command will run, as far as the lists are concerned.
 type site struct {
 	// workspace is the workspace's path as the command sees it; files is where its content is now, if on this machine.
 	workspace, files string
+	// above is the plan's workspace.root.
+	above string
 	// outside is set if the command also sees the rest of this machine's files.
 	outside bool
 	windows bool
@@ -49,7 +57,7 @@ func rulesFor(limits spec.Limits, step plan.Step) policy.Rules {
 
 // refusals checks one command. tree is the parsed script, if that is for PowerShell.
 func refusals(rules policy.Rules, command plan.Command, at site, tree *policy.Tree) (problems spec.Problems) {
-	script := policy.Script{Workspace: at.workspace, Windows: at.windows, Values: map[string]string{"CUEBOX_WORKSPACE": at.workspace}}
+	script := policy.Script{Workspace: at.workspace, Above: at.above, Windows: at.windows, Values: map[string]string{"CUEBOX_WORKSPACE": at.workspace}}
 	placed := strings.NewReplacer(plan.WorkspaceDir, at.workspace)
 	script.Dir = placed.Replace(command.Dir)
 	script.Text, script.Shell, script.Tree = command.Text, policy.Shell(command.Shell), tree
@@ -84,7 +92,10 @@ func (at site) readlink(rules policy.Rules) policy.Readlink {
 	if at.files == "" {
 		return nil
 	}
-	files := filepath.ToSlash(at.files)
+	files := path.Join(filepath.ToSlash(at.files), at.above)
+	if at.above != "" {
+		at.workspace, at.files = path.Join(filepath.ToSlash(at.workspace), at.above), files
+	}
 	return func(file string) (string, error) {
 		switch rest, _ := strings.CutPrefix(file, at.workspace); {
 		case at.workspace != at.files && hostpath.Within(file, at.workspace):
@@ -117,13 +128,13 @@ func NewChecker(caller environ.Caller, all registry.Runners) *Checker {
 
 // siteOf places a command of a plan whose workspace has this path, and its content in files.
 func (c *Checker) siteOf(p *index.Plan, step plan.Step, workspace, files string) site {
-	at := site{workspace: workspace, files: files, env: slices.Concat(c.caller.Passed(p.PassEnv), p.Env)}
+	at := site{workspace: workspace, above: p.Workspace.Root, files: files, env: slices.Concat(c.caller.Passed(p.PassEnv), p.Env)}
 	for _, secret := range p.StepSecrets() {
 		at.env = append(at.env, secret.Name)
 	}
 	switch {
 	case step.OneOff != nil && step.OneOff.Service == "":
-		at.workspace = plan.ContainerWorkspace
+		at.workspace = path.Join(plan.ContainerWorkspace, subfolder(p.Plan))
 	case step.OneOff != nil || step.Container != "":
 		at.workspace, at.files = "/", ""
 	case p.Runner.Host != "" || c.runners.TraitsOf(p.Runner.Name).OffHost:
@@ -138,7 +149,7 @@ func (c *Checker) siteOf(p *index.Plan, step plan.Step, workspace, files string)
 // CheckPlan checks every command of a plan against the checkout as it is now. It adds a warning for one that it cannot check yet.
 func (c *Checker) CheckPlan(ctx context.Context, p *index.Plan) error {
 	problems := checkEntries(p.Plan)
-	workspace := unmadeWorkspace
+	workspace := path.Join(unmadeWorkspace, subfolder(p.Plan))
 	if p.Workspace.Strategy == "none" {
 		workspace = p.Dir
 	}

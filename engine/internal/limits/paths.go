@@ -23,8 +23,8 @@ import (
 // them, but an earlier step may have made a link of one since.
 type Paths struct {
 	Plan *index.Plan
-	// Workspace is its path on this machine.
-	Workspace string
+	// Workspace is its path on this machine, and Top that of the folder which workspace.root names.
+	Workspace, Top string
 	// Hidden holds what nothing in a constrained sandbox may touch: the records, the policies and the engine's socket.
 	Hidden []string
 }
@@ -64,7 +64,7 @@ func (ps Paths) CheckBuild(build plan.Build) error {
 func (ps Paths) check(planned string, writable bool) error {
 	values := symbol.Values{plan.WorkspaceDir: ps.Workspace, plan.SourceDir: ps.Plan.Dir}
 	written := path.Clean(filepath.ToSlash(values.String(planned)))
-	allowed := rules.Paths{Limits: ps.Plan.Limits, Workspace: filepath.ToSlash(ps.Workspace), Real: hostpath.Real}
+	allowed := rules.Paths{Limits: ps.Plan.Limits, Workspace: filepath.ToSlash(ps.Top), Real: hostpath.Real}
 	if allowed.Allows(written, writable) {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (ps Paths) Mounts(create plan.Create) []runners.Mount {
 func (ps Paths) Confinement() runners.Confinement {
 	limits := ps.Plan.Limits
 	confinement := runners.Confinement{
-		Write: slices.Concat([]string{ps.Workspace}, limits.AllowedWritePaths), Read: limits.AllowedReadPaths,
+		Write: slices.Concat([]string{ps.Top}, limits.AllowedWritePaths), Read: limits.AllowedReadPaths,
 		ReadOnlyRoot: limits.LimitsWrites(), ListedOnly: limits.AllowedReadPaths != nil, Hide: ps.Hidden,
 		CPUs: limits.CPUs, Memory: int64(limits.Memory), Pids: limits.Pids, MaxFileSize: int64(limits.MaxFileSize),
 	}

@@ -70,7 +70,7 @@ func KeyOf(ctx context.Context, draft *session.Draft, skip []string) (Key, error
 
 // format1 returns the key that format 1 gave the same run. That covered a copy, but not all that the other strategies show.
 func (k Key) format1(ctx context.Context) (string, bool) {
-	if k.workspace.Strategy == workspace.None || k.workspace.Strategy == workspace.GitWorktree {
+	if k.workspace.Strategy == workspace.None || k.workspace.Strategy == workspace.GitWorktree || k.workspace.Above != "" {
 		return "", false
 	}
 	files, err := digestFormat1(ctx, k.workspace.Source, k.workspace.Exclude, k.skip)

@@ -72,7 +72,7 @@ func (c *checker) noteWritten(a arg, whole bool) {
 }
 
 func (c *checker) permitted(file string, use access) bool {
-	roots := slices.Concat([]string{"."}, c.rules.Write)
+	roots := slices.Concat([]string{path.Clean(c.script.Above)}, c.rules.Write)
 	if use < writes {
 		roots = append(roots, c.rules.Read...)
 	}

@@ -93,6 +93,8 @@ type Script struct {
 
 	// Workspace is an absolute path, real or symbolic. Dir is absolute or relative to it.
 	Workspace, Dir string
+	// Above leads from Workspace up to the folder that may be used whole. It is empty for Workspace itself.
+	Above string
 	// Windows is set where paths have drives and backslashes, and ignore letter case.
 	Windows bool
 	// Env names the variables that the spec gives the script. Under a command list, those that

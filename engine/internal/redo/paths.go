@@ -26,7 +26,8 @@ func Describe(files []string) string {
 func Matches(globs []string, file string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
 		glob = path.Clean(glob)
-		return glob == "." || doublestar.MatchUnvalidated(glob, file) || doublestar.MatchUnvalidated(glob+"/**", file)
+		top := strings.TrimSuffix(glob, "/**")
+		return glob == "." || path.Base(top) == ".." && isUnder(file, top) || doublestar.MatchUnvalidated(glob, file) || doublestar.MatchUnvalidated(glob+"/**", file)
 	})
 }
 
@@ -37,7 +38,10 @@ func Covers(rule plan.WatchRule, file string) bool {
 }
 
 func isUnder(file, dir string) bool {
-	return dir == "." && !strings.HasPrefix(file, "../") || file == dir || strings.HasPrefix(file, dir+"/")
+	if base := path.Base(dir); base == "." || base == ".." { // all is under it but what leads higher still
+		return !strings.HasPrefix(file+"/", path.Join(dir, "..")+"/") && !path.IsAbs(file)
+	}
+	return file == dir || strings.HasPrefix(file, dir+"/")
 }
 
 func filter(files []string, keep func(string) bool) []string {

@@ -167,8 +167,8 @@ func keepsDataInWorkspace(ctx context.Context, s *session.Session, container run
 
 // closedFolders brings a remote host's files here, and returns a test for the folders in which some could not be read.
 func closedFolders(ctx context.Context, s *session.Session) func(folder string) bool {
-	foreign, ok := errors.AsType[*runners.ForeignError](s.Sandbox.Pull(ctx, s.Files.Local().Dir()))
+	foreign, ok := errors.AsType[*runners.ForeignError](s.Sandbox.Pull(ctx, s.Files.Local().Top()))
 	return func(folder string) bool {
-		return ok && slices.ContainsFunc(slices.Concat(foreign.Folders, foreign.Files), func(name string) bool { return saved.Within(name, folder) })
+		return ok && slices.ContainsFunc(slices.Concat(foreign.Folders, foreign.Files), func(name string) bool { return saved.Within(name, s.Files.Local().FromTop(folder)) })
 	}
 }

@@ -25,7 +25,7 @@ func Own(volume *plan.Volume) bool {
 // Writable returns the files and folders of the workspace that a container can write to.
 func Writable(p *plan.Plan, container runners.Container) (paths []string) {
 	for _, bind := range redo.Binds(p, container) {
-		if !bind.ReadOnly && !Within(bind.Path, "..") {
+		if !bind.ReadOnly && p.Workspace.Holds(bind.Path) {
 			paths = append(paths, bind.Path)
 		}
 	}
@@ -34,7 +34,10 @@ func Writable(p *plan.Plan, container runners.Container) (paths []string) {
 
 // Within reports whether a clean, slash-separated path is dir or lies below it.
 func Within(file, dir string) bool {
-	return file == dir || strings.HasPrefix(file, dir+"/") || dir == "." && !Within(file, "..")
+	if base := path.Base(dir); base == "." || base == ".." { // all is below it but what leads higher still
+		return !strings.HasPrefix(file+"/", path.Join(dir, "..")+"/")
+	}
+	return file == dir || strings.HasPrefix(file, dir+"/")
 }
 
 // Topmost returns the paths that lie in none of the others, sorted.

@@ -136,10 +136,10 @@ func (d Data) Trim(ctx context.Context) {
 
 func (d Data) places(list []snapshot.Place) runners.Places {
 	s := d.session
-	places := runners.Places{Workspace: s.Handle.Record().Workspace, Helper: d.helper(list)}
+	places := runners.Places{Workspace: s.Files.Top(), Helper: d.helper(list)}
 	for _, place := range list {
 		if place.Volume == "" {
-			places.List = append(places.List, runners.Place{Folder: path.Join(filepath.ToSlash(places.Workspace), place.Folder)})
+			places.List = append(places.List, runners.Place{Folder: path.Join(filepath.ToSlash(s.Handle.Record().Workspace), place.Folder)})
 		} else {
 			places.List = append(places.List, runners.Place{Volume: Volume(s, place.Volume)})
 		}

@@ -19,18 +19,19 @@ func (f *Files) Empty(ctx context.Context, folder string) error {
 			return err
 		}
 	}
-	root, err := os.OpenRoot(f.local.Dir())
+	root, err := os.OpenRoot(f.local.Top())
 	if err != nil {
 		return err
 	}
 	defer root.Close()
+	inTop := f.local.FromTop(folder)
 	err = f.reclaiming(ctx, func() error {
-		names, err := workspace.Foreign(f.local.Dir())
-		names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(filepath.ToSlash(name)+"/", folder+"/") })
+		names, err := workspace.Foreign(f.local.Top())
+		names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(filepath.ToSlash(name)+"/", inTop+"/") })
 		if err == nil && len(names) > 0 {
-			return foreignError(f.local.Dir(), names)
+			return foreignError(f.local.Top(), names)
 		}
-		return cmp.Or(err, root.RemoveAll(folder), root.MkdirAll(folder, 0o755))
+		return cmp.Or(err, root.RemoveAll(inTop), root.MkdirAll(inTop, 0o755))
 	})
 	if err != nil {
 		return err

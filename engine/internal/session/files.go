@@ -29,6 +29,8 @@ type Files struct {
 	images  func() []string
 	// inPlace is set if the checkout itself is the workspace.
 	inPlace bool
+	// above is the plan's workspace.root.
+	above string
 	// local is set by the operation that all users of the workspace wait for.
 	local *workspace.Workspace
 	// copies holds what the latest Fetch could read only through the engine, or is nil.
@@ -38,7 +40,7 @@ type Files struct {
 // WorkspaceOptions returns what a plan says of its workspace.
 func WorkspaceOptions(p *plan.Plan) workspace.Options {
 	w := p.Workspace
-	return workspace.Options{Strategy: w.Strategy, Source: p.Dir, Ref: w.Ref, Exclude: w.Exclude, Cache: w.Cache}
+	return workspace.Options{Strategy: w.Strategy, Source: p.Dir, Above: w.Root, Ref: w.Ref, Exclude: w.Exclude, Cache: w.Cache}
 }
 
 // Local returns the local copy, or nil if there is none yet or it cannot be read.
@@ -76,9 +78,13 @@ func (f *Files) take(created *workspace.Workspace, err error) error {
 
 // Push gives the sandbox the local copy, or only these paths of it.
 func (f *Files) Push(ctx context.Context, paths ...string) error {
-	dir, err := f.sandbox.Push(ctx, f.local.Dir(), paths...)
+	fromTop := make([]string, len(paths))
+	for i, rel := range paths {
+		fromTop[i] = f.local.FromTop(rel)
+	}
+	top, err := f.sandbox.Push(ctx, f.local.Top(), fromTop...)
 	if err == nil {
-		f.handle.SetWorkspace(dir)
+		f.handle.SetWorkspace(f.onMachine(top, f.local.FromTop(".")))
 	}
 	return err
 }
@@ -89,7 +95,7 @@ func (f *Files) PullAll(ctx context.Context) error {
 }
 
 func (f *Files) pull(ctx context.Context) error {
-	err := f.sandbox.Pull(ctx, f.local.Dir())
+	err := f.sandbox.Pull(ctx, f.local.Top())
 	if errors.Is(err, runners.ErrNotFound) && f.handle.Record().State == state.Destroying {
 		return nil // A host that has lost the copy must not keep the sandbox from being removed.
 	}
@@ -101,7 +107,7 @@ func (f *Files) PullReadable(ctx context.Context) error {
 	if f.local == nil {
 		return nil
 	}
-	err := f.sandbox.Pull(ctx, f.local.Dir())
+	err := f.sandbox.Pull(ctx, f.local.Top())
 	if _, foreign := errors.AsType[*runners.ForeignError](err); foreign {
 		return nil
 	}
@@ -111,6 +117,14 @@ func (f *Files) PullReadable(ctx context.Context) error {
 // Unreadable brings the local copy up to date as far as this user can, and names the topmost
 // of the wanted paths that only [Files.ReadForeign] can read. It changes nothing in the sandbox.
 func (f *Files) Unreadable(ctx context.Context, wanted func(name string, isDir bool) bool) ([]string, error) {
+	paths, err := f.unreadableFromTop(ctx, f.wantedFromTop(wanted))
+	for i, name := range paths {
+		paths[i], _ = f.fromDir(name)
+	}
+	return paths, err
+}
+
+func (f *Files) unreadableFromTop(ctx context.Context, wanted func(name string, isDir bool) bool) ([]string, error) {
 	err := f.pull(ctx)
 	if foreign, ok := errors.AsType[*runners.ForeignError](err); ok {
 		folders := slices.DeleteFunc(foreign.Folders, func(name string) bool { return !wanted(name, true) })
@@ -125,25 +139,33 @@ func (f *Files) Unreadable(ctx context.Context, wanted func(name string, isDir b
 // ReadForeign reads paths of the sandbox's workspace through the engine, whoever owns them, and changes nothing.
 // It costs about one pass, whatever their number. See [runners.Visit] for what visit is given.
 func (f *Files) ReadForeign(ctx context.Context, paths []string, visit runners.Visit) error {
+	return f.readForeign(ctx, cmp.Or(f.handle.Record().Workspace, f.local.Dir()), paths, visit)
+}
+
+func (f *Files) readForeign(ctx context.Context, dir string, paths []string, visit runners.Visit) error {
 	if len(paths) == 0 {
 		return nil
 	}
-	dir := cmp.Or(f.handle.Record().Workspace, f.local.Dir())
 	return f.sandbox.ReadForeign(ctx, &runners.ForeignError{Dir: dir, Files: paths}, f.images(), visit)
 }
 
 // Fetch makes the wanted paths of what the sandbox has written readable through the local copy, until [Files.Close].
 // Other users' files are copied and never taken back, since a service may be running on them.
 func (f *Files) Fetch(ctx context.Context, wanted func(name string, isDir bool) bool) error {
+	return f.fetchFromTop(ctx, f.wantedFromTop(wanted))
+}
+
+func (f *Files) fetchFromTop(ctx context.Context, wanted func(name string, isDir bool) bool) error {
 	f.Close()
-	paths, err := f.Unreadable(ctx, wanted)
+	top := cmp.Or(f.Top(), f.local.Top())
+	paths, err := f.unreadableFromTop(ctx, wanted)
 	if err != nil || len(paths) == 0 {
 		return err
 	}
 	if f.copies, err = f.local.Overlay(f.env.Store.Scratch(f.id), paths); err != nil {
 		return err
 	}
-	err = f.ReadForeign(ctx, paths, func(header *tar.Header, content io.Reader) error {
+	err = f.readForeign(ctx, top, paths, func(header *tar.Header, content io.Reader) error {
 		// A file is judged by its folder alone: a .gitignore beside it may be yet to come.
 		if !wanted(path.Dir(header.Name), true) {
 			return nil
@@ -151,7 +173,7 @@ func (f *Files) Fetch(ctx context.Context, wanted func(name string, isDir bool) 
 		return f.copies.Add(header, content)
 	})
 	for _, name := range f.copies.Unlinked() {
-		err = errors.Join(err, f.ReadForeign(ctx, []string{name}, f.copies.Add))
+		err = errors.Join(err, f.readForeign(ctx, top, []string{name}, f.copies.Add))
 	}
 	return err
 }
@@ -159,7 +181,7 @@ func (f *Files) Fetch(ctx context.Context, wanted func(name string, isDir bool) 
 // FetchChanges is [Files.Fetch] of all that a diff or an apply reads.
 func (f *Files) FetchChanges(ctx context.Context) error {
 	compared := sync.OnceValue(func() func(string, bool) bool { return f.local.Compared(ctx) }) // it runs git, which root need not
-	return f.Fetch(ctx, func(name string, isDir bool) bool { return compared()(name, isDir) })
+	return f.fetchFromTop(ctx, func(name string, isDir bool) bool { return compared()(name, isDir) })
 }
 
 // Close removes the copies that a fetch has made.
@@ -172,7 +194,7 @@ func (f *Files) Close() {
 func (f *Files) FetchAll(ctx context.Context) error {
 	f.Close()
 	if !f.inPlace && f.sandbox.Capabilities().Engine != nil { // What lies in the user's own checkout is not ours to take.
-		err := f.reclaiming(ctx, func() error { return foreignIn(f.local.Dir()) })
+		err := f.reclaiming(ctx, func() error { return foreignIn(f.local.Top()) })
 		// What stays another user's may be readable all the same. If not, its reader says so.
 		if _, stays := errors.AsType[*runners.ForeignError](err); err != nil && !stays {
 			return err

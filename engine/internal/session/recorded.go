@@ -103,7 +103,7 @@ func (r *Recorded) session(ctx context.Context, sandbox runners.Sandbox) *Sessio
 	}
 	s.Files = &Files{
 		env: r.Env, id: r.ID, handle: r.Handle, events: r.Events, sandbox: sandbox,
-		images: s.Images, inPlace: r.Plan.Workspace.Strategy == workspace.None,
+		images: s.Images, above: r.Plan.Workspace.Root, inPlace: r.Plan.Workspace.Strategy == workspace.None,
 	}
 	return s
 }

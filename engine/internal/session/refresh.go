@@ -12,6 +12,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
+	"github.com/cuebox/cuebox/engine/plan"
 )
 
 // Refresh brings the checkout into a kept sandbox. Edits that were made inside it are saved as a patch first.
@@ -23,7 +24,7 @@ func (f *Files) Refresh(ctx context.Context, past workspace.Past) (workspace.Ref
 		}
 	}
 	done, err := f.local.Refresh(ctx, past, f.saveEdits)
-	paths := slices.DeleteFunc(slices.Concat(done.Changed, done.Removed), func(file string) bool { return !filepath.IsLocal(file) })
+	paths := slices.DeleteFunc(slices.Concat(done.Changed, done.Removed), func(file string) bool { return !plan.Workspace{Root: f.above}.Holds(file) })
 	if err != nil || len(paths) == 0 {
 		return done, err
 	}

@@ -2,6 +2,8 @@ package session
 
 import (
 	"net"
+	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,8 +53,10 @@ func (s *Session) ContainerValues() symbol.Values {
 func (s *Session) ValuesInside(container runners.Container) symbol.Values {
 	values := s.ContainerValues()
 	for _, mount := range container.Mounts {
-		if mount.Type == runners.MountBind && mount.Source == plan.WorkspaceDir {
-			values[plan.WorkspaceDir] = mount.Target
+		rest, inWorkspace := strings.CutPrefix(mount.Source, plan.WorkspaceDir)
+		way, err := filepath.Rel(filepath.Join(s.Plan.Dir, rest), s.Plan.Dir)
+		if mount.Type == runners.MountBind && inWorkspace && err == nil && filepath.IsLocal(way) {
+			values[plan.WorkspaceDir] = path.Join(mount.Target, filepath.ToSlash(way))
 		}
 	}
 	return values

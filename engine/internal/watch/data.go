@@ -32,7 +32,7 @@ func (d *dataFolders) note(s *session.Session, op plan.Operation) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, bind := range redo.Binds(s.Plan.Plan, op.Create.Container) {
-		isData := !bind.ReadOnly && filepath.IsLocal(bind.Path) && isEmpty(filepath.Join(s.Files.Local().Dir(), bind.Path))
+		isData := !bind.ReadOnly && s.Plan.Workspace.Holds(bind.Path) && isEmpty(filepath.Join(s.Files.Local().Dir(), bind.Path))
 		if isData && !slices.Contains(d.byCreate[op.ID], bind.Path) {
 			d.byCreate[op.ID] = append(d.byCreate[op.ID], bind.Path)
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/redo"
@@ -61,11 +60,9 @@ func syncInitially(ctx context.Context, s *session.Session, op plan.Operation) e
 func transfers(checkout string, sync redo.Sync) []stack.Transfer {
 	transfers := make([]stack.Transfer, len(sync.Files))
 	for i, file := range sync.Files {
-		relative := file
-		if sync.Rule.Path != "." {
-			relative = strings.TrimPrefix(file, sync.Rule.Path)
-		}
-		transfers[i] = stack.Transfer{Source: filepath.Join(checkout, file), Target: path.Join(sync.Rule.Target, relative)}
+		source := filepath.Join(checkout, file)
+		relative, _ := filepath.Rel(filepath.Join(checkout, sync.Rule.Path), source) // the rule covers it
+		transfers[i] = stack.Transfer{Source: source, Target: path.Join(sync.Rule.Target, filepath.ToSlash(relative))}
 	}
 	return transfers
 }

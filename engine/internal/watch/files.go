@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"path"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -37,7 +38,7 @@ type files struct {
 func watchFiles(ctx context.Context, s *session.Session, options Options, builds *builds, outputs *outputs) (*files, error) {
 	f := &files{
 		session: s, outputs: outputs, transcripts: options.Transcripts,
-		scope: scope{session: s, builds: builds, git: ignore.Of(ctx, s.Plan.Dir, ""), poll: options.Poll},
+		scope: scope{session: s, builds: builds, git: ignore.Of(ctx, topOf(s.Plan.Plan), ""), poll: options.Poll},
 	}
 	return f, f.startWatcher(ctx, f.scope.options())
 }
@@ -72,7 +73,7 @@ func (f *files) take(ctx context.Context, batch filewatch.Batch) (filesChanged, 
 
 func (f *files) pathsOf(batch filewatch.Batch) []string {
 	if batch.Rescan {
-		return append(slices.Clone(f.uncopied), ".")
+		return append(slices.Clone(f.uncopied), path.Clean(f.options.Above))
 	}
 	return batch.Paths
 }
@@ -80,7 +81,7 @@ func (f *files) pathsOf(batch filewatch.Batch) []string {
 // sync makes paths current in the workspace, with any that could not be before, and returns the files that really differ.
 func (f *files) sync(ctx context.Context, paths []string) filesChanged {
 	edits := slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !f.isUncopied(file) })
-	copied, err := f.copyIn(ctx, slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !filepath.IsLocal(file) }))
+	copied, err := f.copyIn(ctx, slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !f.session.Plan.Workspace.Holds(file) }))
 	f.failure = nil
 	if err != nil {
 		f.failure = fmt.Errorf("bring the workspace up to date: %w", err)
@@ -124,7 +125,7 @@ func (f *files) rescope(ctx context.Context) synced {
 	}
 	// The old watcher ends only now that the new one runs. What it never watched is found by looking.
 	untold := f.pathsOf(old.Close())
-	found := f.sync(ctx, append(untold, ".")).synced
+	found := f.sync(ctx, append(untold, path.Clean(options.Above))).synced
 	found.replanCause = replanCause(f.session.Plan.Plan, merge(found.edits, untold))
 	return found
 }
@@ -143,8 +144,9 @@ func (f *files) isTranscript(file string) bool {
 // filesUnder yields the files under one path of a repository, by their slash-separated paths in it.
 func filesUnder(root, under string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		_ = fs.WalkDir(os.DirFS(root), under, func(file string, entry fs.DirEntry, err error) error {
-			switch {
+		_ = filepath.WalkDir(filepath.Join(root, under), func(file string, entry fs.DirEntry, err error) error {
+			file, _ = filepath.Rel(root, file) // both are absolute
+			switch file = filepath.ToSlash(file); {
 			case err != nil: // what cannot be read cannot be watched either
 			case entry.IsDir() && entry.Name() == ".git":
 				return fs.SkipDir

@@ -37,7 +37,7 @@ func outputsOf(s *session.Session, earlier *outputs) *outputs {
 		return earlier
 	}
 	existing := map[string]bool{}
-	for file := range filesUnder(s.Plan.Dir, ".") {
+	for file := range filesUnder(s.Plan.Dir, s.Plan.Workspace.Root) {
 		existing[file] = true
 	}
 	return &outputs{dir: s.Plan.Dir, echoes: redo.NewEchoes(existing), notef: s.Events.Notef}

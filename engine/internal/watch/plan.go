@@ -140,7 +140,7 @@ func replanCause(p *plan.Plan, paths []string) string {
 	read := planFiles(p)
 	matters := slices.ContainsFunc(paths, func(changed string) bool {
 		name := path.Base(changed)
-		return name == "." || path.Ext(name) == ".cue" || strings.HasPrefix(name, "cuebox.") || strings.Contains(name, "compose.") ||
+		return name == "." || name == ".." || path.Ext(name) == ".cue" || strings.HasPrefix(name, "cuebox.") || strings.Contains(name, "compose.") ||
 			slices.ContainsFunc(read, func(file string) bool { return file == changed || strings.HasPrefix(file, changed+"/") })
 	})
 	if !matters {

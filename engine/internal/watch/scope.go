@@ -32,20 +32,28 @@ type scope struct {
 func (sc scope) options() filewatch.Options {
 	p := sc.session.Plan.Plan
 	options := filewatch.Options{
-		Root: p.Dir, Paths: p.Watch.Paths, Ignore: slices.Clone(p.Watch.Ignore), Git: sc.git, Keep: planFiles(p), Poll: sc.poll,
+		Root: p.Dir, Above: p.Workspace.Root, Paths: p.Watch.Paths, Ignore: slices.Clone(p.Watch.Ignore), Git: sc.git, Keep: planFiles(p), Poll: sc.poll,
 	}
-	if stateDir, err := filepath.Rel(p.Dir, sc.session.Env.Store.Root); err == nil && filepath.IsLocal(stateDir) {
+	if stateDir, err := filepath.Rel(p.Dir, sc.session.Env.Store.Root); err == nil && p.Workspace.Holds(filepath.ToSlash(stateDir)) {
 		options.Ignore = append(options.Ignore, filepath.ToSlash(stateDir))
 	}
 	// To keep a folder that is watched anyway would bring in the caches under it.
-	ignored := sc.git.In(p.Dir)
+	ignored := sc.git.In(topOf(p))
 	for _, glob := range sc.namedSources() {
-		if fixed := fixedPart(glob); fixed != "." && (!sc.isCopied(fixed) || ignored(glob+"/*", false)) {
+		if fixed := fixedPart(glob); fixed != "." && (!sc.isCopied(fixed) || ignored(fromTop(p, glob)+"/*", false)) {
 			options.Keep = append(options.Keep, fixed)
 		}
 	}
 	options.Keep = merge(options.Keep, nil)
 	return options
+}
+
+// topOf returns the folder of the checkout that the workspace holds.
+func topOf(p *plan.Plan) string { return filepath.Join(p.Dir, p.Workspace.Root) }
+
+func fromTop(p *plan.Plan, file string) string {
+	way, _ := filepath.Rel(topOf(p), p.Dir) // one lies in the other
+	return path.Join(filepath.ToSlash(way), file)
 }
 
 func fixedPart(glob string) string {
@@ -57,7 +65,7 @@ func fixedPart(glob string) string {
 
 // isCopied reports whether a path lies in the repository, with no link on the way.
 func (sc scope) isCopied(file string) bool {
-	if !filepath.IsLocal(file) {
+	if !sc.session.Plan.Workspace.Holds(file) {
 		return false
 	}
 	info, err := os.Lstat(filepath.Join(sc.session.Plan.Dir, file))
@@ -79,7 +87,7 @@ func (sc scope) namedSources() []string {
 	addSources := func(globs []string) {
 		for _, glob := range globs {
 			// So would what a step can write there through a link.
-			if !filepath.IsLocal(glob) || !sc.leavesRepository(fixedPart(glob)) {
+			if !p.Workspace.Holds(glob) || !sc.leavesRepository(fixedPart(glob)) {
 				names = append(names, glob)
 			}
 		}
@@ -115,13 +123,13 @@ func (sc scope) leavesRepository(file string) bool {
 	if target, err := filepath.EvalSymlinks(filepath.Join(root, file)); err == nil {
 		file, _ = filepath.Rel(root, target)
 	}
-	return !filepath.IsLocal(file)
+	return !sc.session.Plan.Workspace.Holds(filepath.ToSlash(file))
 }
 
 // fromRepository shortens the absolute path of a file in the workspace or beside the checkout.
 func (sc scope) fromRepository(file string) string {
 	relative, _ := filepath.Rel(sc.session.Files.Local().Dir(), file)
-	if !filepath.IsLocal(relative) {
+	if !sc.session.Plan.Workspace.Holds(filepath.ToSlash(relative)) {
 		relative, _ = filepath.Rel(sc.session.Plan.Dir, file)
 	}
 	return filepath.ToSlash(relative)

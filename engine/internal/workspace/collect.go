@@ -33,8 +33,8 @@ func (w *Workspace) Collect(globs []string, dest string, filter Filter) (Collect
 	if !w.copies.inUse() {
 		return collect(globs, dest, filter, source{dir: w.Dir()})
 	}
-	copied := func(rel string) bool { return w.copies.covers(path.Join(w.copies.prefix, rel)) }
-	return collect(globs, dest, filter, source{dir: w.Dir(), skip: copied}, source{dir: w.copies.dir()})
+	copied := func(rel string) bool { return w.copies.covers(path.Join(w.copies.prefix, w.FromTop(rel))) }
+	return collect(globs, dest, filter, source{dir: w.Dir(), skip: copied}, source{dir: filepath.Join(w.copies.dir(), w.FromTop("."))})
 }
 
 // Collect is [Workspace.Collect] for the copies alone.
@@ -51,7 +51,7 @@ type source struct {
 func (s source) skips(rel string) bool { return s.skip != nil && s.skip(rel) }
 
 func collect(written []string, dest string, filter Filter, sources ...source) (Collected, error) {
-	globs, err := cleanPatterns(written)
+	globs, err := Options{}.cleanPatterns(written)
 	if err != nil || len(globs) == 0 {
 		return Collected{}, err
 	}

@@ -36,20 +36,20 @@ func NewCopies(parent string) (*Copies, error) {
 	return &Copies{root: root, prefix: ".", replaced: map[string]bool{}}, err
 }
 
-// Overlay returns empty copies that Diff, Apply and Collect read in place of these paths from Dir, until they are closed.
+// Overlay returns empty copies that Diff, Apply and Collect read in place of these paths from Top, until they are closed.
 func (w *Workspace) Overlay(parent string, paths []string) (*Copies, error) {
 	c, err := NewCopies(parent)
 	if err != nil {
 		return nil, err
 	}
 	if w.record.Strategy != None {
-		c.prefix = w.record.subfolder()
+		c.prefix = w.record.topFolder()
 	}
 	for _, rel := range paths {
 		c.replaced[path.Join(c.prefix, rel)] = true
 	}
 	w.copies = c
-	return c, c.root.MkdirAll(c.prefix, 0o700)
+	return c, c.root.MkdirAll(path.Join(c.prefix, w.FromTop(".")), 0o700)
 }
 
 // Close removes the copies. It may be called on nil.

@@ -74,7 +74,7 @@ func (w *Workspace) comparedView() mirror.Source {
 	return view
 }
 
-// Compared returns the test for the paths from Dir that a diff may have to read.
+// Compared returns the test for the paths from Top that a diff may have to read.
 func (w *Workspace) Compared(ctx context.Context) func(name string, isDir bool) bool {
 	if w.allow("diff") != nil {
 		return func(string, bool) bool { return false }
@@ -82,7 +82,7 @@ func (w *Workspace) Compared(ctx context.Context) func(name string, isDir bool) 
 	rules, omitted := w.ignoreRules(ctx), w.comparedView().Skip
 	ignored, wasIgnored := rules.In(w.path(treeDir)), rules.In(w.path(baseDir))
 	return func(name string, isDir bool) bool {
-		for rel := path.Join(w.record.subfolder(), name); rel != "."; rel, isDir = path.Dir(rel), true {
+		for rel := path.Join(w.record.topFolder(), name); rel != "."; rel, isDir = path.Dir(rel), true {
 			if omitted(rel, isDir) || ignored(rel, isDir) && (wasIgnored(rel, isDir) || !exists(filepath.Join(w.path(baseDir), rel))) {
 				return false
 			}

@@ -9,10 +9,10 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
-// Unreadable lists, from Dir, the topmost of the wanted files and folders that this user cannot read. It changes nothing.
+// Unreadable lists, from Top, the topmost of the wanted files and folders that this user cannot read. It changes nothing.
 func (w *Workspace) Unreadable(wanted func(name string, isDir bool) bool) ([]string, error) {
 	var paths []string
-	err := walkAsUser(w.Dir(), func(parent *os.Root, rel string, info fs.FileInfo) error {
+	err := walkAsUser(w.Top(), func(parent *os.Root, rel string, info fs.FileInfo) error {
 		readable := mirror.Readable(parent, info)
 		switch {
 		case readable && !info.IsDir():

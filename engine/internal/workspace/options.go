@@ -24,6 +24,7 @@ const (
 type Options struct {
 	Strategy string   `json:"strategy"` // CopyOnWrite if empty
 	Source   string   `json:"source"`
+	Above    string   `json:"above,omitempty"` // the way up from the source to the folder that is held, as in "../.."
 	Ref      string   `json:"ref,omitempty"`
 	Exclude  []string `json:"exclude,omitempty"` // doublestar patterns, from the source
 	Cache    []string `json:"cache,omitempty"`   // folders that carry over between runs
@@ -59,20 +60,29 @@ func prepare(ctx context.Context, options Options) (Options, strategy, error) {
 		return options, nil, fmt.Errorf("the workspace's source %s is not a folder", options.Source)
 	}
 	var err error
-	if options.Exclude, err = cleanPatterns(options.Exclude); err != nil {
+	if options.Exclude, err = options.cleanPatterns(options.Exclude); err != nil {
 		return options, nil, fmt.Errorf("workspace.exclude: %w", err)
 	}
-	if options.Cache, err = cleanPaths(options.Cache); err != nil {
+	if options.Cache, err = options.cleanPaths(options.Cache); err != nil {
 		return options, nil, fmt.Errorf("workspace.cache: %w", err)
 	}
 	strategy, err := newStrategy(ctx, options)
 	return options, strategy, err
 }
 
-func cleanPaths(paths []string) ([]string, error) {
+// top returns the folder that holds all that the sandbox is given.
+func (o Options) top() string { return filepath.Join(o.Source, filepath.FromSlash(o.Above)) }
+
+// holds reports whether a slash-separated path from the source lies below the top.
+func (o Options) holds(rel string) bool {
+	way, _ := relativeTo(o.top(), o.Source)
+	return !path.IsAbs(rel) && filepath.IsLocal(filepath.Join(way, filepath.FromSlash(rel)))
+}
+
+func (o Options) cleanPaths(paths []string) ([]string, error) {
 	var clean []string
 	for _, rel := range paths {
-		if !filepath.IsLocal(filepath.FromSlash(rel)) {
+		if rel == "" || filepath.IsAbs(rel) || !o.holds(rel) {
 			return nil, fmt.Errorf("%q is not inside the repository; give a path from its root", rel)
 		}
 		clean = append(clean, path.Clean(filepath.ToSlash(rel)))
@@ -80,11 +90,11 @@ func cleanPaths(paths []string) ([]string, error) {
 	return clean, nil
 }
 
-func cleanPatterns(patterns []string) ([]string, error) {
+func (o Options) cleanPatterns(patterns []string) ([]string, error) {
 	var clean []string
 	for _, pattern := range patterns {
 		tidy := path.Clean(pattern)
-		if path.IsAbs(tidy) || within(tidy, "..") {
+		if path.IsAbs(tidy) || within(tidy, "..") && !o.holds(tidy) {
 			return nil, fmt.Errorf("%q is not inside the repository; give a pattern from its root", pattern)
 		}
 		if !doublestar.ValidatePattern(tidy) {

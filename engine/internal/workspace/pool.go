@@ -25,7 +25,7 @@ type bounds struct {
 
 // poolKey is the same for workspaces that may stand in for one another.
 func (r record) poolKey() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q", r.Format, r.Strategy, r.Source, r.Cache))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %q %q %q", r.Format, r.Strategy, r.Source+r.Above, r.Cache))
 	return fmt.Sprintf("%x", sum[:8])
 }
 

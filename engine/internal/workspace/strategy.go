@@ -22,11 +22,11 @@ type strategy interface {
 func newStrategy(ctx context.Context, options Options) (strategy, error) {
 	switch options.Strategy {
 	case CopyOnWrite:
-		return copyOnWrite{options.Source}, nil
+		return copyOnWrite{options.top()}, nil
 	case GitWorktree:
 		return newWorktree(ctx, options)
 	case None:
-		return checkout{options.Source}, nil
+		return checkout{options.top()}, nil
 	}
 	return nil, fmt.Errorf("unknown workspace strategy %q: use %s, %s or %s", options.Strategy, CopyOnWrite, GitWorktree, None)
 }

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
@@ -11,7 +10,7 @@ import (
 // Options.Watch. What steps wrote elsewhere stays. It returns the files whose content, type or mode has
 // changed, and the empty folders that have come or gone.
 func (w *Workspace) Sync(ctx context.Context, paths []string) (changed []string, err error) {
-	if paths, err = cleanPaths(paths); err != nil {
+	if paths, err = w.record.cleanPaths(paths); err != nil {
 		return nil, err
 	}
 	w.syncing.Lock()
@@ -25,7 +24,7 @@ func (w *Workspace) Sync(ctx context.Context, paths []string) (changed []string,
 	}
 	changed, err = mirror.Follow(ctx, source, tree, w.index, w.record.fromRoot(paths))
 	for i, rel := range changed {
-		changed[i] = strings.TrimPrefix(rel, w.record.subfolder()+"/")
+		changed[i], _ = relativeTo(w.record.subfolder(), rel)
 	}
 	return changed, err
 }

@@ -16,6 +16,9 @@ func (r record) subfolder() string {
 	return rel
 }
 
+// topFolder is the path from the root to the top, or ".".
+func (r record) topFolder() string { return path.Join(r.subfolder(), r.Above) }
+
 // fromRoot turns paths from the source into paths from the root.
 func (r record) fromRoot(paths []string) []string {
 	joined := make([]string, len(paths))
@@ -27,15 +30,28 @@ func (r record) fromRoot(paths []string) []string {
 
 // omits returns the test for paths from the root that belong in no workspace.
 func (r record) omits(storeDir string) func(rel string, isDir bool) bool {
-	prefix := strings.TrimPrefix(r.subfolder()+"/", "./")
 	state := stateWithin(r.Root, storeDir)
+	// Each pattern holds below the folder that its leading ".." lead to.
+	excluded := map[string][]string{}
+	for _, pattern := range r.Exclude {
+		base := r.subfolder()
+		for strings.HasPrefix(pattern, "../") {
+			base, pattern = path.Dir(base), pattern[len("../"):]
+		}
+		prefix := strings.TrimPrefix(base+"/", "./")
+		excluded[prefix] = append(excluded[prefix], pattern)
+	}
 	return func(rel string, _ bool) bool {
 		name := path.Base(rel)
 		if strings.EqualFold(name, ".git") || strings.HasPrefix(name, stagePrefix) || rel == state {
 			return true
 		}
-		inSource, ok := strings.CutPrefix(rel, prefix)
-		return ok && matchesAny(r.Exclude, inSource)
+		for prefix, patterns := range excluded {
+			if below, ok := strings.CutPrefix(rel, prefix); ok && matchesAny(patterns, below) {
+				return true
+			}
+		}
+		return false
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"sync"
 
@@ -34,6 +35,15 @@ func (w *Workspace) Dir() string {
 		return w.record.Source
 	}
 	return filepath.Join(w.path(treeDir), filepath.FromSlash(w.record.subfolder()))
+}
+
+// Top returns the folder that the sandbox is given: Dir, or the one that Options.Above leads to.
+func (w *Workspace) Top() string { return filepath.Join(w.Dir(), filepath.FromSlash(w.record.Above)) }
+
+// FromTop turns a slash-separated path from Dir into one from Top.
+func (w *Workspace) FromTop(rel string) string {
+	way, _ := relativeTo(w.Top(), w.Dir())
+	return path.Join(way, rel)
 }
 
 // Links returns the links that led out of the repository at creation.

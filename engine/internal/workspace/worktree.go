@@ -26,6 +26,9 @@ func newWorktree(ctx context.Context, options Options) (strategy, error) {
 	if !ok {
 		return nil, fmt.Errorf("%s needs a git repository and %s is in none; run `git init`, or use %s", GitWorktree, options.Source, CopyOnWrite)
 	}
+	if _, inside := relativeTo(repo.Dir, options.top()); !inside {
+		return nil, fmt.Errorf("workspace.root: %s is above the git repository %s, which is all that %s holds; use %s", options.top(), repo.Dir, GitWorktree, CopyOnWrite)
+	}
 	if err := repo.Check(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", GitWorktree, err)
 	}

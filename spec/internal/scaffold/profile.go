@@ -203,6 +203,10 @@ func (s *step) write(w *writer, stage string) {
 	w.text("dir", s.dir)
 	w.variables(s.env)
 	w.list("needs", s.needs)
+	if len(s.reports) > 0 {
+		w.comment("The results of single tests: " + s.reportSign + ".")
+		w.list("tests: reports", s.reports)
+	}
 	if len(s.files) > 0 {
 		w.comment("The command named their folder. Now it can be given some of them.")
 		w.list("tests: files", s.files)

@@ -185,7 +185,7 @@ func (s *survey) guessStacks(started []*suite) []*suite {
 			return 0
 		case testing.MatchString(words) || word("ci").MatchString(last):
 			return 1
-		case standardName.MatchString(u.files[0]) && (len(u.files) == 1 || strings.Contains(last, "override")):
+		case slices.Equal(u.files, s.standardFiles(path.Dir(last))):
 			return 2
 		case u.task != nil:
 			return 3
