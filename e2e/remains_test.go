@@ -37,6 +37,7 @@ func (f *fixture) inspectRemains() {
 		f.t.Errorf("left behind: %s", left.what)
 		left.remove()
 	}
+	f.removeSavedVolumes()
 	for _, report := range glob(f.path("race.*")) {
 		f.t.Errorf("data race:\n%s", f.read(report))
 	}
@@ -132,7 +133,8 @@ func (f *fixture) resources(ids []string) []leftover {
 		}
 	}
 	for _, v := range volumes.Volumes {
-		if ours("cuebox-"+v.Labels["cuebox.sandbox"], v.Name) || f.volumes.saw(v.Name) {
+		sealed := slices.ContainsFunc(volumes.Volumes, func(other listed) bool { return other.Name == v.Name+"-whole" })
+		if ours("cuebox-"+v.Labels["cuebox.sandbox"], v.Name) || f.volumes.saw(v.Name) || ours("cuebox-"+v.Labels["cuebox.saved-by"]) && !sealed {
 			note("/volumes/" + v.Name)
 		}
 	}
@@ -144,6 +146,21 @@ func (f *fixture) resources(ids []string) []leftover {
 		}
 	}
 	return found
+}
+
+// removeSavedVolumes removes the data of seeds and snapshots, which is meant to outlast a sandbox but not a test.
+func (f *fixture) removeSavedVolumes() {
+	ids := f.sandboxes()
+	if f.engine == noEngine || len(ids) == 0 || len(glob(f.path("state*", "seeds"))) == 0 && len(glob(f.path("state*", "snapshots"))) == 0 {
+		return
+	}
+	var volumes struct{ Volumes []listed }
+	f.list("/volumes", &volumes)
+	for _, v := range volumes.Volumes {
+		if slices.Contains(ids, v.Labels["cuebox.saved-by"]) {
+			_, _ = f.call(http.MethodDelete, "/volumes/"+v.Name+"-whole", nil), f.call(http.MethodDelete, "/volumes/"+v.Name, nil)
+		}
+	}
 }
 
 // list asks again after an error, since Podman's listings fail when something is removed meanwhile.

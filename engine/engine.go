@@ -18,6 +18,8 @@ import (
 type Config struct {
 	// StateDir is the absolute path of the folder for records, workspaces and logs.
 	StateDir string
+	// CacheDir, if set, is the absolute path of a folder that carries seeds and built images to other machines.
+	CacheDir string
 	// Environ is the caller's environment, which pass_env and secrets draw on.
 	Environ []string
 	// Runners holds the places where sandboxes may live, in order of preference, such as those
@@ -58,8 +60,10 @@ func New(config Config) *Engine {
 	if len(all) == 0 && config.Connector != nil {
 		all = runnersOf(config.Connector)
 	}
+	env := session.NewEnv(config.StateDir, config.Environ, all, config.Policies)
+	env.CacheDir = config.CacheDir
 	return &Engine{
-		env:       session.NewEnv(config.StateDir, config.Environ, all, config.Policies),
+		env:       env,
 		keeper:    config.Keeper,
 		snapshots: saved.Snapshots(config.StateDir),
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/seed"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/suite"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
@@ -26,6 +27,7 @@ func (e *Engine) Preview(ctx context.Context, profile *spec.Profile, request pla
 	if err != nil {
 		return nil, err
 	}
+	p.Seeded = seed.Forecast(ctx, e.env, p)
 	links, err := workspace.OutsideLinks(ctx, session.WorkspaceOptions(p))
 	for _, link := range links {
 		p.Notes = append(p.Notes, plan.Note{Kind: plan.Outside, Subject: link.Path, Text: "a link to " + link.Target})

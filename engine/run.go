@@ -24,6 +24,8 @@ type Options struct {
 	Labels map[string]string
 	// Apply takes the sandbox's changes into the checkout if the run passes.
 	Apply bool
+	// Reseed passes over the data that provision.seeded has saved, and saves it anew.
+	Reseed bool
 	// Tests tunes the validate steps of a run. Watch mode takes no notice of it.
 	Tests TestOptions
 	// Console, if set, gives one step input and a terminal.
@@ -94,7 +96,7 @@ func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options,
 
 func (o Options) forRound(hooks execute.Hooks) execute.Options {
 	return execute.Options{
-		Jobs: o.Jobs, Apply: o.Apply, Hooks: hooks, Tests: execute.TestOptions(o.Tests), Shares: o.shares, Console: execute.Console(o.Console),
+		Jobs: o.Jobs, Apply: o.Apply, Reseed: o.Reseed, Hooks: hooks, Tests: execute.TestOptions(o.Tests), Shares: o.shares, Console: execute.Console(o.Console),
 	}
 }
 

@@ -36,6 +36,13 @@ type Images interface {
 	TagImage(ctx context.Context, ref, tag string) error
 }
 
+// ImageArchiver is a [Containers] that can take images out and in, in the format of `docker save`.
+type ImageArchiver interface {
+	SaveImage(ctx context.Context, ref string, archive io.Writer) error
+	// LoadImage gives the image the name that it was saved by.
+	LoadImage(ctx context.Context, archive io.Reader) error
+}
+
 // Resources creates, lists and removes what a sandbox owns.
 //
 // A create returns [ErrConflict] if the name is taken. Once sent it runs to its

@@ -56,6 +56,8 @@ type Build struct {
 	// The src and dest of type=local are folders on the caller's machine.
 	CacheTo []string   `json:"cache_to,omitempty"`
 	SSH     []BuildSSH `json:"ssh,omitempty"`
+	// CacheDir, if set, is a folder on the caller's machine in which a [Sandbox] keeps the whole image, for other machines.
+	CacheDir string `json:"-"`
 }
 
 // BuildSSH is what `RUN --mount=type=ssh` gets. Podman's API has no way to pass it.

@@ -19,7 +19,7 @@ type VolumeStore interface {
 	// Save copies places into a new base, which appears whole or not at all. around makes the copy by
 	// calling its argument; what the places hold in memory lasts until it returns.
 	Save(ctx context.Context, base Base, places Places, around func(copyAll func() error) error) (Base, error)
-	// Clone puts into places what those of a base held, in their order. Volumes are made anew, so no container
+	// Clone puts into places what the first of a base held, in their order. Volumes are made anew, so no container
 	// may refer to one. The base cannot be removed until the sandbox is, or clones another.
 	// It returns [ErrDamaged] before it changes a place. The zero base leaves the places empty.
 	Clone(ctx context.Context, base Base, places Places) error

@@ -80,6 +80,17 @@ package schema
 	steps?: [#Name]: #Step
 	// Run steps as their needs allow, not in written order.
 	parallel?: bool
+	// Save the data that provisioning leaves, and start later sandboxes from it.
+	seeded?: #Seeded
+}
+
+#Seeded: {
+	// The services whose volumes are saved together.
+	services!: [...#Name]
+	// The jobs and provision steps whose work those hold. They do not run if saved data is found.
+	by?: [...#Name]
+	// Globs of the files that they depend on, in place of all that they could read.
+	sources?: [...#Glob]
 }
 
 #Compose: {
@@ -163,6 +174,8 @@ package schema
 	timeout?: #Limit
 	// How often to try again after a failure.
 	retries?: int & >=0 & <=100
+	// Start each attempt from the seeded data. For validate steps.
+	reset?: bool
 	// Globs of the files whose changes rerun this step in watch mode.
 	sources?: [...#Glob]
 	// Where a validate step's tests are.
@@ -248,7 +261,7 @@ package schema
 	paths?: [...#Glob]
 	// Globs of files whose changes do not count.
 	ignore?: [...#Glob]
-	// Services that get empty volumes before each rerun.
+	// Services that go back to their seeded data, or are provisioned anew, before each rerun.
 	reset?: [...#Name]
 	// Services that reload their mounted files themselves.
 	live?: [...#Name]

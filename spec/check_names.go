@@ -58,6 +58,7 @@ func (d *draft) checkNames() {
 		}
 	}
 	n.checkCycles(waiters)
+	n.checkSeeded()
 	n.warnOfUnheardSuites()
 }
 

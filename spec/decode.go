@@ -55,7 +55,7 @@ func decodeStruct(n *tree.Node, into reflect.Value) {
 	for _, child := range n.Children {
 		switch child.Key {
 		case "version": // checked, and of no further use
-		case "extends", "services", "shell": // read by resolve, loadCompose and decodeRun
+		case "extends", "services", "shell": // read by resolve, loadCompose or checkSeeded, and decodeRun
 		case "exit":
 			into.FieldByName("Job").SetBool(true)
 		case "run":

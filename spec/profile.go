@@ -68,6 +68,8 @@ type Provision struct {
 	Compose   *Compose
 	Processes []Process
 	Ready     []Probe
+	// Seeded is nil in a profile that saves no data.
+	Seeded *Seeded
 	// Stage holds the steps that prepare the sandbox.
 	Stage
 }
@@ -170,6 +172,8 @@ type Step struct {
 	Dir     string
 	Timeout time.Duration
 	Retries int
+	// Reset starts each attempt from the seeded data.
+	Reset   bool
 	Sources []string
 	Tests   Tests
 }

@@ -38,6 +38,7 @@ func workloads() []workload {
 		{"shop", 1, measureShop},
 		{"eight", 1, measureEight},
 		{"kill", 3, measureKill},
+		{"seed", 3, measureSeed},
 		{"workspace", 3, measureWorkspace},
 		{"services", 1, measureServices},
 	}
@@ -48,6 +49,7 @@ type options struct {
 	engines   []string
 	services  []int
 	files     int
+	megabytes int
 	rounds    int
 	binary    string
 	page      string
@@ -78,6 +80,7 @@ func parseFlags() options {
 	listFlag(&o.engines, "engines", "the testbed's engines to use (default docker,podman5)", func(name string) (string, error) { return name, nil })
 	listFlag(&o.services, "services", "the numbers of independent services (default 3,30,100)", positive)
 	flag.IntVar(&o.files, "files", 50_000, "the number of files in the workspace")
+	flag.IntVar(&o.megabytes, "megabytes", 500, "the size of the seeded database")
 	flag.IntVar(&o.rounds, "rounds", 0, "how often each contender runs (default: by workload)")
 	flag.StringVar(&o.binary, "binary", "", "measure this `build` of cuebox, not the source")
 	flag.StringVar(&o.page, "write", "", "also put each table between its marks in this Markdown `file`")

@@ -79,7 +79,7 @@ func (l *lab) raceShop(ctx context.Context, s *section, e *engine, mark string) 
 	shop := field{
 		compose: healthyComposeJob(e, compose(e, dir).and(files...), testShop),
 		floor:   floorJob(e, shopServices(dir)),
-		cuebox:  l.cueboxOn(e, "run", dir).run,
+		cuebox:  l.cueboxOn(e, "run", dir).and("--set", "provision.seeded=null").run, // the others migrate each time too
 	}
 	if err := shop.cuebox(ctx); err != nil {
 		return err

@@ -53,6 +53,9 @@ func (r *Result) addShare(i int, share Result) {
 	r.Verdict, r.Cause = Worst(r.Verdict, share.Verdict), cmp.Or(r.Cause, share.Cause)
 	r.Duration, r.Repeats = max(r.Duration, share.Duration), max(r.Repeats, share.Repeats)
 	r.Refused, r.Cached = r.Refused || share.Refused, r.Cached && share.Cached
+	if share.Seeded == "miss" { // the others waited for it
+		r.Seeded, r.SeededReason = share.Seeded, share.SeededReason
+	}
 	if len(share.Shares) == 0 {
 		share.Shares = []Share{{SandboxID: share.SandboxID, Verdict: share.Verdict, Logs: share.Logs, Artifacts: share.Artifacts}}
 	}

@@ -64,7 +64,7 @@ type Operation struct {
 	// Stage is "provision", "validate" or "teardown".
 	Stage string
 	// Kind is "workspace", "pull", "build", "network", "volume", "create", "start",
-	// "process", "ready", "step", "artifacts", "remove" or [KindShare].
+	// "process", "ready", "step", "seed", "artifacts", "remove" or [KindShare].
 	Kind string
 	Name string
 	// Cause says why the operation is run.
@@ -136,6 +136,8 @@ type Result struct {
 	Refused bool
 	// Partial is set if the caller chose the validate steps, so that a pass is not the profile's.
 	Partial bool
+	// Seeded is "hit" or "miss" for a profile with provision.seeded, and SeededReason says why.
+	Seeded, SeededReason string
 	// Cached is set if nothing was run, because the same run has passed before.
 	Cached   bool
 	Started  time.Time

@@ -74,6 +74,7 @@ func (op *Operation) complete() bool {
 		KindReady:     op.Ready != nil,
 		KindStep:      op.Step != nil,
 		KindStop:      op.Stop != nil,
+		KindSeed:      op.Seed != nil,
 		KindArtifacts: true,
 		KindRemove:    op.Remove != nil,
 	}[op.Kind]

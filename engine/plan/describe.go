@@ -85,6 +85,7 @@ func (op *Operation) details() (r remarks) {
 		r.when(len(op.Step.Arguments) > 0, "given %s", quoteWords(op.Step.Arguments))
 		r.when(len(op.Step.Arguments) == 0 && len(op.Step.Tests.Files) > 0, "given the files %s", strings.Join(op.Step.Tests.Files, ", "))
 		r.when(len(op.Step.Tests.Reports) > 0, "reports in %s", strings.Join(op.Step.Tests.Reports, ", "))
+		r.when(op.Step.Reset, "each attempt starts from the seeded data")
 	case KindArtifacts:
 		r.when(true, "%s", strings.Join(op.Artifacts, ", "))
 	case KindStop:

@@ -33,6 +33,8 @@ func link(d draft, profile *spec.Profile) (*Plan, error) {
 		}
 	}
 	l.checkAwaited(l.linkAddresses())
+	l.linkSeed(d, profile)
+	l.isolateResets()
 	d.plan.Operations = l.sortOperations()
 	if problems := unique(l.found.problems); len(problems) > 0 {
 		slices.SortStableFunc(problems, func(a, b spec.Problem) int {
@@ -40,6 +42,7 @@ func link(d draft, profile *spec.Profile) (*Plan, error) {
 		})
 		return nil, spec.Problems(problems)
 	}
+	d.found = l.found
 	return finish(d)
 }
 

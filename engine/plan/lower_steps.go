@@ -132,7 +132,7 @@ func (l *stepLowerer) addStep(stage Stage, step spec.Step) *node {
 	}
 	lowered := &Step{
 		Command: l.commands.lower(at, step.Run, step.Service == "" && step.Image == ""),
-		Timeout: step.Timeout, Retries: step.Retries, Sources: step.Sources,
+		Timeout: step.Timeout, Retries: step.Retries, Reset: step.Reset, Sources: step.Sources,
 	}
 	lowered.Env, lowered.Dir = assignments(step.Env), step.Dir
 	n := l.graph.add(Operation{Stage: stage, Kind: KindStep, Name: step.Name, Step: lowered}, at)

@@ -33,6 +33,7 @@ const (
 	KindReady     Kind = "ready"     // Ready
 	KindStep      Kind = "step"      // Step
 	KindStop      Kind = "stop"      // Stop
+	KindSeed      Kind = "seed"      // Seed
 	KindArtifacts Kind = "artifacts" // Artifacts
 	KindRemove    Kind = "remove"    // Remove
 )
@@ -64,6 +65,7 @@ type Operation struct {
 	Ready     *Ready   `json:"ready,omitempty"`
 	Step      *Step    `json:"step,omitempty"`
 	Stop      *Stop    `json:"stop,omitempty"`
+	Seed      *Seed    `json:"seed,omitempty"`
 	Artifacts []string `json:"artifacts,omitempty"`
 	Remove    *Remove  `json:"remove,omitempty"`
 }
@@ -214,6 +216,7 @@ type Step struct {
 	Warm    string        `json:"warm,omitempty"`
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
 	Retries int           `json:"retries,omitempty"`
+	Reset   bool          `json:"reset,omitempty"`
 	Sources []string      `json:"sources,omitempty"`
 	Tests   Tests         `json:"tests,omitzero"`
 	// Arguments, if set, are given to the command in place of its test files.

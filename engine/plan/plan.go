@@ -84,6 +84,8 @@ type Plan struct {
 	// Shell is the container for a command that is given to a kept sandbox and may not run on the host.
 	Shell *Create `json:"shell,omitempty"`
 
+	// Seeded is set in a plan that is only to be read.
+	Seeded *SeedForecast `json:"seeded,omitempty"`
 	// Variables, Notes and Warnings explain the plan, and change nothing in a run.
 	Variables []Variable     `json:"variables,omitempty"`
 	Notes     []Note         `json:"notes,omitempty"`

@@ -79,6 +79,9 @@ func (p *Plan) summary() table {
 	if p.Runner.Host != "" {
 		t.add("Host", p.Runner.Host)
 	}
+	if p.Seeded != nil {
+		t.add("Seed", p.Seeded.lines()...)
+	}
 	t.add("Timeout", shortDuration(p.Timeout))
 	t.add("Cleanup", cleanup)
 	t.add("Digest", p.Digest)

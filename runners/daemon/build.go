@@ -62,9 +62,15 @@ func (b builder) build(ctx context.Context, build runners.Build, files runners.B
 		return err
 	}
 	defer lock.Close()
-	if err := b.images.engine.TagImage(ctx, built, build.Tag); !errors.Is(err, runners.ErrNotFound) {
+	cache := imageCache{build.CacheDir, b.images.engine, log}
+	err = b.images.engine.TagImage(ctx, built, build.Tag)
+	if errors.Is(err, runners.ErrNotFound) && cache.load(ctx, key) {
+		err = b.images.engine.TagImage(ctx, built, build.Tag)
+	}
+	if !errors.Is(err, runners.ErrNotFound) {
 		if err == nil {
 			fmt.Fprintln(log, "unchanged since it was last built")
+			cache.store(ctx, key)
 		}
 		return err
 	}
@@ -78,7 +84,9 @@ func (b builder) build(ctx context.Context, build runners.Build, files runners.B
 	}
 	// Failing to keep the image costs the next run a build, and this one nothing.
 	_, _ = b.images.prune(ctx, builtLimit-1, time.Time{}, false)
-	_ = b.images.engine.TagImage(ctx, id, built)
+	if b.images.engine.TagImage(ctx, id, built) == nil {
+		cache.store(ctx, key)
+	}
 	return nil
 }
 

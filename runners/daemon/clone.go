@@ -118,7 +118,7 @@ func (v volumes) Clone(ctx context.Context, base runners.Base, places runners.Pl
 		return c.fill(ctx)
 	}
 	bases := basesAmong(all)
-	i := slices.IndexFunc(bases, func(b savedBase) bool { return b.name == base.Name && b.path != "" && b.Places == len(places.List) })
+	i := slices.IndexFunc(bases, func(b savedBase) bool { return b.name == base.Name && b.path != "" && b.Places >= len(places.List) })
 	if i < 0 {
 		return runners.ErrDamaged
 	}

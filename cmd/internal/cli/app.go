@@ -36,6 +36,8 @@ type app struct {
 	retest bool
 	// policies holds the files that --policy names.
 	policies []string
+	// cacheDir is the absolute path of --cache-dir, or empty.
+	cacheDir string
 	// restore, if set, undoes what a command has done to the terminal.
 	restore atomic.Pointer[func()]
 }
@@ -115,7 +117,7 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 		return err
 	}
 	e := engine.New(engine.Config{
-		StateDir: dir, Environ: a.Environ, Runners: builtin.Runners(options), Policies: policies, Keeper: []string{self, "keeper", dir},
+		StateDir: dir, CacheDir: a.cacheDir, Environ: a.Environ, Runners: builtin.Runners(options), Policies: policies, Keeper: []string{self, "keeper", dir},
 	})
 	defer e.Close()
 	// Whatever the command, a checkout that a killed apply left half-changed is mended first.

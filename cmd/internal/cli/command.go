@@ -61,7 +61,7 @@ const (
 func commands() []command {
 	return []command{
 		runCommand(), watchCommand(), checkCommand(), planCommand(), mergeCommand(),
-		upCommand(), listCommand(), showCommand(), execCommand(), logsCommand(), extendCommand(), downCommand(), gcCommand(),
+		upCommand(), listCommand(), showCommand(), execCommand(), logsCommand(), extendCommand(), resetCommand(), downCommand(), seedsCommand(), gcCommand(),
 		diffCommand(), applyCommand(), rollbackCommand(), snapshotCommand(), restoreCommand(), snapshotsCommand(),
 		initCommand(), lockCommand(), doctorCommand(), schemaCommand(), shimCommand(), completionCommand(), manCommand(), versionCommand(),
 		keeperCommand(), legacyCommand(), completeCommand(),

@@ -21,7 +21,7 @@ func gcCommand() command {
 		declare: func(flags *pflag.FlagSet) action {
 			asJSON := declareJSON(flags)
 			dryRun := flags.BoolP("dry-run", "n", false, "only say what would be removed")
-			keepLogs := flags.String("keep-logs", "7d", "keep the records and logs of destroyed sandboxes, and built images, for `DURATION`")
+			keepLogs := flags.String("keep-logs", "7d", "keep the records and logs of destroyed sandboxes, built images and seeds, for `DURATION`")
 			host := flags.String("host", "", "only what is on the SSH host `HOST`")
 			return onEngine(func(ctx context.Context, a *app, e *engine.Engine, _ input) error {
 				keep, err := parseDuration(*keepLogs)

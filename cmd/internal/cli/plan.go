@@ -29,7 +29,7 @@ func planCommand() command {
 			flags.BoolVar(&p.json, "json", false, "print the plan as JSON; several plans come with a matrix for CI")
 			flags.BoolVar(&p.graph, "graph", false, "print the graph of operations as Mermaid")
 			flags.StringVar(&p.diff, "diff", "", "say how the plan differs from the one that plan --json wrote to `FILE`")
-			return p.run
+			return declareCacheDir(flags, p.run)
 		},
 	}
 }

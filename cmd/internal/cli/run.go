@@ -53,9 +53,9 @@ func runCommand() command {
 			flags.StringVar(&r.options.Deal.Timings, "timings", "", "deal them out, for --shard and --split, by the times in the report `FILE`")
 			r.locked = declareLocked(flags)
 			flags.BoolVar(&r.cache, "cache", false, "skip a run that has passed before with the same inputs")
-			flags.StringVar(&r.cacheDir, "cache-dir", "", "keep what --cache knows in `DIR`; by default $CUEBOX_CACHE_DIR, or cache in the state folder")
+			declareReseed(flags, &r.options.Reseed)
 			r.outputs.declare(flags)
-			return r.run
+			return declareCacheDir(flags, r.run)
 		},
 	}
 }
@@ -79,7 +79,6 @@ type runFlags struct {
 	noTTY    bool
 	locked   func(planner) planner
 	cache    bool
-	cacheDir string
 	outputs  outputs
 }
 
@@ -149,7 +148,7 @@ func (r *runFlags) executor(a *app, e *engine.Engine) executor {
 		return path
 	}
 	state, _ := a.stateDir() // the engine could not have been made without it
-	cache := engine.Cache{Dir: absolute(cmp.Or(r.cacheDir, a.getenv("CUEBOX_CACHE_DIR"), filepath.Join(state, "cache")))}
+	cache := engine.Cache{Dir: absolute(cmp.Or(a.cacheDir, filepath.Join(state, "cache")))}
 	cache.Outputs = r.outputs.paths()
 	return func(ctx context.Context, p *plan.Plan, options engine.Options) (event.Result, error) {
 		return e.RunCached(ctx, p, cache, options)

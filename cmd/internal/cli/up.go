@@ -23,19 +23,24 @@ func upCommand() command {
 			s.declareOne(flags)
 			s.declareRunner(flags)
 			locked := declareLocked(flags)
-			return func(ctx context.Context, a *app, in input) error {
+			var reseed bool
+			declareReseed(flags, &reseed)
+			return declareCacheDir(flags, func(ctx context.Context, a *app, in input) error {
 				return a.withEngine(func(e *engine.Engine) error {
 					p, err := s.one(ctx, a, in, locked(e.Plan))
 					if err != nil {
 						return err
 					}
-					id, err := a.bringUp(ctx, p, func(options engine.Options) (event.Result, error) { return e.Up(ctx, p, options) })
+					id, err := a.bringUp(ctx, p, func(options engine.Options) (event.Result, error) {
+						options.Reseed = reseed
+						return e.Up(ctx, p, options)
+					})
 					if err == nil {
 						fmt.Fprintln(a.out, id)
 					}
 					return err
 				})
-			}
+			})
 		},
 	}
 }

@@ -43,6 +43,9 @@ type jsonRun struct {
 	Logs       string          `json:"logs,omitempty"`
 	Artifacts  string          `json:"artifacts,omitempty"`
 	KeptUntil  time.Time       `json:"kept_until,omitzero"`
+
+	Seeded       string `json:"seeded,omitempty"`
+	SeededReason string `json:"seeded_reason,omitempty"`
 }
 
 type jsonStep struct {
@@ -183,6 +186,8 @@ func newJSONRun(r event.Result) jsonRun {
 		Logs:       r.Logs,
 		Artifacts:  r.Artifacts,
 		KeptUntil:  r.KeptUntil.UTC(),
+
+		Seeded: r.Seeded, SeededReason: r.SeededReason,
 	}
 }
 

@@ -18,7 +18,11 @@ e2e:
     - curl -fsSL "$CUEBOX_URL" | tar -xz --strip-components=1 -C "$tools"
     - export PATH="$tools:$PATH"
   script:
-    - cuebox run --all --shard "${CI_NODE_INDEX:-1}/${CI_NODE_TOTAL:-1}" --report report
+    - cuebox run --all --shard "${CI_NODE_INDEX:-1}/${CI_NODE_TOTAL:-1}" --cache-dir .cuebox-cache --report report
+  # Seeded data and built images. Add the folder to workspace.exclude and .dockerignore.
+  cache:
+    key: cuebox-$CI_NODE_INDEX
+    paths: [.cuebox-cache]
   artifacts:
     when: always
     paths: [report]

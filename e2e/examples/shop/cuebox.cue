@@ -5,6 +5,8 @@ profiles: e2e: {
 	provision: {
 		compose: ports: "ephemeral"
 		ready: proxy: http: "http://proxy:80/health"
+		// Later runs start from the migrated database, until a file in db/ changes.
+		seeded: {services: ["db"], by: ["migrate"]}
 	}
 	validate: steps: api: {
 		image: "python:3.11-slim"

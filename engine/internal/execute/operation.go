@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/builds"
@@ -32,10 +33,17 @@ type operator struct {
 	options  Options
 	// untested is set if the sandbox is kept before any test has run, so that no artifact is expected yet.
 	untested bool
+	seeding  *seeding
+	// dataUsed is set once a validate step may have changed the data.
+	dataUsed atomic.Bool
 }
 
-// perform carries out an operation between the hooks. Only a step changes outcome.
+// perform carries out an operation between the hooks. Only a step, or one that is skipped, changes outcome.
 func (o *operator) perform(ctx context.Context, op plan.Operation, out *output, outcome *event.Outcome) error {
+	if o.seeding.seeder.Skips(op) {
+		outcome.Status, outcome.Reason = event.StatusSkipped, "its work is in the seeded data"
+		return nil
+	}
 	hooks := o.options.Hooks
 	if hooks.Before != nil {
 		if done, err := hooks.Before(ctx, o.session, op); done || err != nil {
@@ -76,6 +84,8 @@ func (o *operator) carryOut(ctx context.Context, op plan.Operation, out *output,
 	case plan.KindStop:
 		o.stop(ctx, op.Stop.Grace, out)
 		return nil
+	case plan.KindSeed:
+		return o.seeding.perform(ctx, op, out)
 	case plan.KindArtifacts:
 		return o.collectArtifacts(ctx, op.Artifacts)
 	case plan.KindRemove:
@@ -132,12 +142,16 @@ func (o *operator) build(ctx context.Context, op plan.Operation, log io.Writer) 
 	if built := o.options.Hooks.Built; built != nil {
 		defer built(op, files)
 	}
-	build.Dockerfile, build.Hidden = files.Name, files.Hidden()
+	build.Dockerfile, build.Hidden, build.CacheDir = files.Name, files.Hidden(), s.Env.CacheDir
 	return s.Sandbox.Build(ctx, build.Build, files, log)
 }
 
 func (o *operator) create(ctx context.Context, op plan.Operation) error {
-	container, err := o.commands.Prepare(*op.Create)
+	planned, err := o.seeding.seeder.Fit(ctx, op)
+	if err != nil {
+		return err
+	}
+	container, err := o.commands.Prepare(planned)
 	if creating := o.options.Hooks.Creating; creating != nil && err == nil {
 		err = creating(ctx, o.session, op, &container.Container)
 	}

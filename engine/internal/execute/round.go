@@ -14,6 +14,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/graph"
+	"github.com/cuebox/cuebox/engine/internal/seed"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/suite"
@@ -37,6 +38,8 @@ type Options struct {
 	// Shares narrows the validate steps to a part of their test files, and then to a part of that.
 	Shares  []suite.Share
 	Console Console
+	// Reseed passes over the saved data of provision.seeded.
+	Reseed bool
 }
 
 // Console gives the step with this id input and a terminal.
@@ -74,12 +77,16 @@ type Round struct {
 func NewRound(s *session.Session, report *Report, options Options) *Round {
 	report.Amend(func(result *event.Result) { result.Logs = s.Env.Store.Logs(s.ID) })
 	commands := command.New(s, options.Hooks.Spawned)
-	return &Round{session: s, report: report, options: options, operator: &operator{session: s, commands: commands, report: report, options: options}}
+	o := &operator{session: s, commands: commands, report: report, options: options}
+	o.seeding = &seeding{operator: o, session: s, seeder: seed.New(s, options.Reseed)}
+	o.dataUsed.Store(s.Handle.Record().State != state.Requested)
+	return &Round{session: s, report: report, options: options, operator: o}
 }
 
 // ProvisionAndValidate runs the first two stages, within the plan's time limit.
 func (r *Round) ProvisionAndValidate(ctx context.Context) {
 	defer r.report.SkipRest(notProvisioned, plan.Provision, plan.Validate)
+	defer r.operator.seeding.seeder.Release()
 	limited, cancel := fault.WithTimeout(ctx, r.session.Plan.Timeout, "constraints.timeout")
 	defer cancel()
 	work, abort := context.WithCancelCause(limited)

@@ -208,6 +208,9 @@ func (r *stepRun) attempt(ctx context.Context, files []string) (try attempt) {
 	if workspace := o.session.Files; op.Stage == plan.Teardown && (!workspace.Pushed() || workspace.Local() == nil && op.Step.Container == "") {
 		return attempt{err: errNoPlace}
 	}
+	if err := o.resetFor(ctx, op, r.out); err != nil {
+		return attempt{err: err}
+	}
 	// The time limit begins with the first call, and not with the search for earlier reports.
 	var limited context.Context
 	cancel := func() {}

@@ -64,7 +64,7 @@ func (v volumes) Save(ctx context.Context, wanted runners.Base, places runners.P
 func (v volumes) add(made runners.Base, contents []files) runners.Base {
 	p := v.sandbox.place
 	p.change(func() {
-		made.Name, made.Places, made.Created, made.Method = fmt.Sprintf("base-%09d", len(p.calls)), len(contents), time.Now(), runners.CloneByCopy
+		made.Name, made.Places, made.Created, made.Method = fmt.Sprintf("base-%09d", len(p.calls)), len(contents), time.Now(), runners.CloneByOverlay
 		p.bases[made.Name] = &base{Base: made, places: contents}
 	})
 	return made

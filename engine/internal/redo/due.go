@@ -18,7 +18,9 @@ func (t *Tracker) Due() []plan.Operation {
 			t.reset(s, "watch.reset empties "+s.name)
 		}
 	}
+	t.findSeedAgain()
 	t.emptyRefilled()
+	t.findSeedAgain()
 	if i := slices.IndexFunc(t.operations, t.isStale); t.operations[i].Stage == plan.Provision {
 		t.Revalidate(t.stale[t.operations[i].ID].cause)
 	}

@@ -31,7 +31,9 @@ func (t *Tracker) Changed(files []string, builtFrom func(build, file string) boo
 		case op.Process != nil:
 			t.followSources(op, op.Process.Sources, files)
 		case op.Step != nil:
-			t.followSources(op, op.Step.Sources, files)
+			t.followSources(op, t.sourcesOf(op, op.Step.Sources), files)
+		case op.Seed != nil && len(op.Seed.Sources) > 0:
+			t.followSources(op, op.Seed.Sources, files)
 		}
 	}
 	return slices.DeleteFunc(syncs, func(sync Sync) bool { return t.isStale(t.services[sync.Rule.Service].creates[0]) })

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/execute"
 	"github.com/cuebox/cuebox/engine/internal/saved"
+	"github.com/cuebox/cuebox/engine/internal/seed"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -69,6 +70,8 @@ func (from *source) before(ctx context.Context, s *session.Session, op plan.Oper
 	switch {
 	case op.Kind == plan.KindWorkspace:
 		return true, from.fill(ctx, s)
+	case op.Seed != nil:
+		return true, nil
 	case op.Volume != nil:
 		return from.holds(snapshot.Place{Volume: op.Volume.Name}), nil // it is made as a clone
 	}
@@ -95,6 +98,9 @@ func (from *source) fill(ctx context.Context, s *session.Session) error {
 		if err := from.clone(ctx, s); err != nil {
 			return err
 		}
+	}
+	if err := seed.Inherit(s, from.manifest.Places); err != nil {
+		return err
 	}
 	done := from.doneIn(ctx, s)
 	from.mu.Lock()
@@ -128,7 +134,8 @@ func (from *source) doneIn(ctx context.Context, s *session.Session) map[string]b
 	for _, op := range s.Plan.Operations {
 		kept[op.ID], live[op.ID] = op.Volume != nil && from.holds(snapshot.Place{Volume: op.Volume.Name}), op.Ready != nil
 		if op.Create != nil {
-			kept[op.ID] = keepsDataInWorkspace(ctx, s, op.Create.Container, closed)
+			standsIn := func(place snapshot.Place) bool { return saved.StandsInFor(place.Volume, op.Name) }
+			kept[op.ID] = slices.ContainsFunc(from.manifest.Places, standsIn) || keepsDataInWorkspace(ctx, s, op.Create.Container, closed)
 		}
 		for _, need := range op.Needs {
 			kept[op.ID], live[op.ID] = kept[op.ID] || kept[need], live[op.ID] || live[need]

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/internal/saved"
+	"github.com/cuebox/cuebox/engine/internal/seed"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -97,6 +98,9 @@ func placesOf(s *session.Session) (places []snapshot.Place) {
 		if saved.Own(op.Volume) && slices.ContainsFunc(s.Plan.Of(plan.KindCreate), mounts) {
 			places = append(places, volumePlace(op))
 		}
+	}
+	for i, place := range seed.StandIns(s) {
+		places = append(places, snapshot.Place{Volume: place.Volume, Part: fmt.Sprintf("anonymous-%d.tar", i+1)})
 	}
 	var folders []string
 	for _, op := range s.Plan.Operations {

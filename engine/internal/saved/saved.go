@@ -47,8 +47,15 @@ func ownerOf(env *session.Env) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(env.Store.Root)))[:16]
 }
 
-// NoOverlay reports whether the user has ruled out overlays.
-func NoOverlay(env *session.Env) bool {
+// Method returns how a base is cloned for this caller.
+func Method(env *session.Env, base runners.Base) runners.CloneMethod {
+	if base.Method == runners.CloneByOverlay && noOverlay(env) {
+		return runners.CloneByCopy
+	}
+	return base.Method
+}
+
+func noOverlay(env *session.Env) bool {
 	method, _ := env.Caller.Lookup("CUEBOX_CLONE")
 	return method == string(runners.CloneByCopy)
 }
@@ -117,6 +124,11 @@ func (d Data) Clone(ctx context.Context, entry snapshot.Manifest) (runners.Base,
 	return runners.Base{}, err
 }
 
+// Pin keeps an entry's base from being removed, as a clone would.
+func (d Data) Pin(ctx context.Context, entry snapshot.Manifest, base runners.Base) error {
+	return d.store.Clone(ctx, base, runners.Places{Helper: d.helper(entry.Places)})
+}
+
 // BasesOf picks those that hold an entry of this state folder.
 func BasesOf(env *session.Env, bases []runners.Base, entry snapshot.Manifest) []runners.Base {
 	owner := ownerOf(env)
@@ -158,7 +170,7 @@ func Volume(s *session.Session, name string) runners.Volume {
 // helper prefers images that the sandbox needs anyway, and among those the ones that use the data.
 func (d Data) helper(places []snapshot.Place) runners.Helper {
 	s := d.session
-	helper := runners.Helper{NoOverlay: NoOverlay(s.Env)}
+	helper := runners.Helper{NoOverlay: noOverlay(s.Env)}
 	if named, _ := s.Env.Caller.Lookup("CUEBOX_HELPER_IMAGE"); named != "" {
 		helper.Images = []runners.ImageRequest{{Ref: named, Policy: "missing"}}
 		return helper

@@ -3,6 +3,7 @@ package saved
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,10 +25,19 @@ type engine struct {
 	at     runners.Locator
 }
 
-// Connect reaches the bases of an engine, and starts nothing. It returns nil if it cannot.
-func Connect(ctx context.Context, env *session.Env, runner string, at runners.Locator) runners.VolumeStore {
+// Visit opens a sandbox that holds nothing, for the sake of its engine's images and bases. It starts nothing.
+func Visit(ctx context.Context, env *session.Env, runner string, at runners.Locator) (runners.Sandbox, error) {
 	to := runners.Connection{Locator: at, Containers: true, Passive: true}
 	sandbox, err := env.Runners.Open(ctx, runner, to, runners.Identity{ID: "saved-" + state.NewID()})
+	if err == nil && sandbox.Capabilities().Volumes == nil {
+		return nil, fmt.Errorf("the runner %s cannot save volumes", runner)
+	}
+	return sandbox, err
+}
+
+// connect returns nil for an engine that does not answer.
+func connect(ctx context.Context, env *session.Env, runner string, at runners.Locator) runners.VolumeStore {
+	sandbox, err := Visit(ctx, env, runner, at)
 	if err != nil {
 		return nil
 	}
@@ -36,7 +46,7 @@ func Connect(ctx context.Context, env *session.Env, runner string, at runners.Lo
 
 // RemoveBases removes those of an entry, and reports whether none is left in an engine that answers.
 func RemoveBases(ctx context.Context, env *session.Env, entry snapshot.Manifest) bool {
-	store := Connect(ctx, env, entry.Runner, entry.Engine)
+	store := connect(ctx, env, entry.Runner, entry.Engine)
 	if store == nil {
 		return true
 	}
@@ -71,7 +81,7 @@ func (sweep Sweep) Everywhere(ctx context.Context, env *session.Env, host string
 		err = removeUnusable(seeds)
 	}
 	for each := range engines {
-		if store := Connect(ctx, env, each.runner, each.at); store != nil {
+		if store := connect(ctx, env, each.runner, each.at); store != nil {
 			bytes, sweepErr := sweep.engine(ctx, env, each, store)
 			freed, err = freed+bytes, errors.Join(err, sweepErr)
 		}

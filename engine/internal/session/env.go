@@ -27,6 +27,8 @@ type Env struct {
 	Runners    registry.Runners
 	Policies   limits.Policies
 	Checker    *limits.Checker
+	// CacheDir is the folder that carries seeds and built images to other machines, or empty.
+	CacheDir string
 }
 
 // NewEnv creates nothing. policies holds the paths of the operator's.

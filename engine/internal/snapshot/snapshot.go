@@ -78,6 +78,8 @@ type Seed struct {
 	Key     string `json:"key"`
 	Salt    string `json:"salt,omitempty"`
 	Secrets string `json:"secrets,omitempty"`
+	// Files counts the paths of the workspace that seeding changed.
+	Files int `json:"files,omitempty"`
 }
 
 // Part is one file of a snapshot.

@@ -71,6 +71,16 @@ func NoteEntry(s *session.Session) {
 	_ = os.WriteFile(enteredPath(s.Env.Store, s.ID), nil, 0o600) // edits are still found before they are overwritten
 }
 
+// NoteReset tells the next run that reuses a sandbox that its processes may be others, which that run could not end.
+func NoteReset(store records.Store, id string) error {
+	m, err := readMemory(memoryPath(store, id))
+	if err != nil || len(m.Stack.Processes) == 0 {
+		return nil // It cannot be reused, or has only containers, whose replacement is noticed.
+	}
+	m.Busy = true
+	return m.write(memoryPath(store, id))
+}
+
 func readMemory(file string) (memory, error) {
 	var m memory
 	data, err := os.ReadFile(file)

@@ -178,6 +178,9 @@ func misfit(kept *session.Recorded, m memory, draft *session.Draft, place runner
 // run redoes what is stale, runs every validate step, and keeps the sandbox.
 func (r *Recorder) run(ctx context.Context, options execute.Options) event.Result {
 	s := r.rounds.session
+	if options.Reseed {
+		r.rounds.tracker.Redo(plan.FindSeed, "new data was asked for")
+	}
 	r.rounds.tracker.Revalidate("")
 	due := r.rounds.tracker.Due()
 	teardown := slices.DeleteFunc(slices.Clone(s.Plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Teardown })

@@ -70,6 +70,9 @@ func readPull(answer io.Reader, report func(runners.Progress)) (digest string, e
 	return digest, err
 }
 
+// ReadLoad follows the loading of an image to its end.
+func ReadLoad(answer io.Reader) error { return readMessages(answer, func(message) {}) }
+
 // ReadBuild follows a build to its end, and returns the id of its image. That is among the builder's
 // last words, which no step's output can follow.
 func ReadBuild(answer io.Reader, log io.Writer) (id string, err error) {

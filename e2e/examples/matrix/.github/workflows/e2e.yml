@@ -40,10 +40,16 @@ jobs:
           mkdir -p "$RUNNER_TEMP/cuebox"
           curl -fsSL "$CUEBOX_URL" | tar -xz --strip-components=1 -C "$RUNNER_TEMP/cuebox"
           echo "$RUNNER_TEMP/cuebox" >>"$GITHUB_PATH"
+      # Seeded data and built images. A cache is never overwritten, so each run saves a new one.
+      - uses: actions/cache@v4
+        with:
+          path: ${{ runner.temp }}/cuebox-cache
+          key: cuebox-${{ strategy.job-index }}-${{ github.run_id }}
+          restore-keys: cuebox-${{ strategy.job-index }}-
       - env:
           DIR: ${{ matrix.dir }}
           PROFILE: ${{ matrix.profile }}
-        run: cuebox run "$DIR" --profile "$PROFILE" --report "$RUNNER_TEMP/report"
+        run: cuebox run "$DIR" --profile "$PROFILE" --cache-dir "$RUNNER_TEMP/cuebox-cache" --report "$RUNNER_TEMP/report"
       - uses: actions/upload-artifact@v4
         if: always()
         with:

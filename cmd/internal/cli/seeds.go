@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/cuebox/cuebox/cmd/internal/report"
+	"github.com/cuebox/cuebox/engine"
+)
+
+func declareReseed(flags *pflag.FlagSet, reseed *bool) {
+	flags.BoolVar(reseed, "reseed", false, "seed afresh even if provision.seeded has saved data, and save the result")
+}
+
+// declareCacheDir returns an action that is act with the flag in force.
+func declareCacheDir(flags *pflag.FlagSet, act action) action {
+	dir := flags.String("cache-dir", "", "carry seeds, built images and what --cache knows in `DIR`; by default $CUEBOX_CACHE_DIR")
+	return func(ctx context.Context, a *app, in input) (err error) {
+		if a.cacheDir = cmp.Or(*dir, a.getenv("CUEBOX_CACHE_DIR")); a.cacheDir != "" {
+			a.cacheDir, err = filepath.Abs(a.cacheDir)
+		}
+		if err != nil {
+			return err
+		}
+		return act(ctx, a, in)
+	}
+}
+
+func resetCommand() command {
+	return command{
+		name: "reset", group: groupKeep, operands: "[ID]", most: 1,
+		summary: "Take a sandbox back to its seeded data",
+		details: "The seeded services, and all that depends on them, get new containers. Without provision.seeded the\n" +
+			"whole stack is provisioned anew.",
+		examples: []string{"cuebox reset", "cuebox reset 3f2a"},
+		declare: func(*pflag.FlagSet) action {
+			return onSandbox(func(ctx context.Context, _ *app, e *engine.Engine, in input) error { return e.Reset(ctx, in.operands[0]) })
+		},
+	}
+}
+
+func seedsCommand() command {
+	c := command{
+		name: "seeds", group: groupKeep, operands: "[rm SEED...]", most: -1,
+		summary:  "List the data that provision.seeded has saved, or remove some",
+		details:  "A seed is used for 7 days, and gc removes it. One that a sandbox has started from stays while that does.",
+		examples: []string{"cuebox seeds", "cuebox seeds rm 9c41"},
+	}
+	c.declare = func(flags *pflag.FlagSet) action {
+		asJSON := declareJSON(flags)
+		return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
+			switch words := in.operands; {
+			case len(words) == 0 || len(words) == 1 && (words[0] == "ls" || words[0] == "list"):
+				return a.printSeeds(e.Seeds(), *asJSON)
+			case len(words) > 1 && words[0] == "rm":
+				return each(words[1:], func(id string) error { return e.RemoveSeed(ctx, id) })
+			default:
+				return c.misuse(fmt.Sprintf("unexpected argument %q", words[0]))
+			}
+		})
+	}
+	return c
+}
+
+func (a *app) printSeeds(seeds []engine.Seed, asJSON bool) error {
+	if asJSON {
+		return printJSON(a, struct {
+			Format int           `json:"format"`
+			Seeds  []engine.Seed `json:"seeds"`
+		}{documentFormat, seeds})
+	}
+	rows := []string{"ID\tPROFILE\tSERVICES\tRUNNER\tAGE\tSIZE\tREPOSITORY"}
+	for _, s := range seeds {
+		rows = append(rows, strings.Join([]string{
+			s.ID, s.Profile, strings.Join(s.Services, ","), s.Runner, roughly(time.Since(s.CreatedAt)), report.FormatBytes(s.Bytes), s.Dir,
+		}, "\t"))
+	}
+	a.printTable(rows)
+	return nil
+}
