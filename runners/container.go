@@ -35,6 +35,8 @@ type Container struct {
 	Networking Networking `json:"networking,omitzero"`
 	Isolation  Isolation  `json:"isolation,omitzero"`
 	Limits     Limits     `json:"limits,omitzero"`
+	// Controlled is set if other programs may stop, pause, start and replace it.
+	Controlled bool `json:"controlled,omitempty"`
 }
 
 // Health is a container's health check.

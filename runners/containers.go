@@ -191,6 +191,8 @@ type Resource struct {
 type State struct {
 	ID      string
 	Running bool
+	// Paused comes with Running.
+	Paused bool
 	// Restarting is set between an exit and the restart that the policy grants.
 	Restarting bool
 	// ExitCode and OOMKilled tell how the main process last ended.

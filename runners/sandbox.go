@@ -178,6 +178,8 @@ const MissedExit = -1
 // Status is an [Instance] at one moment.
 type Status struct {
 	Running bool
+	// Paused comes with Running. It is certain only for a container that is [Container.Controlled].
+	Paused bool
 	// Restarting is set between an exit and the restart that the policy grants.
 	Restarting bool
 	// ExitCode and OOMKilled tell how the main process last ended.

@@ -149,6 +149,8 @@ package schema
 	steps?: [#Name]: #Step
 	// Run steps as their needs allow, not in written order.
 	parallel?: bool
+	// Services that the tests may stop, kill, pause and start.
+	controls?: [...#Name]
 }
 
 #Step: {

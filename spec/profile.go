@@ -153,6 +153,8 @@ type Probe struct {
 type Stage struct {
 	Steps    []Step
 	Parallel bool
+	// Controls names the services that the steps may stop, kill, pause and start. Only validate has any.
+	Controls []string
 }
 
 // Step is one command.

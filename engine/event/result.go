@@ -112,6 +112,8 @@ type Evidence struct {
 type Service struct {
 	Name     string
 	Restarts int
+	// FailedStart holds the last lines of a start that failed before the tests, and that a restart followed.
+	FailedStart string
 	// Addresses holds the CUEBOX_ADDR_* variables that lead to it, as NAME=host:port.
 	Addresses []string
 	// Log is the path of its whole output.

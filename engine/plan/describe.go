@@ -66,6 +66,7 @@ func (op *Operation) details() (r remarks) {
 		r.when(op.Volume.External, "external, so it is only checked")
 	case KindCreate:
 		r.when(true, "%s from %s", op.Create.Container.Name, op.Create.Container.Image)
+		r.when(op.Create.Container.Controlled, "the tests may stop and start it")
 	case KindStart:
 		r.when(len(op.Start.Before) > 0, "pre_start hooks: %d", len(op.Start.Before))
 		r.when(len(op.Start.PostStart) > 0, "post_start hooks: %d", len(op.Start.PostStart))

@@ -49,7 +49,7 @@ func (p *Plan) meaning() meaning {
 	s.Digest, s.Profile, s.Dir, s.Runner = "", "", "", Runner{Preferred: p.Runner.Preferred}
 	s.Operations, s.Watch.Files, s.Variables, s.Notes, s.Warnings, s.Holds = nil, nil, nil, nil, nil, nil
 	s.Seeded = nil
-	s.ComposeEnv = nil // it tells where the model is written, and the operations hold the model
+	s.ComposeEnv, s.ComposeOverride = nil, "" // they tell where the model is written, and the operations hold the model
 	for _, op := range p.Operations {
 		if slices.Contains(op.After, string(KindStop)) {
 			op.After = m.Operations[string(KindStop)].After

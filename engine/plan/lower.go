@@ -42,6 +42,7 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	g.add(Operation{Stage: Provision, Kind: KindWorkspace, Cause: workspaceCause(profile, facts)}, profilePlace(profile, profile.Pos, "workspace"))
 	resolved := probes.resolve()
 	services.addAll()
+	services.markControlled(profile)
 	steps.addProcesses()
 	probes.addReadiness(resolved)
 	steps.addProvisionSteps(order)
@@ -59,6 +60,7 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	plan := settingsOf(profile)
 	plan.Runner, plan.Limits, plan.Claims = runner.runner, limits, fixed.list
 	plan.Partial = request.Only != nil
+	plan.ComposeOverride = services.shareWithCompose(profile, limits)
 	plan.Secrets = secrets.all()
 	plan.Variables = variables(profile, plan.Secrets, facts.CallerVariables)
 	plan.Addresses = listAddresses(profile, st, g, found)

@@ -55,6 +55,9 @@ type Plan struct {
 	Secrets []Secret `json:"secrets,omitempty"`
 	// ComposeEnv is what lets a compose program in a host step find the stack, as NAME=value.
 	ComposeEnv []string `json:"compose_env,omitempty"`
+	// ComposeOverride is set if such a program may create containers. It is a Compose
+	// file that gives it the sandbox's own names for images, networks and volumes.
+	ComposeOverride string `json:"compose_override,omitempty"`
 	// Addresses is sorted by variable.
 	Addresses []Address `json:"addresses,omitempty"`
 	// Claims holds what only one sandbox on a host can have at a time, sorted.

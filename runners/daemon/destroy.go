@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -173,7 +174,7 @@ func (s sweeper) owned(ctx context.Context, kind runners.Kind) ([]runners.Resour
 		// A label for each sandbox would spoil the layer cache.
 		images, err := s.engine.List(ctx, kind, "")
 		return slices.DeleteFunc(images, func(image runners.Resource) bool {
-			return !strings.HasPrefix(image.Name, "localhost/"+project+"-")
+			return !strings.HasPrefix(path.Base(image.Name), project+"-") // a step's Compose tags its builds without localhost/
 		}), err
 	}
 	if kind == runners.KindVolume {
@@ -188,13 +189,11 @@ func (s sweeper) owned(ctx context.Context, kind runners.Kind) ([]runners.Resour
 		guests  []runners.Resource
 		listing errgroup.Group
 	)
-	if kind == runners.KindContainer {
-		// What a step started with `docker compose run` lacks the sandbox's label.
-		listing.Go(func() (err error) {
-			guests, err = s.engine.List(ctx, kind, "com.docker.compose.project="+project)
-			return err
-		})
-	}
+	// What a step's own `docker compose run` or `up` has made lacks the sandbox's label.
+	listing.Go(func() (err error) {
+		guests, err = s.engine.List(ctx, kind, "com.docker.compose.project="+project)
+		return err
+	})
 	owned, err := s.engine.List(ctx, kind, runners.Label+"="+s.id)
 	err = cmp.Or(err, listing.Wait())
 	return append(owned, slices.DeleteFunc(guests, func(r runners.Resource) bool { return r.Labels[runners.Label] == s.id })...), err

@@ -75,7 +75,7 @@ func (i *instance) alive(ctx context.Context, state runners.State) bool {
 func (i *instance) Status(ctx context.Context) (runners.Status, error) {
 	state, err := i.state(ctx)
 	return runners.Status{
-		Running: state.Running, Restarting: state.Restarting, ExitCode: state.ExitCode, OOMKilled: state.OOMKilled,
+		Running: state.Running, Paused: state.Paused, Restarting: state.Restarting, ExitCode: state.ExitCode, OOMKilled: state.OOMKilled,
 		Restarts: state.Restarts, StartedAt: state.StartedAt, Lags: !i.proc.works.Load(),
 		Forwarded: !i.proc.works.Load() && !i.place.engine.Info().Distant && i.place.ports == nil,
 	}, err
@@ -85,7 +85,7 @@ func (i *instance) Status(ctx context.Context) (runners.Status, error) {
 // sight, or it is gone, which the engine takes a while to notice.
 func (i *instance) state(ctx context.Context) (runners.State, error) {
 	last, _ := i.known()
-	if i.alive(ctx, last) {
+	if i.alive(ctx, last) && !i.definition.Controlled { // /proc does not tell of a pause
 		return last, nil
 	}
 	for began := time.Now(); ; {
@@ -128,7 +128,11 @@ func (i *instance) Wait(ctx context.Context, startedAt time.Time) (int, error) {
 }
 
 func (i *instance) Stop(ctx context.Context, grace time.Duration) error {
-	return i.place.engine.Stop(ctx, i.name, grace)
+	err := i.place.engine.Stop(ctx, i.name, grace)
+	if err != nil && i.place.engine.SetPaused(ctx, i.name, false) == nil { // Podman stops no paused container.
+		return i.place.engine.Stop(ctx, i.name, grace)
+	}
+	return err
 }
 
 func (i *instance) Exec(ctx context.Context, exec runners.Exec) (int, error) {

@@ -56,6 +56,7 @@ func (e *engine) Inspect(ctx context.Context, name string) (runners.State, error
 	state := runners.State{ID: c.ID, Restarts: c.RestartCount, Addresses: map[string]string{}}
 	if s := c.State; s != nil {
 		state.Running, state.Restarting = s.Running && !s.Restarting, s.Restarting
+		state.Paused = s.Paused
 		state.ExitCode, state.OOMKilled, state.PID = s.ExitCode, s.OOMKilled, s.Pid
 		state.StartedAt, _ = time.Parse(time.RFC3339Nano, s.StartedAt) // Zero until it has started.
 	}

@@ -72,6 +72,7 @@ func (e *engine) Inspect(ctx context.Context, name string) (runners.State, error
 	state := runners.State{
 		ID:         c.ID,
 		Running:    c.State.Running || c.State.Status == "stopping" || c.State.Status == "paused",
+		Paused:     c.State.Status == "paused",
 		Restarting: c.restarting(),
 		ExitCode:   c.State.ExitCode,
 		OOMKilled:  c.State.OOMKilled,

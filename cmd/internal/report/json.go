@@ -180,7 +180,7 @@ func newJSONRun(r event.Result) jsonRun {
 		Started:    r.Started.UTC(),
 		DurationMS: r.Duration.Milliseconds(),
 		Failures:   each(r.Failures, newJSONFailure),
-		Warnings:   each(r.Warnings, Clean),
+		Warnings:   append(each(r.Warnings, Clean), failedStarts(r)...),
 		Services:   each(r.Services, newJSONService),
 		Operations: each(r.Outcomes, newJSONOperation),
 		Logs:       r.Logs,

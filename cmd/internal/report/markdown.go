@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/event"
@@ -39,7 +40,11 @@ func markdownDetails(r event.Result) string {
 	}
 	page.WriteString(markdownTests(r))
 	for _, caution := range cautions(r) {
-		fmt.Fprintf(&page, "⚠️ %s\n\n", escapeMarkdown(caution))
+		var output string
+		if slices.Contains(failedStarts(r), caution) {
+			caution, output, _ = strings.Cut(caution, "\n")
+		}
+		fmt.Fprintf(&page, "⚠️ %s\n\n%s", escapeMarkdown(caution), codeBlock("last output", cleanLines(output)))
 	}
 	header := "| | Stage | Step | Time | |\n|---|---|---|--:|---|\n"
 	for _, o := range cases(r) {

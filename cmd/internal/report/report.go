@@ -175,11 +175,24 @@ func stepTally(r event.Result) string {
 func cautions(r event.Result) []string {
 	all := each(r.Warnings, Clean)
 	for _, s := range r.Services {
-		if s.Restarts > 0 {
-			all = append(all, cleanLine(s.Name)+" restarted "+Count(s.Restarts, "time"))
+		if s.Restarts > 0 && s.FailedStart == "" {
+			all = append(all, restarted(s))
 		}
 	}
-	return all
+	return append(all, failedStarts(r)...)
+}
+
+func restarted(s event.Service) string {
+	return cleanLine(s.Name) + " restarted " + Count(s.Restarts, "time")
+}
+
+func failedStarts(r event.Result) (warnings []string) {
+	for _, s := range r.Services {
+		if s.FailedStart != "" {
+			warnings = append(warnings, restarted(s)+", and may be only half set up. The start that failed ended with:\n"+Clean(s.FailedStart))
+		}
+	}
+	return warnings
 }
 
 func formatDuration(d time.Duration) string {

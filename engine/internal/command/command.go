@@ -19,6 +19,7 @@ import (
 
 // Executor runs the commands of one sandbox.
 type Executor struct {
+	compose composeProgram
 	session *session.Session
 	// spawned, if set, is told of the process of each command on the host.
 	spawned func(plan.Command, runners.Process)

@@ -15,7 +15,6 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/limits"
 	"github.com/cuebox/cuebox/engine/internal/registry"
 	"github.com/cuebox/cuebox/engine/internal/stack"
-	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -73,7 +72,7 @@ func (x *Executor) hostCommand(command plan.Command) runners.Command {
 	}
 	var tools []string
 	if engine := s.Sandbox.Capabilities().Engine; engine != nil && !s.Plan.Limits.Isolates() {
-		tools = slices.Concat(engine.Env, symbol.Expand(s.Plan.ComposeEnv, values))
+		tools = slices.Concat(engine.Env, x.composeEnv(values))
 	}
 	if s.Plan.Limits.LimitsWrites() {
 		tools = []string{"TMPDIR=/tmp", "TMP=/tmp", "TEMP=/tmp"} // the one that is writable
@@ -84,6 +83,9 @@ func (x *Executor) hostCommand(command plan.Command) runners.Command {
 // start starts a command within the plan's limits. process names it if it is one of the stack's.
 func (x *Executor) start(ctx context.Context, command runners.Command, process string) (stack.Started, error) {
 	s := x.session
+	if err := x.writeOverride(ctx); err != nil {
+		return stack.Started{}, err
+	}
 	if !s.Plan.Limits.Isolates() {
 		started, err := s.Sandbox.Machine().Start(ctx, command)
 		return stack.Started{Process: started}, err

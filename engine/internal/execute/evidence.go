@@ -40,6 +40,7 @@ func saveServiceLogs(ctx context.Context, s *session.Session, report *Report) {
 		path := s.Env.Store.Logs(s.ID, "services", output.Name+".log")
 		services[i] = event.Service{Name: output.Name, Restarts: output.Restarts, Addresses: addressesOf(s, output.Name), Log: path}
 		saves.Go(func() error {
+			services[i].FailedStart = output.FailedStart(ctx)
 			log, err := state.CreateFile(path)
 			if err != nil {
 				return err
@@ -51,7 +52,7 @@ func saveServiceLogs(ctx context.Context, s *session.Session, report *Report) {
 			return errors.Join(timeline.Save(ctx, output.Copy, log, times), log.Close(), times.Close())
 		})
 	}
-	report.Amend(func(result *event.Result) { result.Services = services })
+	defer report.Amend(func(result *event.Result) { result.Services = services })
 	if err := saves.Wait(); errors.Is(err, runners.ErrHung) {
 		report.broke(fault.Newf("the services' logs cannot be read: %v", err))
 	} else if err != nil {

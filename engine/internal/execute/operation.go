@@ -152,6 +152,9 @@ func (o *operator) create(ctx context.Context, op plan.Operation) error {
 		return err
 	}
 	container, err := o.commands.Prepare(planned)
+	if err == nil {
+		err = o.commands.LabelForCompose(ctx, &container.Create)
+	}
 	if creating := o.options.Hooks.Creating; creating != nil && err == nil {
 		err = creating(ctx, o.session, op, &container.Container)
 	}

@@ -84,7 +84,7 @@ func (s *Session) Images() []string { return symbol.Rewrite(s.Plan.Images(), s.N
 func (s *Session) Destroy(ctx context.Context) error {
 	s.Stack.Close()
 	planLost := len(s.Plan.Operations) == 0
-	cleanup := runners.Cleanup{Images: s.Images(), Built: s.hadBuilds || s.Plan.Has(plan.KindBuild) || planLost, Files: s.Files.remove}
+	cleanup := runners.Cleanup{Images: s.Images(), Built: s.hadBuilds || s.Plan.Has(plan.KindBuild) || s.Plan.ComposeOverride != "" || planLost, Files: s.Files.remove}
 	if err := s.Sandbox.Destroy(ctx, cleanup); err != nil {
 		_ = s.Handle.Move(ctx, state.Failed) // it stays live either way, for the next try
 		return s.Env.Unfinished(s.Handle.Record(), err)

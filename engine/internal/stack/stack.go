@@ -67,6 +67,9 @@ func (s *Stack) Create(ctx context.Context, create Container) error {
 	if err := s.Remove(ctx, container.Name); err != nil {
 		return err
 	}
+	if err := s.fixPorts(ctx, &container); err != nil {
+		return err
+	}
 	archive, err := packFiles(create.Files)
 	if err != nil {
 		return err
@@ -82,6 +85,18 @@ func (s *Stack) Create(ctx context.Context, create Container) error {
 	if err == nil {
 		s.created[container.Name] = container
 	}
+	return err
+}
+
+// fixPorts picks the host ports of a container that the tests may restart, since Docker would pick others at each start.
+func (s *Stack) fixPorts(ctx context.Context, container *runners.Container) (err error) {
+	ports := slices.Clone(container.Networking.Ports)
+	for i, port := range ports {
+		if container.Controlled && port.Host == 0 && port.Among.First == 0 && err == nil {
+			ports[i].Host, err = s.Processes.FreePort(ctx)
+		}
+	}
+	container.Networking.Ports = ports
 	return err
 }
 

@@ -2,15 +2,17 @@ package supervise
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/runners"
 )
 
-// BeginValidation makes every death a fault from now on, whatever the restart policy.
+// BeginValidation makes every death a fault from now on, whatever the restart policy, except in the services that the tests control.
 func (s *Supervisor) BeginValidation(ctx context.Context) {
 	var notes sync.WaitGroup
 	for _, m := range s.all() {
@@ -22,6 +24,9 @@ func (s *Supervisor) BeginValidation(ctx context.Context) {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.tested = status
+			if m.service.Container.Controlled && (m.role == server || m.role == unchecked) && !m.hasEnded() {
+				m.earned, m.role = m.role, lent
+			}
 		})
 	}
 	notes.Wait()
@@ -37,8 +42,11 @@ func (s *Supervisor) EndValidation(ctx context.Context) []*fault.Error {
 	found := make([]*fault.Error, len(members))
 	var audits sync.WaitGroup
 	for i, m := range members {
-		if role := m.currentRole(); role == server || role == unchecked {
+		switch m.currentRole() {
+		case server, unchecked:
 			audits.Go(func() { found[i] = audit(ctx, m, s.phase()) })
+		case lent:
+			audits.Go(func() { found[i] = takeBack(ctx, m) })
 		}
 	}
 	audits.Wait()
@@ -57,6 +65,29 @@ func audit(ctx context.Context, m *member, when string) *fault.Error {
 	}
 	if m.hasEnded() && m.currentRole().brokenBy(m.exit, m.lost) {
 		return m.death(ctx, when)
+	}
+	return nil
+}
+
+// takeBack ends the tests' control of a member. They may have left it in any state, but lack of memory is not their doing.
+func takeBack(ctx context.Context, m *member) *fault.Error {
+	now, err := m.refresh(ctx)
+	m.mu.Lock()
+	m.disturbed = err != nil || m.hasEnded() || !now.Running || now.Paused || !now.StartedAt.Equal(m.tested.StartedAt)
+	m.role = m.earned
+	if m.disturbed {
+		m.role = excused
+	}
+	m.mu.Unlock()
+	switch {
+	case errors.Is(err, runners.ErrNotFound) || now.Paused:
+		return nil
+	case err != nil:
+		return m.lostSight(err)
+	case now.Running:
+		return auditMemory(ctx, m)
+	case now.OOMKilled:
+		return m.exited(ctx, now.ExitCode, duringValidate)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/mask"
+	"github.com/cuebox/cuebox/engine/internal/timeline"
 	"github.com/cuebox/cuebox/runners"
 )
 
@@ -27,6 +29,8 @@ const (
 	server
 	// unchecked may be a job that nobody declared, so it may exit with 0.
 	unchecked
+	// lent is in the hands of the tests, which may stop and start it.
+	lent
 	// excused may do as it likes: it is done, optional, or being removed.
 	excused
 )
@@ -53,6 +57,11 @@ type member struct {
 	lost error
 	// oomKills counts those that have been reported already.
 	oomKills int
+	// earned is the role that it had before it was lent, and disturbed is set if the tests have stopped or paused it.
+	earned    role
+	disturbed bool
+	// revived is the earliest start known that followed a failed one before validation.
+	revived time.Time
 }
 
 func (m *member) String() string {
@@ -103,6 +112,9 @@ func (m *member) refresh(ctx context.Context) (runners.Status, error) {
 	defer m.mu.Unlock()
 	if err == nil && !status.StartedAt.Before(m.status.StartedAt) { // answers may overtake each other
 		m.status = status
+		if status.Restarts > 0 && status.Running && !status.Restarting && m.revived.IsZero() && m.tested.StartedAt.IsZero() {
+			m.revived = status.StartedAt
+		}
 	}
 	return status, err
 }
@@ -135,7 +147,7 @@ func willRestart(container runners.Container, exit, restarts int) bool {
 // awaitRestart reports whether another run began after this one. None
 // does, whatever the policy, for a container that somebody stopped.
 func (m *member) awaitRestart(ctx context.Context, run runners.Status) bool {
-	for idleSince := time.Now(); time.Since(idleSince) < restartPatience && m.currentRole() != excused; {
+	for idleSince := time.Now(); time.Since(idleSince) < restartPatience && m.currentRole() != excused && m.currentRole() != lent; {
 		status, err := m.refresh(ctx)
 		switch {
 		case err != nil:
@@ -201,7 +213,7 @@ func (m *member) promote(ctx context.Context) {
 func (m *member) isUnhealthy() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.oomKills > 0 || m.hasEnded() && m.role != excused && (m.role == server || m.exit != 0 || m.lost != nil)
+	return m.oomKills > 0 || m.disturbed || m.hasEnded() && m.role != excused && (m.role == server || m.exit != 0 || m.lost != nil)
 }
 
 // death describes the last exit of a member that has ended.
@@ -213,6 +225,9 @@ func (m *member) death(ctx context.Context, when string) *fault.Error {
 }
 
 func (m *member) lostSight(err error) *fault.Error {
+	if errors.Is(err, runners.ErrNotFound) {
+		return m.suggestControls(fault.Newf("lost sight of %s, whose container was removed: %v", m, err).Blame(event.Project))
+	}
 	return fault.Newf("lost sight of %s: %v", m, err).Blame(event.Infrastructure)
 }
 
@@ -223,7 +238,45 @@ func (m *member) exited(ctx context.Context, exit int, when string) *fault.Error
 	} else if exit == runners.MissedExit {
 		how = "died"
 	}
-	return m.withLog(ctx, fault.Newf("%s %s %s", m, how, when).Blame(event.Project))
+	failure := fault.Newf("%s %s %s", m, how, when).Blame(event.Project)
+	if when == duringValidate && !m.lastStatus().OOMKilled {
+		failure = m.suggestControls(failure)
+	}
+	return m.withLog(ctx, failure)
+}
+
+func (m *member) suggestControls(failure *fault.Error) *fault.Error {
+	if strings.HasPrefix(m.service.Key, processPrefix) {
+		return failure
+	}
+	return failure.Fixf("If the tests stop or restart it on purpose, list it in validate.controls.")
+}
+
+func (m *member) failedStart(ctx context.Context, output timeline.Copy) string {
+	m.catchUp(ctx)
+	m.mu.Lock()
+	revived := m.revived
+	m.mu.Unlock()
+	if revived.IsZero() {
+		return ""
+	}
+	var earlier cutTail
+	at := func(printed time.Time) { earlier.past = !printed.Before(revived) }
+	_ = output(ctx, &earlier, false, at) // the count of restarts stands without them
+	return earlier.tail.String()
+}
+
+// cutTail is a tail that takes nothing once past is set.
+type cutTail struct {
+	tail fault.Tail
+	past bool
+}
+
+func (t *cutTail) Write(p []byte) (int, error) {
+	if t.past {
+		return len(p), nil
+	}
+	return t.tail.Write(p)
 }
 
 // withLog adds the end of the member's output to a failure.

@@ -136,9 +136,11 @@ func (s *Supervisor) follow(ctx context.Context, m *member, run runners.Status) 
 	}
 }
 
+const duringValidate = "during validate"
+
 func (s *Supervisor) phase() string {
 	if s.validating.Load() {
-		return "during validate"
+		return duringValidate
 	}
 	return "after it was started"
 }
@@ -184,7 +186,7 @@ func (s *Supervisor) Forget(key string) bool {
 	return len(s.members) < before
 }
 
-// Unhealthy names the services that have died or lost a process to the OOM killer.
+// Unhealthy names the services that have died, have lost a process to the OOM killer, or are not as the tests found them.
 func (s *Supervisor) Unhealthy() (names []string) {
 	for _, m := range s.all() {
 		if m.isUnhealthy() {
@@ -200,12 +202,18 @@ type Output struct {
 	Restarts int
 	// Copy masks secrets.
 	Copy timeline.Copy
+	// FailedStart returns the last lines of a start that failed before validation, if a restart followed it.
+	FailedStart func(ctx context.Context) string
 }
 
 // Outputs returns those of all that was started, sorted by name.
 func (s *Supervisor) Outputs() (outputs []Output) {
 	for _, m := range s.all() {
-		outputs = append(outputs, Output{Name: m.service.Name, Restarts: m.lastStatus().Restarts, Copy: s.outputOf(m)})
+		output := s.outputOf(m)
+		outputs = append(outputs, Output{
+			Name: m.service.Name, Restarts: m.lastStatus().Restarts, Copy: output,
+			FailedStart: func(ctx context.Context) string { return m.failedStart(ctx, output) },
+		})
 	}
 	slices.SortFunc(outputs, func(a, b Output) int { return strings.Compare(a.Name, b.Name) })
 	return outputs
