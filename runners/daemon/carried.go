@@ -37,6 +37,9 @@ func openCarriedSandbox(ctx context.Context, config Config, p place, identity ru
 	if p.host = host; p.confiner != nil {
 		p.confiner = carriedConfiner{p.confiner, host}
 	}
+	if p.finder != nil {
+		p.finder = carriedFinder{p.finder}
+	}
 	return carriedSandbox{openSandbox(ctx, p, identity), host}
 }
 
@@ -132,6 +135,19 @@ type carriedProcess struct {
 func (p carriedProcess) Wait() (int, error) {
 	exit, err := p.Process.Wait()
 	return exit, errors.Join(err, p.leave())
+}
+
+// carriedFinder gives a host back the process that it started.
+type carriedFinder struct{ runners.Finder }
+
+func (f carriedFinder) Mark(process runners.Process) string {
+	switch wrapped := process.(type) {
+	case carriedProcess:
+		process = wrapped.Process
+	case carriedConfined:
+		process = wrapped.ConfinedProcess
+	}
+	return f.Finder.Mark(process)
 }
 
 type carriedConfiner struct {
