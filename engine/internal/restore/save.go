@@ -113,10 +113,10 @@ func placesOf(s *session.Session) (places []snapshot.Place) {
 	}
 	local := s.Files.Local()
 	folders = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(folders))), func(folder string) bool {
-		if !s.Host().Remote {
+		if !s.Host().Remote && !s.Files.Carried() {
 			return !local.ArchiveLoses(folder)
 		}
-		// The local copy of a remote workspace tells nothing of owners, and may lack what it could not read.
+		// The local copy of a remote or carried workspace tells nothing of owners, and may lack what it could not read.
 		info, err := os.Lstat(filepath.Join(local.Dir(), folder))
 		return err == nil && !info.IsDir()
 	})

@@ -14,7 +14,7 @@ import (
 // Empty removes all that is in one folder of a copied workspace, whoever wrote it. No container may be using it.
 func (f *Files) Empty(ctx context.Context, folder string) error {
 	// A carried workspace loses there only what was seen here.
-	if engine := f.sandbox.Capabilities().Engine; engine != nil && engine.Sharing.CarriesFiles {
+	if f.Carried() {
 		if err := f.PullReadable(ctx); err != nil {
 			return err
 		}

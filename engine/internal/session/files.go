@@ -46,6 +46,12 @@ func WorkspaceOptions(p *plan.Plan) workspace.Options {
 // Local returns the local copy, or nil if there is none yet or it cannot be read.
 func (f *Files) Local() *workspace.Workspace { return f.local }
 
+// Carried reports whether containers mount a copy of the workspace that the engine holds.
+func (f *Files) Carried() bool {
+	engine := f.sandbox.Capabilities().Engine
+	return engine != nil && engine.Sharing.CarriesFiles
+}
+
 // Pushed reports whether the sandbox has been given its workspace.
 func (f *Files) Pushed() bool { return f.handle.Record().Workspace != "" }
 
