@@ -59,7 +59,7 @@ type Connection struct {
 	Containers bool
 	// Passive forbids starting anything in order to get an answer.
 	Passive bool
-	// IfRunning forbids only starting an engine's service, for a caller that may yet take another engine.
+	// IfRunning forbids only starting an engine's service or a container, for a caller that may yet take another engine.
 	IfRunning bool
 }
 

@@ -130,7 +130,7 @@ func Ask(
 	}
 	for _, runner := range ranked(profile, request, list, facts) {
 		answer := facts.runner(runner.Name)
-		if !facts.tried(runner.Name) || valueOf(answer.Unavailable).Dormant {
+		if !facts.tried(runner.Name) || valueOf(answer.Unavailable).Dormant || valueOf(answer.Engine).Sharing.Pending {
 			answer = put(runner, false)
 		}
 		if endsSearch(profile, runner, answer) {

@@ -146,6 +146,18 @@ func TestTheEngineThatTheUserMeansIsChosen(t *testing.T) {
 	}
 }
 
+func TestOnlyTheChosenEngineIsTestedForWhatItShares(t *testing.T) {
+	var tested []string
+	_, err := plan.Ask(oneStep(inImage), plan.Request{}, nil, func(runner runners.Traits, to runners.Connection) plan.RunnerFacts {
+		if !to.IfRunning {
+			tested = append(tested, runner.Name)
+		}
+		return plan.RunnerFacts{Host: linux, Engine: &runners.EngineInfo{Explicit: runner.Name == "docker", Sharing: runners.Sharing{Pending: to.IfRunning}}}
+	})
+	assert.NilError(t, err)
+	assert.DeepEqual(t, tested, []string{"docker"})
+}
+
 func TestWhyARunnerIsPassedOver(t *testing.T) {
 	distant := plan.RunnerFacts{Host: linux, Engine: &runners.EngineInfo{Distant: true}}
 	windows := plan.RunnerFacts{Host: runners.HostInfo{OS: "windows"}, Engine: docker.Engine}

@@ -113,7 +113,7 @@ func (r *runner) Probe(ctx context.Context, to runners.Connection) (runners.Capa
 		return runners.Capabilities{}, err
 	}
 	if r.config.mayCarry(found) {
-		found.engine = withSharing(found.engine, r.sharing.find(ctx, found, to.Passive))
+		found.engine = withSharing(found.engine, r.sharing.find(ctx, found, to.Passive || to.IfRunning))
 	}
 	return found.capabilities(), nil
 }
