@@ -8,7 +8,7 @@ import (
 )
 
 // floorFactor is how much longer than the floor cuebox may take.
-const floorFactor = 1.15
+const floorFactor = 1.1
 
 // field is the three ways to do one workload. Compose's may be nil.
 type field struct{ compose, floor, cuebox job }
@@ -62,6 +62,9 @@ func measureChain(ctx context.Context, l *lab, s *section) error {
 func measureEight(ctx context.Context, l *lab, s *section) error {
 	e := l.engines[0]
 	one := l.chain(e)
-	_, err := field{together(8, one.compose), together(8, one.floor), together(8, one.cuebox)}.race(ctx, s, e.title)
+	took, err := field{together(8, one.compose), together(8, one.floor), together(8, one.cuebox)}.race(ctx, s, e.title)
+	if err == nil {
+		s.atMost(e.title+": time against the floor", ratio(took.cuebox, took.floor), floorFactor, "×")
+	}
 	return err
 }

@@ -39,8 +39,11 @@ func workloads() []workload {
 		{"eight", 1, measureEight},
 		{"kill", 3, measureKill},
 		{"seed", 3, measureSeed},
+		{"shards", 1, measureShards},
+		{"split", 1, measureSplit},
 		{"workspace", 3, measureWorkspace},
 		{"services", 1, measureServices},
+		{"change", 1, measureChange},
 	}
 }
 
@@ -50,6 +53,7 @@ type options struct {
 	services  []int
 	files     int
 	megabytes int
+	suite     time.Duration
 	rounds    int
 	binary    string
 	page      string
@@ -81,6 +85,7 @@ func parseFlags() options {
 	listFlag(&o.services, "services", "the numbers of independent services (default 3,30,100)", positive)
 	flag.IntVar(&o.files, "files", 50_000, "the number of files in the workspace")
 	flag.IntVar(&o.megabytes, "megabytes", 500, "the size of the seeded database")
+	flag.DurationVar(&o.suite, "suite", time.Minute, "how long the test suite takes")
 	flag.IntVar(&o.rounds, "rounds", 0, "how often each contender runs (default: by workload)")
 	flag.StringVar(&o.binary, "binary", "", "measure this `build` of cuebox, not the source")
 	flag.StringVar(&o.page, "write", "", "also put each table between its marks in this Markdown `file`")
