@@ -32,9 +32,10 @@ func (e rewordedError) Unwrap() error { return e.err }
 
 // builder builds a sandbox's images, and keeps them for later sandboxes.
 type builder struct {
-	images  *images
-	machine runners.Machine
-	project string
+	images   *images
+	archiver runners.ImageArchiver
+	machine  runners.Machine
+	project  string
 }
 
 // build does not even send the context if the same inputs were built before.
@@ -62,7 +63,7 @@ func (b builder) build(ctx context.Context, build runners.Build, files runners.B
 		return err
 	}
 	defer lock.Close()
-	cache := imageCache{build.CacheDir, b.images.engine, log}
+	cache := imageCache{build.CacheDir, b.archiver, log}
 	err = b.images.engine.TagImage(ctx, built, build.Tag)
 	if errors.Is(err, runners.ErrNotFound) && cache.load(ctx, key) {
 		err = b.images.engine.TagImage(ctx, built, build.Tag)

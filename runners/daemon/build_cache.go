@@ -23,9 +23,10 @@ const imageSuffix = ".tar.zst"
 // The compression has a checksum. A failure only costs a build, so it goes to the build's log.
 type imageCache struct {
 	// dir is empty if there is no such folder.
-	dir    string
-	engine runners.Containers
-	log    io.Writer
+	dir string
+	// archiver is nil for an engine that cannot take images out.
+	archiver runners.ImageArchiver
+	log      io.Writer
 }
 
 func (c imageCache) path(key string) string {
@@ -34,8 +35,7 @@ func (c imageCache) path(key string) string {
 
 // load reports whether the engine has been given the image of a key.
 func (c imageCache) load(ctx context.Context, key string) bool {
-	archiver, ok := c.engine.(runners.ImageArchiver)
-	if c.dir == "" || !ok {
+	if c.dir == "" || c.archiver == nil {
 		return false
 	}
 	// An engine may take an archive whose end it has not read, so the checksum comes first.
@@ -49,7 +49,7 @@ func (c imageCache) load(ctx context.Context, key string) bool {
 		fmt.Fprintf(c.log, "%s is damaged: %v\n", c.path(key), errors.Join(err, os.Remove(c.path(key))))
 		return false
 	}
-	if err := c.read(key, func(archive io.Reader) error { return archiver.LoadImage(ctx, archive) }); err != nil {
+	if err := c.read(key, func(archive io.Reader) error { return c.archiver.LoadImage(ctx, archive) }); err != nil {
 		fmt.Fprintf(c.log, "%s could not be loaded: %v\n", c.path(key), err)
 		return false
 	}
@@ -73,11 +73,10 @@ func (c imageCache) read(key string, use func(io.Reader) error) error {
 
 // store saves the image of a key, unless the folder has it.
 func (c imageCache) store(ctx context.Context, key string) {
-	archiver, ok := c.engine.(runners.ImageArchiver)
-	if c.dir == "" || !ok || os.Chtimes(c.path(key), time.Now(), time.Now()) == nil {
+	if c.dir == "" || c.archiver == nil || os.Chtimes(c.path(key), time.Now(), time.Now()) == nil {
 		return
 	}
-	if err := c.write(key, func(archive io.Writer) error { return archiver.SaveImage(ctx, builtRepository+":"+key, archive) }); err != nil {
+	if err := c.write(key, func(archive io.Writer) error { return c.archiver.SaveImage(ctx, builtRepository+":"+key, archive) }); err != nil {
 		fmt.Fprintln(c.log, "the image could not be put into the cache folder:", err)
 	}
 	c.trim()

@@ -69,6 +69,8 @@ type place struct {
 	timed runners.LogReader
 	// ports is nil unless they are carried.
 	ports *carriedPorts
+	// archiver is nil unless the engine is one.
+	archiver runners.ImageArchiver
 }
 
 // mayCarry is false on a remote host, where nothing of cuebox could listen.

@@ -95,7 +95,7 @@ func (s *sandbox) Image(ctx context.Context, request runners.ImageRequest) (runn
 }
 
 func (s *sandbox) Build(ctx context.Context, build runners.Build, source runners.BuildSource, log io.Writer) error {
-	err := builder{s.images, s.place.host, runners.ProjectName(s.id)}.build(ctx, build, source, log)
+	err := builder{s.images, s.place.archiver, s.place.host, runners.ProjectName(s.id)}.build(ctx, build, source, log)
 	if err == nil {
 		return nil
 	}

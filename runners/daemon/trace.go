@@ -20,6 +20,9 @@ func (p place) wrapped(log *slog.Logger, mask func(string) string) place {
 		if stamper, ok := p.engine.(runners.Timestamper); ok {
 			p.timed = watchedEngine{stamper.WithTimestamps(), watchdog, onEngine}
 		}
+		if _, ok := p.engine.(runners.ImageArchiver); ok {
+			p.archiver = watchedEngine{p.engine, watchdog, onEngine}
+		}
 		p.engine = watchedEngine{p.engine, watchdog, onEngine}
 	}
 	if log == nil {

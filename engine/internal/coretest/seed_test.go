@@ -232,3 +232,21 @@ func TestACacheFolderCarriesASeedToAnEmptyEngine(t *testing.T) {
 		w.expectSeed("hit", "")
 	})
 }
+
+func TestAStepOnTheHostReadsAndWritesAllOfAWiderWorkspace(t *testing.T) {
+	profile := strings.NewReplacer(
+		`{service: db, run: "sleep 1; cat /db/rows > /data/rows;`, `{needs: [db], run: "sleep 1; cat ../shared/rows > ../shared/key;`,
+		`{service: db, run: "cat /data/rows; echo spoilt > /data/rows"}`, `{run: "cat ../shared/key"}`,
+	).Replace(seedProfile) + "\nworkspace: {root: ..}"
+	seeding(t, profile, func(t *testing.T, w *world) {
+		w.dir = filepath.Join(w.dir, "project")
+		w.setProfile(profile)
+		w.write("db/rows", "")
+		w.write("../shared/rows", "one\n")
+		w.expectSeed("miss", "")
+		w.expectSeed("hit", "")
+		w.write("../shared/rows", "two\n")
+		w.expectSeed("miss", "../shared/rows changed")
+		assert.Check(t, is.Equal(w.output("step:test"), "one\none\ntwo\n"))
+	})
+}

@@ -172,10 +172,10 @@ func keepsDataInWorkspace(ctx context.Context, s *session.Session, container run
 	return len(saved.Anonymous(container, image)) == 0
 }
 
-// closedFolders brings a remote host's files here, and returns a test for the folders in which some could not be read.
+// closedFolders brings the sandbox's files here, and returns a test for the folders in which some cannot be read.
 func closedFolders(ctx context.Context, s *session.Session) func(folder string) bool {
-	foreign, ok := errors.AsType[*runners.ForeignError](s.Sandbox.Pull(ctx, s.Files.Local().Top()))
+	names, _ := s.Files.Unreadable(ctx, func(string, bool) bool { return true }) // the local copy is then all that is known
 	return func(folder string) bool {
-		return ok && slices.ContainsFunc(slices.Concat(foreign.Folders, foreign.Files), func(name string) bool { return saved.Within(name, s.Files.Local().FromTop(folder)) })
+		return slices.ContainsFunc(names, func(name string) bool { return saved.Within(name, folder) })
 	}
 }

@@ -3,6 +3,7 @@ package seed
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 	"time"
 
@@ -94,11 +95,11 @@ func checkoutTree(ctx context.Context, env *session.Env, p *plan.Plan) tree {
 	}
 	omits, ignored := files.omits, func(string, bool) bool { return false }
 	if p.Workspace.Strategy == workspace.GitWorktree {
-		ignored = ignore.Of(ctx, p.Dir, "").In(p.Dir)
+		ignored = ignore.Of(ctx, files.top(), "").In(files.top())
 	}
 	files.omits = func(rel string, isDir bool) bool {
-		inside := rel != "." && rel[:1] != outside
-		return omits(rel, isDir) || inside && (redo.Matches(p.Workspace.Exclude, rel) || ignored(rel, isDir))
+		inside := rel != "." && rel[:1] != outside && path.Base(rel) != ".."
+		return omits(rel, isDir) || inside && (redo.Matches(p.Workspace.Exclude, rel) || ignored(files.fromTop(rel), isDir))
 	}
 	return files
 }

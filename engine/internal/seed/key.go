@@ -253,7 +253,7 @@ func (m keyMaker) addFiles(ctx context.Context, k *key, makers []plan.Operation)
 		}
 		onHost := op.Process != nil || op.Step != nil && op.Step.Container == "" && op.Step.OneOff == nil
 		if onHost && len(seed.Sources) == 0 {
-			wanted.paths = append(wanted.paths, ".")
+			wanted.paths = append(wanted.paths, m.files.root)
 		}
 		for _, create := range op.Creates() {
 			isStore := op.Step == nil && slices.Contains(seed.Services, create.Service)

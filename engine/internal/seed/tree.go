@@ -52,6 +52,8 @@ func (s selection) narrows(folder string) bool {
 // tree is a workspace, or the checkout in place of one.
 type tree struct {
 	dir, checkout string
+	// root leads from dir up to the folder that the workspace holds.
+	root string
 	// inPlace is set if the checkout itself is the workspace.
 	inPlace bool
 	// omits tests for what no workspace holds.
@@ -63,12 +65,28 @@ type tree struct {
 func newTree(env *session.Env, p *plan.Plan, dir string) tree {
 	var own []string
 	for _, folder := range []string{env.Store.Root, env.CacheDir} {
-		if rel, err := filepath.Rel(p.Dir, folder); err == nil && rel != "." && filepath.IsLocal(rel) {
+		if rel, err := filepath.Rel(p.Dir, folder); err == nil && rel != "." {
 			own = append(own, filepath.ToSlash(rel))
 		}
 	}
 	omits := func(rel string, _ bool) bool { return path.Base(rel) == ".git" || slices.Contains(own, rel) }
-	return tree{dir: dir, checkout: p.Dir, inPlace: p.Workspace.Strategy == workspace.None, omits: omits, caches: p.Workspace.Cache}
+	return tree{dir: dir, checkout: p.Dir, root: path.Clean(p.Workspace.Root), inPlace: p.Workspace.Strategy == workspace.None, omits: omits, caches: p.Workspace.Cache}
+}
+
+func (t tree) top() string { return t.locate(t.root) }
+
+// shortest returns the direct way from dir to a path from there.
+func (t tree) shortest(name string) string {
+	if rel, err := filepath.Rel(t.dir, t.locate(name)); err == nil && !strings.HasPrefix(name, outside) {
+		return filepath.ToSlash(rel)
+	}
+	return name
+}
+
+// fromTop turns a path from dir into one from the top.
+func (t tree) fromTop(name string) string {
+	rel, _ := filepath.Rel(t.top(), t.locate(name)) // both are absolute
+	return filepath.ToSlash(rel)
 }
 
 func (t tree) locate(name string) string {
@@ -112,7 +130,7 @@ func (t tree) add(ctx context.Context, k *key, wanted selection) error {
 		readers.Go(func() error {
 			digest, err := describeFile(t.locate(name))
 			into := k.inputs
-			if slices.Contains(wanted.secrets, name) {
+			if slices.Contains(wanted.secrets, t.shortest(name)) {
 				into = k.secrets
 			}
 			mu.Lock()
@@ -140,7 +158,8 @@ func (t tree) walk(ctx context.Context, name string, parents []fs.FileInfo, visi
 	} else if err != nil {
 		return err
 	}
-	if t.omits(name, entry.IsDir()) || len(parents) > 0 && (slices.Contains(t.caches, name) || slices.Contains(placeholders, entry.Name())) {
+	short := t.shortest(name)
+	if t.omits(short, entry.IsDir()) || len(parents) > 0 && (slices.Contains(t.caches, short) || slices.Contains(placeholders, entry.Name())) {
 		return nil
 	}
 	info, err := os.Stat(file)
@@ -159,7 +178,7 @@ func (t tree) walk(ctx context.Context, name string, parents []fs.FileInfo, visi
 }
 
 func (t tree) holds(link string) bool {
-	dir, dirErr := filepath.EvalSymlinks(t.dir)
+	dir, dirErr := filepath.EvalSymlinks(t.top())
 	target, err := filepath.EvalSymlinks(link)
 	return dirErr == nil && err == nil && saved.Within(filepath.ToSlash(target), filepath.ToSlash(dir))
 }

@@ -38,7 +38,8 @@ type listed struct {
 // list leaves out the folders that are saved as places, and what is in a folder that it cannot read.
 func (t tree) list(folders []string) (listing, error) {
 	found := listing{}
-	return found, mirror.Walk(t.dir, func(parent *os.Root, rel string, info fs.FileInfo) error {
+	return found, mirror.Walk(t.top(), func(parent *os.Root, rel string, info fs.FileInfo) error {
+		rel = t.shortest(path.Join(t.root, rel))
 		if t.omits(rel, info.IsDir()) || info.IsDir() && slices.Contains(folders, rel) || !mirror.Copyable(info.Mode()) {
 			return fs.SkipDir
 		}
@@ -192,17 +193,20 @@ func (t tree) checkWritten(archive io.Reader) error {
 
 // unpackWritten does to the tree what seeding did, and returns the paths. In the checkout itself it only adds.
 func (t tree) unpackWritten(archive io.Reader) (written []string, err error) {
-	root, err := os.OpenRoot(t.dir)
+	root, err := os.OpenRoot(t.top())
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
 	var folders []*tar.Header
 	err = eachEntry(archive, func(header *tar.Header, content io.Reader) error {
-		if _, err := root.Lstat(header.Name); err == nil && t.inPlace {
+		if _, err := os.Lstat(t.locate(header.Name)); err == nil && t.inPlace {
 			return nil
 		}
-		if written = append(written, header.Name); header.Typeflag == tar.TypeDir {
+		written, header.Name = append(written, header.Name), t.fromTop(header.Name)
+		if header.Typeflag == tar.TypeLink {
+			header.Linkname = t.fromTop(header.Linkname)
+		} else if header.Typeflag == tar.TypeDir {
 			folders = append(folders, header)
 		}
 		return unpackEntry(root, header, content)
@@ -259,7 +263,7 @@ func describeEntry(root *os.Root, header *tar.Header) error {
 
 // revert makes these paths of a workspace as the checkout has them.
 func (t tree) revert(paths []string) error {
-	root, err := os.OpenRoot(t.dir)
+	root, err := os.OpenRoot(t.top())
 	if err != nil {
 		return err
 	}
@@ -269,9 +273,9 @@ func (t tree) revert(paths []string) error {
 		info, err := os.Lstat(original)
 		switch {
 		case isMissing(err):
-			err = root.RemoveAll(rel)
+			err = root.RemoveAll(t.fromTop(rel))
 		case err == nil && info.Mode().IsRegular():
-			err = copyInto(root, rel, original, info)
+			err = copyInto(root, t.fromTop(rel), original, info)
 		}
 		if err != nil && !isMissing(err) {
 			return fmt.Errorf("take back what the last seeding wrote: %w", err)
