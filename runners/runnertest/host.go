@@ -50,6 +50,7 @@ func Host(t *testing.T, open func(*testing.T) runners.Host) {
 		"many at once":    runsMany,
 		"kill":            killsTree,
 		"kill forking":    killsForkingTree,
+		"find":            findsProcesses,
 		"clear":           clearsOnlyItsSandbox,
 		"starter exits":   outlivesStarter,
 		"starter killed":  clearsAfterKilledStarter,

@@ -92,3 +92,24 @@ func clearsNothing(c *hostCase) {
 	assert.NilError(c, c.host.Clear(c.ctx, c.sandbox))
 	assert.NilError(c, c.host.Clear(c.ctx, "../"+c.sandbox))
 }
+
+// findsProcesses is for a host that is a [runners.Finder]. Any other has nothing to prove.
+func findsProcesses(c *hostCase) {
+	starter, ok := c.host.(runners.Finder)
+	if !ok {
+		return
+	}
+	sibling, _ := c.watch(c.script("echo $$; exec sleep 300"), 1)
+	process, pids := c.watch(c.script("sleep 300 & echo $!; wait"), 1)
+	finder := connect(c.T, c.open).(runners.Finder)
+	isRunning := func(process runners.Process) bool {
+		running, err := finder.Running(c.ctx, c.sandbox, starter.Mark(process))
+		assert.NilError(c, err)
+		return running
+	}
+	assert.Assert(c, isRunning(process))
+	assert.NilError(c, finder.Kill(c.ctx, c.sandbox, starter.Mark(process)))
+	assert.Check(c, !isRunning(process))
+	assert.Check(c, is.Len(c.living(pids.String()), 0))
+	assert.Check(c, isRunning(sibling), "another process of the sandbox must stay")
+}
