@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cuebox/cuebox/engine/internal/execute"
 	"github.com/cuebox/cuebox/engine/internal/saved"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 	"github.com/cuebox/cuebox/engine/internal/state"
@@ -71,8 +70,10 @@ func (e *Engine) Reset(ctx context.Context, id string) error {
 	if err := record.Require("be reset", state.Ready, state.Active, state.Failed); err != nil {
 		return err
 	}
-	if err := watch.NoteReset(e.env.Store, recorded.ID); err != nil {
+	s, err := recorded.Open(ctx)
+	if err != nil {
 		return err
 	}
-	return execute.Reset(ctx, recorded)
+	defer s.Stack.Close()
+	return watch.Reset(ctx, s)
 }

@@ -185,7 +185,7 @@ func TestReuseMendsWhatDied(t *testing.T) {
 	const profile = `
 provision:
 	compose: {services: {db: {image: busybox, command: [sh, -c, "httpd -p 80 & sleep 100; exit 1"]}}}
-	processes: {mock: {run: "echo up; sleep 250", sources: [mock]}}
+	processes: {mock: {run: "echo up; sleep 250", sources: [mock]}, plain: {run: "sleep inf", sources: [plain]}}
 	ready: {db: {tcp: "db:80"}, mock: {log: up}}
 validate: {steps: {test: {run: "sleep 1"}}}`
 	simulate(t, profile, func(t *testing.T, w *world) {
@@ -204,7 +204,7 @@ validate: {steps: {test: {run: "sleep 1"}}}`
 		w.write("mock", "new")
 		assert.Check(t, is.Equal(w.reuse().SandboxID, id))
 		processes := slices.DeleteFunc(w.place.Left(), func(left string) bool { return !strings.HasPrefix(left, "process") })
-		assert.Check(t, is.Len(processes, 1), "the earlier one was killed")
+		assert.Check(t, is.Len(processes, 2), "the earlier one was killed")
 	})
 }
 
@@ -306,4 +306,64 @@ validate: {steps: {test: {run: "cat mode"}}}`
 		assert.Check(t, !w.reuse().Reused)
 		assert.Check(t, is.Contains(w.noticed(), "a secret has changed"))
 	})
+}
+
+// The test fails on the data that it leaves.
+const dirtyingProfile = `
+extends: compose-e2e
+provision:
+	steps: {load: {service: db, run: "cat /m/seed > /data/rows", sources: [m]}}
+	%s
+validate: {steps: {test: {service: db, run: "cat /data/dirt && exit 1; touch /data/dirt; cat /data/rows", reset: %t}}}`
+
+func TestAResetTakesAwayWhatTestsLeftInAReusedSandbox(t *testing.T) {
+	for name, seeded := range map[string]string{"provisioned anew": "", "seeded": "seeded: {services: [db], by: [load], sources: [m/**]}"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, fmt.Sprintf(dirtyingProfile, seeded, false), func(t *testing.T, w *world) {
+				defer w.downAll()
+				w.write("compose.yaml", `
+services: {db: {image: busybox, command: [sh, -c, "trap 'exit 0'; sleep inf"], volumes: ["data:/data", "./m:/m:ro"]}}
+volumes: {data: {}}`)
+				w.write("m/seed", "one")
+				expect(t, w.run(), event.Passed) // so that the sandbox starts from saved data
+				id := w.reuse().SandboxID
+				expect(t, w.reuse(), event.Failed)
+				assert.NilError(t, w.engine().Reset(t.Context(), id))
+				result := w.reuse()
+				expect(t, result, event.Passed)
+				assert.Check(t, is.Equal(redone(result), ""))
+
+				w.setProfile(fmt.Sprintf(dirtyingProfile, seeded, true))
+				for _, rows := range []string{"one", "one", "two"} {
+					w.write("m/seed", rows)
+					result = w.reuse()
+					expect(t, result, event.Passed)
+					assert.Check(t, strings.HasSuffix(w.observed(result), rows), w.observed(result))
+					assert.Check(t, is.Equal(redone(result) != "", rows == "two"), redone(result))
+					assert.Check(t, is.Equal(result.SandboxID, id), w.noticed())
+				}
+			})
+		})
+	}
+}
+
+func TestReuseFollowsFilesAboveTheSpec(t *testing.T) {
+	for name, workspace := range map[string]string{"in the workspace": "workspace: {root: ..}", "outside it": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, "", func(t *testing.T, w *world) {
+				defer w.downAll()
+				w.dir = filepath.Join(w.dir, "project")
+				w.setProfile(workspace + oneService("cat /libs/a > /state; sleep inf", `volumes: ["../libs:/libs:ro"]`, "run: cat /state", "true") +
+					"\nteardown: {steps: {show: {service: db, run: cat /state}}}")
+				for _, word := range []string{"one", "two"} {
+					w.write("../libs/a", word)
+					expect(t, w.reuse(), event.Passed)
+				}
+				w.downAll()
+				assert.Equal(t, w.output("step:show"), "two")
+			})
+		})
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/supervise"
 	"github.com/cuebox/cuebox/engine/internal/timeline"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -33,12 +34,12 @@ func saveServiceLogs(ctx context.Context, s *session.Session, report *Report) {
 	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
 	defer cancel()
 	outputs := s.Stack.Supervisor.Outputs()
-	services := make([]event.Service, len(outputs))
+	services := describeServices(s, outputs)
 	var saves errgroup.Group
 	saves.SetLimit(16)
 	for i, output := range outputs {
 		path := s.Env.Store.Logs(s.ID, "services", output.Name+".log")
-		services[i] = event.Service{Name: output.Name, Restarts: output.Restarts, Addresses: addressesOf(s, output.Name), Log: path}
+		services[i].Log = path
 		saves.Go(func() error {
 			services[i].FailedStart = output.FailedStart(ctx)
 			log, err := state.CreateFile(path)
@@ -58,6 +59,19 @@ func saveServiceLogs(ctx context.Context, s *session.Session, report *Report) {
 	} else if err != nil {
 		report.warn("the services' logs are incomplete: " + err.Error())
 	}
+}
+
+func listServices(s *session.Session, report *Report) {
+	services := describeServices(s, s.Stack.Supervisor.Outputs())
+	report.Amend(func(result *event.Result) { result.Services = services })
+}
+
+func describeServices(s *session.Session, outputs []supervise.Output) []event.Service {
+	services := make([]event.Service, len(outputs))
+	for i, output := range outputs {
+		services[i] = event.Service{Name: output.Name, Restarts: output.Restarts, Addresses: addressesOf(s, output.Name)}
+	}
+	return services
 }
 
 // TimesPath returns where the times of a service's saved log are.

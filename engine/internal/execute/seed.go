@@ -262,13 +262,9 @@ func (o *operator) resetFor(ctx context.Context, op plan.Operation, log *output)
 	return err
 }
 
-// Reset takes a kept sandbox back to its seeded data or, if it has none, provisions it anew. The caller must own it.
-func Reset(ctx context.Context, recorded *session.Recorded) error {
-	s, err := recorded.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.Stack.Close()
+// Reset takes a kept sandbox back to its seeded data or, if it has none, provisions it anew. The caller must own it,
+// and have taken in its services.
+func Reset(ctx context.Context, s *session.Session, hooks Hooks) error {
 	if s.Files.Local() == nil {
 		return fault.Newf("sandbox %s has lost its workspace", s.ID).Fixf("Remove it with `cuebox down %s`.", s.ID)
 	}
@@ -280,8 +276,7 @@ func Reset(ctx context.Context, recorded *session.Recorded) error {
 	}
 	ctx, cancel := fault.WithTimeout(ctx, s.Plan.Timeout, "constraints.timeout")
 	defer cancel()
-	s.AdoptServices(ctx)
-	round := NewRound(s, quietReport(s.Events, nil), Options{})
+	round := NewRound(s, quietReport(s.Events, nil), Options{Hooks: hooks})
 	log := newOutput(s, plan.FindSeed)
 	defer log.close()
 	if err := round.operator.seeding.reset(ctx, log); err != nil {

@@ -37,7 +37,11 @@ func (r *Round) TearDown(ctx context.Context, keep bool) {
 	r.operator.untested = keep && !r.has(plan.Validate)
 	r.walkTeardown(ctx, runSteps)
 	r.returnWrites(ctx, keep)
-	saveServiceLogs(ctx, s, r.report)
+	if keep && r.report.result.Reused && r.report.passing() {
+		listServices(s, r.report) // their logs grow for as long as the sandbox lives
+	} else {
+		saveServiceLogs(ctx, s, r.report)
+	}
 
 	if r.options.Apply && r.report.passing() {
 		if interrupted() != nil {

@@ -60,6 +60,10 @@ func (s *Session) Resume(ctx context.Context, saved stack.Saved) (dead []string,
 	looks.SetLimit(16)
 	values := s.ContainerValues()
 	for _, op := range s.Plan.Of(plan.KindStart) {
+		_, started := saved.Standings[s.Named(op.Start.Container)]
+		if seed := s.Plan.Seed(); seed != nil && slices.Contains(seed.Skipped, op.ID) && !started {
+			continue // its work is in the seeded data
+		}
 		container := symbol.Expand(s.Plan.Container(op.Start.Container), values)
 		look(op.Name, func() (bool, error) { return s.Stack.Resume(ctx, op.Name, container, saved) })
 	}

@@ -68,7 +68,7 @@ func (s *Stack) stillWaits(ctx context.Context, idle runners.Container) bool {
 // Resume watches an inherited service again, and reports whether it is as it was left.
 func (s *Stack) Resume(ctx context.Context, name string, container runners.Container, saved Saved) (intact bool, err error) {
 	if _, created := saved.Containers[container.Name]; !created {
-		return true, nil
+		return false, nil
 	}
 	s.mu.Lock()
 	s.created[container.Name] = container
@@ -88,7 +88,7 @@ func (s *Stack) Resume(ctx context.Context, name string, container runners.Conta
 func (ps *Processes) Resume(ctx context.Context, name string, port int, saved Saved, marks Marks) (intact bool, err error) {
 	mark, started := saved.Processes[name]
 	if !started {
-		return true, nil
+		return false, nil
 	}
 	key, found := supervise.ProcessKey(name), marked{marks, mark}
 	p := ps.newProcess(name)

@@ -13,14 +13,15 @@ type Standing struct {
 	// Role is one of the values of role, which therefore never change.
 	Role      int       `json:"role"`
 	StartedAt time.Time `json:"started_at"`
-	Dead      bool      `json:"dead,omitempty"`
+	// Dead is also set if it never became ready.
+	Dead bool `json:"dead,omitempty"`
 }
 
 // Standings returns that of every service, by its key.
 func (s *Supervisor) Standings() map[string]Standing {
 	standings := map[string]Standing{}
 	for _, m := range s.all() {
-		standing := Standing{Role: int(m.currentRole()), StartedAt: m.lastStatus().StartedAt, Dead: m.isUnhealthy()}
+		standing := Standing{Role: int(m.currentRole()), StartedAt: m.lastStatus().StartedAt, Dead: m.isUnhealthy() || m.currentRole() == starting}
 		if m.hasEnded() && !standing.Dead {
 			standing.Role = int(excused)
 		}
@@ -50,7 +51,7 @@ func (s *Supervisor) Resume(ctx context.Context, service Service, was Standing) 
 // hasSuffered takes a restart for a death, since nobody has seen the service become ready after it.
 func (m *member) hasSuffered(ctx context.Context, was Standing) bool {
 	switch now := m.lastStatus(); {
-	case now.Restarting || !now.StartedAt.Equal(was.StartedAt):
+	case now.Restarting || now.Paused || !now.StartedAt.Equal(was.StartedAt):
 		return true
 	case !now.Running:
 		return m.currentRole() == server || now.ExitCode != 0

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
-	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -27,12 +27,8 @@ func catchUp(ctx context.Context, sandbox *launch.Sandbox, m memory, next *plan.
 		return nil, unfit("its workspace is lost")
 	}
 	r := resumeRounds(sandbox, m)
-	dead, err := s.Resume(ctx, m.Stack)
-	if err != nil {
+	if err := resumeStack(ctx, r, m); err != nil {
 		return nil, err
-	}
-	for _, name := range dead {
-		r.tracker.Died(name, name+" had died")
 	}
 	markImages(ctx, r, m.Images)
 	if err := context.Cause(ctx); err != nil {
@@ -42,7 +38,7 @@ func catchUp(ctx context.Context, sandbox *launch.Sandbox, m memory, next *plan.
 	// From here on, stopping halfway would cost the sandbox.
 	ctx = context.WithoutCancel(ctx)
 	file := memoryPath(s.Env.Store, s.ID)
-	past := workspace.Past{Ended: mirror.ChangeTime(file), Provisioned: m.Provisioned, Written: m.Written, Disposable: m.Reused}
+	past := workspace.Past{Ended: m.ended(file), Provisioned: m.Provisioned, Written: m.Written, Disposable: m.Reused}
 	m.Busy, m.Reused = true, true
 	if err := m.write(file); err != nil {
 		return nil, err
@@ -100,6 +96,19 @@ func resumeRounds(sandbox *launch.Sandbox, m memory) *rounds {
 		r.builds.note(op, files)
 	}
 	return r
+}
+
+// resumeStack takes the services and processes over, and marks those that are not as they were left.
+func resumeStack(ctx context.Context, r *rounds, m memory) error {
+	dead, err := r.session.Resume(ctx, m.Stack)
+	for _, name := range dead {
+		cause := name + " had died"
+		for _, kind := range []plan.Kind{plan.KindStart, plan.KindProcess} {
+			cause = cmp.Or(m.Tracker.Owed[string(kind)+":"+name].Cause, cause)
+		}
+		r.tracker.Died(name, cause)
+	}
+	return err
 }
 
 // markImages marks the pulls and builds whose names stand for other images now.

@@ -37,6 +37,8 @@ type memory struct {
 	Busy bool `json:"busy,omitempty"`
 	// Reused is set if the last run was one that reuses.
 	Reused bool `json:"reused,omitempty"`
+	// Ended is when the last run ended, if the file's own time no longer tells.
+	Ended time.Time `json:"ended,omitzero"`
 	// Secrets and Passed are digests of the secrets, and of what pass_env gave to provisioning.
 	Secrets string `json:"secrets"`
 	Passed  string `json:"passed"`
@@ -71,16 +73,6 @@ func NoteEntry(s *session.Session) {
 	_ = os.WriteFile(enteredPath(s.Env.Store, s.ID), nil, 0o600) // edits are still found before they are overwritten
 }
 
-// NoteReset tells the next run that reuses a sandbox that its processes may be others, which that run could not end.
-func NoteReset(store records.Store, id string) error {
-	m, err := readMemory(memoryPath(store, id))
-	if err != nil || len(m.Stack.Processes) == 0 {
-		return nil // It cannot be reused, or has only containers, whose replacement is noticed.
-	}
-	m.Busy = true
-	return m.write(memoryPath(store, id))
-}
-
 func readMemory(file string) (memory, error) {
 	var m memory
 	data, err := os.ReadFile(file)
@@ -94,6 +86,19 @@ func readMemory(file string) (memory, error) {
 		return m, fmt.Errorf("%s is damaged", file)
 	}
 	return m, nil
+}
+
+// ended returns the time of the last run's end, by the clock of the files.
+func (m memory) ended(file string) time.Time {
+	if m.Ended.IsZero() {
+		return mirror.ChangeTime(file)
+	}
+	return m.Ended
+}
+
+// hasConfined reports whether a process is out of any other program's reach.
+func (m memory) hasConfined() bool {
+	return slices.Contains(slices.Collect(maps.Values(m.Stack.Processes)), "")
 }
 
 func (m memory) write(file string) error {
@@ -191,6 +196,14 @@ func (r *Recorder) Save(ctx context.Context, report *execute.Report) {
 	verdict := report.Verdict()
 	report.Amend(func(result *event.Result) {
 		r.rounds.record(event.Result{Verdict: verdict, Outcomes: result.Outcomes})
+		for _, op := range s.Plan.Of(plan.KindStep) {
+			cutShort := func(outcome event.Outcome) bool {
+				return outcome.ID == op.ID && outcome.Status == event.StatusCancelled
+			}
+			if op.Step.Reset && s.Plan.Seed() == nil && slices.ContainsFunc(result.Outcomes, cutShort) {
+				r.rounds.tracker.RedoCommands(op.Name + " may have been cut short in its reset")
+			}
+		}
 	})
 	if err := r.recall(ctx).write(memoryPath(s.Env.Store, s.ID)); err != nil {
 		s.Events.Warnf("sandbox %s cannot be reused: %v", s.ID, err)
@@ -200,6 +213,7 @@ func (r *Recorder) Save(ctx context.Context, report *execute.Report) {
 func (r *Recorder) recall(ctx context.Context) memory {
 	rounds, s, m := r.rounds, r.rounds.session, r.memory
 	m.Busy = len(rounds.outdated) > 0 // what an earlier plan made could not be removed
+	m.Ended = time.Time{}
 	m.Secrets, m.Passed = s.Secrets.Digest(s.ID), passedDigest(s)
 	m.Tracker, m.Stack, m.Mounts = rounds.tracker.Save(), s.Stack.Save(s.Marks()), rounds.mounts.byStart
 	m.Data, m.Children, m.Builds = rounds.data.byCreate, map[string][]string{}, map[string]bool{}
@@ -244,7 +258,11 @@ func outsideFiles(r *rounds) map[string]mirror.Stamp {
 			}
 		}
 		note(top)
-		for file := range filesUnder(filepath.Join(r.session.Plan.Dir, top), ".") {
+		target, err := filepath.EvalSymlinks(filepath.Join(r.session.Plan.Dir, top))
+		if err != nil {
+			continue
+		}
+		for file := range filesUnder(target, ".") {
 			note(path.Join(top, file))
 		}
 	}

@@ -169,7 +169,7 @@ func misfit(kept *session.Recorded, m memory, draft *session.Draft, place runner
 		return "it is not on the engine that this run uses"
 	case !canBecome(kept.Plan.Plan, draft.Plan.Plan):
 		return "its runner, workspace or limits have changed, or a provision step is gone"
-	case slices.Contains(slices.Collect(maps.Values(m.Stack.Processes)), ""):
+	case m.hasConfined():
 		return "its processes are confined, and only the run that started them can reach them"
 	}
 	return ""
