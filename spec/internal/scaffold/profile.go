@@ -28,7 +28,8 @@ type Profile struct {
 	composeProfiles, envFiles, up []string
 	env                           map[string]string
 	passEnv                       []string
-	overrides, probes, signs      []entry
+	overrides, probes             []entry
+	seeded                        []entry
 	provision, validate           []*step
 	gapStep                       string
 }
@@ -89,6 +90,10 @@ func (p *Profile) Avoid(problem source.Problem) bool {
 		}
 		p.env[name] = "1" // passes for a tag, a port or a password
 		p.Gaps = append(p.Gaps, fmt.Sprintf("the Compose files need %s: give it its value under env or secrets", name))
+		return true
+	}
+	if strings.Contains(problem.String(), "provision.seeded") && p.seeded != nil {
+		p.seeded = nil // it only saves time
 		return true
 	}
 	match := refusedKey.FindStringSubmatch(problem.Field)
@@ -171,7 +176,7 @@ func (p *Profile) write(w *writer) {
 	for _, st := range p.provision {
 		st.write(w, "provision")
 	}
-	w.entries(p.signs)
+	w.entries(p.seeded)
 	if len(p.Gaps) > 0 {
 		w.line("")
 		w.comment("This step fails until you have seen to the following, and removed it:\n  " + strings.Join(p.Gaps, "\n  "))

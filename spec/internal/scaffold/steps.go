@@ -48,6 +48,7 @@ func (s *survey) profile(ctx context.Context, u *suite) (*Profile, error) {
 	started := b.chooseServices()
 	b.addProbes(started)
 	b.orderSteps(started)
+	b.addSeeded(started)
 	p.gapStep = unique("fill-in", b.names)
 	return p, err
 }
