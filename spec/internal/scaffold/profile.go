@@ -29,7 +29,7 @@ type Profile struct {
 	env                           map[string]string
 	passEnv                       []string
 	overrides, probes             []entry
-	seeded                        []entry
+	seeded, controls              []entry
 	provision, validate           []*step
 	gapStep                       string
 }
@@ -177,6 +177,7 @@ func (p *Profile) write(w *writer) {
 		st.write(w, "provision")
 	}
 	w.entries(p.seeded)
+	w.entries(p.controls)
 	if len(p.Gaps) > 0 {
 		w.line("")
 		w.comment("This step fails until you have seen to the following, and removed it:\n  " + strings.Join(p.Gaps, "\n  "))

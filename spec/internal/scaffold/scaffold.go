@@ -35,6 +35,8 @@ type survey struct {
 	files   []string
 	compose []composeFile
 	calls   []*tasks.Call
+	// sources holds the lines of the test files that have been read.
+	sources map[string][]string
 }
 
 // New looks through a repository. Its Compose projects are loaded under the given name.
@@ -44,7 +46,7 @@ func New(ctx context.Context, root source.Root, environ []string, project string
 		return nil, err
 	}
 	s := &survey{
-		root: root, loader: compose.NewLoader(root, environ), project: project,
+		root: root, loader: compose.NewLoader(root, environ), project: project, sources: map[string][]string{},
 		files: files, compose: findCompose(root, files), calls: tasks.Open(root, files).Calls(),
 	}
 	spec := &Spec{}

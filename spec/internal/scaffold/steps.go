@@ -49,6 +49,7 @@ func (s *survey) profile(ctx context.Context, u *suite) (*Profile, error) {
 	b.addProbes(started)
 	b.orderSteps(started)
 	b.addSeeded(started)
+	b.addControls(started)
 	p.gapStep = unique("fill-in", b.names)
 	return p, err
 }
