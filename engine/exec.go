@@ -11,7 +11,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/command"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
-	"github.com/cuebox/cuebox/engine/internal/watch"
+	"github.com/cuebox/cuebox/engine/internal/warm"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -51,7 +51,7 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 			}
 		}
 	}
-	watch.NoteEntry(s)
+	warm.NoteEntry(s)
 	exit, err := command.New(s, nil).RunAsked(ctx, exec.Run, like, exec.Streams)
 	if errors.Is(err, runners.ErrNotRunning) {
 		return 0, notRunning(ctx, s, like.Container)

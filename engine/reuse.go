@@ -6,7 +6,7 @@ import (
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/execute"
 	"github.com/cuebox/cuebox/engine/internal/suite"
-	"github.com/cuebox/cuebox/engine/internal/watch"
+	"github.com/cuebox/cuebox/engine/internal/warm"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -39,7 +39,7 @@ func (e *Engine) Reuse(ctx context.Context, p *plan.Plan, options Options) (even
 	if err != nil {
 		return event.Result{}, err
 	}
-	return watch.Reuse(ctx, draft, watch.ReuseOptions{
+	return warm.Reuse(ctx, draft, warm.ReuseOptions{
 		Execute: options.forRound(execute.Hooks{}), Events: options.Events, Labels: options.Labels,
 		Afresh: func() event.Result { return e.run(ctx, draft, options, execute.Hooks{}, keepAsPlanned) },
 	}), nil

@@ -9,7 +9,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/launch"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/suite"
-	"github.com/cuebox/cuebox/engine/internal/watch"
+	"github.com/cuebox/cuebox/engine/internal/warm"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -84,7 +84,7 @@ func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options,
 		return report.Finish()
 	}
 
-	recorder := watch.Record(ctx, sandbox, draft.ForReuse) // for a later run that reuses the sandbox
+	recorder := warm.Record(ctx, sandbox, draft.ForReuse) // for a later run that reuses the sandbox
 	round := execute.NewRound(sandbox.Session, report, options.forRound(recorder.Hooks(ctx, hooks)))
 	round.ProvisionAndValidate(ctx)
 	round.TearDown(ctx, keep(sandbox.Session, report.Verdict()))

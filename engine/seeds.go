@@ -10,7 +10,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/saved"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 	"github.com/cuebox/cuebox/engine/internal/state"
-	"github.com/cuebox/cuebox/engine/internal/watch"
+	"github.com/cuebox/cuebox/engine/internal/warm"
 	"github.com/cuebox/cuebox/spec"
 )
 
@@ -75,5 +75,5 @@ func (e *Engine) Reset(ctx context.Context, id string) error {
 		return err
 	}
 	defer s.Stack.Close()
-	return watch.Reset(ctx, s)
+	return warm.Reset(ctx, s)
 }

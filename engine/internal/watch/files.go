@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"iter"
 	"os"
 	"path"
 	"path/filepath"
@@ -15,14 +14,14 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/filewatch"
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/session"
-	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
+	"github.com/cuebox/cuebox/engine/internal/warm"
 )
 
 // files follows the checkout, and keeps a sandbox's workspace current.
 type files struct {
 	session     *session.Session
-	scope       scope
-	outputs     *outputs
+	scope       warm.Scope
+	rounds      *warm.Rounds
 	transcripts []fs.FileInfo
 
 	watcher *filewatch.Watcher
@@ -35,12 +34,9 @@ type files struct {
 	failure            error
 }
 
-func watchFiles(ctx context.Context, s *session.Session, options Options, builds *builds, outputs *outputs) (*files, error) {
-	f := &files{
-		session: s, outputs: outputs, transcripts: options.Transcripts,
-		scope: scope{session: s, builds: builds, git: ignore.Of(ctx, topOf(s.Plan.Plan), ""), poll: options.Poll},
-	}
-	return f, f.startWatcher(ctx, f.scope.options())
+func watchFiles(ctx context.Context, s *session.Session, options Options, rounds *warm.Rounds) (*files, error) {
+	f := &files{session: s, scope: rounds.Scope(ctx, options.Poll), rounds: rounds, transcripts: options.Transcripts}
+	return f, f.startWatcher(ctx, f.scope.Options())
 }
 
 func (f *files) startWatcher(ctx context.Context, options filewatch.Options) error {
@@ -51,7 +47,7 @@ func (f *files) startWatcher(ctx context.Context, options filewatch.Options) err
 		return err
 	}
 	f.watcher, f.options = started, options
-	f.uncopied = slices.DeleteFunc(slices.Clone(options.Keep), f.scope.isCopied)
+	f.uncopied = slices.DeleteFunc(slices.Clone(options.Keep), f.scope.IsCopied)
 	return nil
 }
 
@@ -87,18 +83,18 @@ func (f *files) sync(ctx context.Context, paths []string) filesChanged {
 		f.failure = fmt.Errorf("bring the workspace up to date: %w", err)
 	}
 	// A folder is synced with all that is in it.
-	edits = slices.DeleteFunc(merge(edits, copied), func(file string) bool {
+	edits = slices.DeleteFunc(redo.Merge(edits, copied), func(file string) bool {
 		return redo.Matches(f.options.Ignore, file) || f.isTranscript(file) || filewatch.IsScratch(file) && !slices.Contains(paths, file)
 	})
-	edits, urgent := f.outputs.sift(edits)
+	edits, urgent := f.rounds.Sift(edits)
 	return filesChanged{synced{edits: edits, err: f.failure}, urgent}
 }
 
 func (f *files) copyIn(ctx context.Context, paths []string) (changed []string, err error) {
-	f.unsynced = merge(f.unsynced, paths)
+	f.unsynced = redo.Merge(f.unsynced, paths)
 	if len(f.unsynced) > 0 {
 		changed, err = f.session.Files.Local().Sync(ctx, f.unsynced)
-		f.unpushed = merge(f.unpushed, changed)
+		f.unpushed = redo.Merge(f.unpushed, changed)
 		if err != nil {
 			return changed, err
 		}
@@ -115,7 +111,7 @@ func (f *files) copyIn(ctx context.Context, paths []string) (changed []string, e
 
 // rescope makes the watcher follow what the plan and its builds now read. No round may be in flight.
 func (f *files) rescope(ctx context.Context) synced {
-	options, old := f.scope.options(), f.watcher
+	options, old := f.scope.Options(), f.watcher
 	if reflect.DeepEqual(options, f.options) {
 		return synced{err: f.failure}
 	}
@@ -126,7 +122,7 @@ func (f *files) rescope(ctx context.Context) synced {
 	// The old watcher ends only now that the new one runs. What it never watched is found by looking.
 	untold := f.pathsOf(old.Close())
 	found := f.sync(ctx, append(untold, path.Clean(options.Above))).synced
-	found.replanCause = replanCause(f.session.Plan.Plan, merge(found.edits, untold))
+	found.replanCause = replanCause(f.session.Plan.Plan, redo.Merge(found.edits, untold))
 	return found
 }
 
@@ -139,21 +135,4 @@ func (f *files) isTranscript(file string) bool {
 		info, err := os.Lstat(filepath.Join(f.session.Plan.Dir, file))
 		return err == nil && os.SameFile(info, transcript)
 	})
-}
-
-// filesUnder yields the files under one path of a repository, by their slash-separated paths in it.
-func filesUnder(root, under string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		_ = filepath.WalkDir(filepath.Join(root, under), func(file string, entry fs.DirEntry, err error) error {
-			file, _ = filepath.Rel(root, file) // both are absolute
-			switch file = filepath.ToSlash(file); {
-			case err != nil: // what cannot be read cannot be watched either
-			case entry.IsDir() && entry.Name() == ".git":
-				return fs.SkipDir
-			case !entry.IsDir() && !yield(file):
-				return fs.SkipAll
-			}
-			return nil
-		})
-	}
 }

@@ -1,9 +1,7 @@
 package watch
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"path"
 	"path/filepath"
@@ -23,8 +21,6 @@ import (
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
 )
-
-const envFile = ".env"
 
 // planSource reads the spec, and plans it for watch mode.
 type planSource struct {
@@ -55,7 +51,7 @@ func (ps planSource) first(ctx context.Context, dir string) (*plan.Plan, error) 
 	if err != nil {
 		return nil, err
 	}
-	watcher, err := filewatch.Start(ctx, filewatch.Options{Root: dir, Git: ignore.Of(ctx, dir, ""), Keep: []string{envFile}, Poll: ps.options.Poll})
+	watcher, err := filewatch.Start(ctx, filewatch.Options{Root: dir, Git: ignore.Of(ctx, dir, ""), Keep: []string{".env"}, Poll: ps.options.Poll})
 	if err != nil {
 		return nil, err
 	}
@@ -101,43 +97,13 @@ func (ps planSource) again(ctx context.Context, s *session.Session, cause string
 	return planned{
 		plan: p, cause: cause,
 		same: sameSecrets && reflect.DeepEqual(p, s.Plan.Plan),
-		fits: sameSecrets && hasEngine && canBecome(s.Plan.Plan, p),
+		fits: sameSecrets && hasEngine && redo.CanBecome(s.Plan.Plan, p),
 	}
-}
-
-// canBecome reports whether redoing operations can turn a sandbox of one plan into one of the next.
-func canBecome(p, next *plan.Plan) bool {
-	// What a provision step has done cannot be taken back.
-	dropsStep := slices.ContainsFunc(p.Operations, func(was plan.Operation) bool {
-		return was.Step != nil && was.Stage == plan.Provision &&
-			!slices.ContainsFunc(next.Operations, func(op plan.Operation) bool { return op.ID == was.ID && op.Stage == was.Stage })
-	})
-	// A sandbox takes these from its plan once, at its beginning.
-	samePlace := p.Profile == next.Profile && p.Dir == next.Dir && p.Runner.Name == next.Runner.Name && p.Runner.Locator() == next.Runner.Locator()
-	return !dropsStep && samePlace && storedAlike(p.Workspace, next.Workspace) && storedAlike(p.Limits, next.Limits)
-}
-
-// storedAlike compares parts of two plans, of which one may have been through JSON.
-func storedAlike[Part plan.Workspace | spec.Limits](a, b Part) bool {
-	first, _ := json.Marshal(a)
-	second, _ := json.Marshal(b)
-	return bytes.Equal(first, second)
-}
-
-// planFiles returns those that a plan is read from.
-func planFiles(p *plan.Plan) []string {
-	files := append([]string{envFile, spec.LockFile}, p.Watch.Files...)
-	for _, secret := range p.Secrets {
-		if secret.File != "" && !filepath.IsAbs(secret.File) {
-			files = append(files, path.Clean(secret.File))
-		}
-	}
-	return files
 }
 
 // replanCause describes changed paths if one is, holds, or by its name could become a file that the plan is read from.
 func replanCause(p *plan.Plan, paths []string) string {
-	read := planFiles(p)
+	read := redo.PlanFiles(p)
 	matters := slices.ContainsFunc(paths, func(changed string) bool {
 		name := path.Base(changed)
 		return name == "." || name == ".." || path.Ext(name) == ".cue" || strings.HasPrefix(name, "cuebox.") || strings.Contains(name, "compose.") ||

@@ -2,7 +2,6 @@ package watch
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/cuebox/cuebox/engine/internal/redo"
@@ -145,7 +144,7 @@ func next(s state, in input) (state, []action) {
 }
 
 func (s state) with(in synced) state {
-	s.edits, s.syncErr, s.replanCause = merge(s.edits, in.edits), in.err, cmp.Or(in.replanCause, s.replanCause)
+	s.edits, s.syncErr, s.replanCause = redo.Merge(s.edits, in.edits), in.err, cmp.Or(in.replanCause, s.replanCause)
 	return s
 }
 
@@ -246,8 +245,4 @@ func (s state) begin() (state, []action) {
 	begin := beginRound{edits: s.edits, blocked: cmp.Or(s.planErr, s.syncErr)}
 	s.edits = nil
 	return s, []action{begin}
-}
-
-func merge(a, b []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }

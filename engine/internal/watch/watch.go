@@ -1,7 +1,7 @@
 // Package watch keeps a sandbox warm, and after each change redoes what the change touches.
 //
 // [next] decides, and a loop carries its actions out with two helpers: [files] follows the
-// checkout and keeps the workspace current, and [rounds] has the executor redo what is stale.
+// checkout and keeps the workspace current, and [warm.Rounds] has the executor redo what is stale.
 package watch
 
 import (
@@ -17,6 +17,8 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	records "github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/warm"
+	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -48,7 +50,7 @@ type Options struct {
 func Run(ctx context.Context, env *session.Env, dir string, options Options) error {
 	source := planSource{env: env, options: options}
 	p, err := source.first(ctx, dir)
-	for known := (&history{addresses: newAddresses()}); p != nil && err == nil; {
+	for known := (&history{}); p != nil && err == nil; {
 		p, err = runSandbox(ctx, source, p, known)
 	}
 	return err
@@ -56,9 +58,8 @@ func Run(ctx context.Context, env *session.Env, dir string, options Options) err
 
 // history outlasts a sandbox: restless files may be the very reason for the next, and its addresses are to be the same.
 type history struct {
-	pace      redo.Pace
-	outputs   *outputs
-	addresses *addresses
+	pace   redo.Pace
+	rounds *warm.Rounds
 }
 
 // runSandbox is watch mode over the life of one sandbox. It returns the plan of the next, if there is to be one.
@@ -95,11 +96,10 @@ func unlessEnded(ctx context.Context, err error) error {
 
 func watchSandbox(ctx context.Context, source planSource, sandbox *launch.Sandbox, known *history) (*plan.Plan, error) {
 	s, options := sandbox.Session, source.options
-	known.outputs = outputsOf(s, known.outputs)
-	rounds := newRounds(sandbox, options.Jobs, known.outputs)
-	rounds.addresses = known.addresses
+	rounds := warm.NewRounds(sandbox, options.Jobs, known.rounds)
+	known.rounds = rounds
 	// Watching begins before the copy, so that no change can fall between the two.
-	files, err := watchFiles(ctx, s, options, rounds.builds, known.outputs)
+	files, err := watchFiles(ctx, s, options, rounds)
 	if err != nil {
 		return nil, err
 	}
@@ -112,10 +112,10 @@ func watchSandbox(ctx context.Context, source planSource, sandbox *launch.Sandbo
 	if err := s.Files.Push(ctx); err != nil {
 		return nil, err
 	}
-	defer rounds.stop()
+	defer rounds.Stop()
 
 	l := &loop{session: s, source: source, files: files, rounds: rounds}
-	l.state = state{inPlace: known.outputs != nil, pace: known.pace, replanCause: "the spec changed"} // the plan is older than the watcher
+	l.state = state{inPlace: s.Plan.Workspace.Strategy == workspace.None, pace: known.pace, replanCause: "the spec changed"} // the plan is older than the watcher
 	l.handle(ctx, timerFired{})
 	for l.successor == nil && ctx.Err() == nil {
 		l.wait(ctx)
@@ -129,7 +129,7 @@ type loop struct {
 	session *session.Session
 	source  planSource
 	files   *files
-	rounds  *rounds
+	rounds  *warm.Rounds
 
 	state     state
 	timer     <-chan time.Time
@@ -138,7 +138,7 @@ type loop struct {
 
 // wait waits for one thing to happen, and deals with it.
 func (l *loop) wait(ctx context.Context) {
-	finished, deaths := l.rounds.done(), l.session.Stack.Supervisor.Deaths()
+	finished, deaths := l.rounds.Done(), l.session.Stack.Supervisor.Deaths()
 	if finished != nil {
 		deaths = nil // the round listens itself
 	}
@@ -153,7 +153,7 @@ func (l *loop) wait(ctx context.Context) {
 	case <-finished:
 		l.onRoundEnd(ctx)
 	case death := <-deaths:
-		l.rounds.reportError(ctx, death)
+		l.rounds.ReportError(ctx, death)
 	case request := <-l.source.options.Requests:
 		l.handle(ctx, requested{request})
 	}
@@ -162,7 +162,7 @@ func (l *loop) wait(ctx context.Context) {
 func (l *loop) onBatch(ctx context.Context, batch filewatch.Batch) {
 	// Whether a change is a step's output depends on whether its round has ended.
 	select {
-	case <-l.rounds.done():
+	case <-l.rounds.Done():
 		l.onRoundEnd(ctx)
 	default:
 	}
@@ -172,7 +172,7 @@ func (l *loop) onBatch(ctx context.Context, batch filewatch.Batch) {
 }
 
 func (l *loop) onRoundEnd(ctx context.Context) {
-	l.rounds.stop()
+	l.rounds.Stop()
 	l.handle(ctx, roundEnded{})
 }
 
@@ -192,10 +192,10 @@ func (l *loop) handle(ctx context.Context, in input) {
 func (l *loop) perform(ctx context.Context, a action) input {
 	switch a := a.(type) {
 	case stopRound:
-		l.rounds.stop()
+		l.rounds.Stop()
 	case beginRound:
 		l.timer = nil
-		if l.rounds.begin(ctx, a.edits, a.blocked) {
+		if l.rounds.Begin(ctx, a.edits, a.blocked) {
 			return roundBegan{}
 		}
 	case setTimer:
@@ -205,7 +205,7 @@ func (l *loop) perform(ctx context.Context, a action) input {
 	case syncFiles:
 		var paths []string
 		if a.all {
-			l.rounds.tracker.Revalidate(askedCause)
+			l.rounds.Revalidate(askedCause)
 			paths = []string{"."} // with what is not watched, such as node_modules
 		}
 		return l.files.sync(ctx, paths).synced
@@ -214,7 +214,7 @@ func (l *loop) perform(ctx context.Context, a action) input {
 	case replan:
 		return l.source.again(ctx, l.session, a.cause)
 	case adoptPlan:
-		if err := l.rounds.adopt(a.plan, a.cause); err != nil {
+		if err := l.rounds.Adopt(a.plan, a.cause); err != nil {
 			return planned{err: err}
 		}
 		return l.files.rescope(ctx)

@@ -1,4 +1,4 @@
-package watch
+package warm
 
 import (
 	"path/filepath"
@@ -65,7 +65,6 @@ func (o *outputs) roundEnded(at time.Time, finished bool) {
 	}
 }
 
-// sift sets aside what is taken for output. Of the other edits, the urgent ones are those that may cancel a round.
 func (o *outputs) sift(changed []string) (edits, urgent []string) {
 	if o == nil {
 		return changed, changed
@@ -89,7 +88,7 @@ func (o *outputs) sift(changed []string) (edits, urgent []string) {
 		}
 	}
 	if len(found) > 0 {
-		o.aside = merge(o.aside, found)
+		o.aside = redo.Merge(o.aside, found)
 		o.notef("%s, which is taken for a step's output and waits for the next round; if it is one, add it to watch.ignore", redo.Describe(found))
 	}
 	return edits, urgent

@@ -1,4 +1,4 @@
-package watch
+package warm
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/launch"
 	"github.com/cuebox/cuebox/engine/internal/reap"
+	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	records "github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -167,7 +168,7 @@ func misfit(kept *session.Recorded, m memory, draft *session.Draft, place runner
 		return "a secret has changed"
 	case engine != nil && engine.Endpoint != record.Endpoint:
 		return "it is not on the engine that this run uses"
-	case !canBecome(kept.Plan.Plan, draft.Plan.Plan):
+	case !redo.CanBecome(kept.Plan.Plan, draft.Plan.Plan):
 		return "its runner, workspace or limits have changed, or a provision step is gone"
 	case m.hasConfined():
 		return "its processes are confined, and only the run that started them can reach them"

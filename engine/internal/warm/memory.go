@@ -1,4 +1,4 @@
-package watch
+package warm
 
 import (
 	"context"
@@ -116,7 +116,7 @@ func (m memory) write(file string) error {
 
 // Recorder takes part in a round, and stores with a kept sandbox what [Reuse] needs. A nil one does nothing.
 type Recorder struct {
-	rounds *rounds
+	rounds *Rounds
 	began  time.Time
 
 	mu     sync.Mutex
@@ -128,12 +128,12 @@ func Record(ctx context.Context, sandbox *launch.Sandbox, forReuse bool) *Record
 	if sandbox.Session.Plan.Cleanup == "always" {
 		return nil
 	}
-	r := newRecorder(newRounds(sandbox, 0, nil), memory{Reused: forReuse})
+	r := newRecorder(newRounds(sandbox), memory{Reused: forReuse})
 	_ = r.rounds.children.renew(ctx, sandbox.Session.Plan.Operations) // there is nothing to kill yet
 	return r
 }
 
-func newRecorder(rounds *rounds, m memory) *Recorder {
+func newRecorder(rounds *Rounds, m memory) *Recorder {
 	if m.Images == nil {
 		m.Images = map[string]map[string]string{}
 	}
@@ -247,10 +247,10 @@ func passedDigest(s *session.Session) string {
 }
 
 // outsideFiles looks at what watch mode would watch beyond the workspace, or through a link.
-func outsideFiles(r *rounds) map[string]mirror.Stamp {
-	sc := scope{session: r.session, builds: r.builds, git: &ignore.Rules{}}
+func outsideFiles(r *Rounds) map[string]mirror.Stamp {
+	sc := Scope{session: r.session, builds: r.builds, git: &ignore.Rules{}}
 	stamps := map[string]mirror.Stamp{}
-	for _, top := range slices.DeleteFunc(sc.options().Keep, sc.isCopied) {
+	for _, top := range slices.DeleteFunc(sc.Options().Keep, sc.IsCopied) {
 		note := func(rel string) {
 			file := filepath.Join(r.session.Plan.Dir, rel)
 			if info, err := os.Stat(file); err == nil && info.Mode()&fs.ModeType == 0 {
@@ -271,6 +271,6 @@ func outsideFiles(r *rounds) map[string]mirror.Stamp {
 
 // changedStamps names the files that differ, are new or are gone.
 func changedStamps(before, now map[string]mirror.Stamp) []string {
-	all := merge(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(now)))
+	all := redo.Merge(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(now)))
 	return slices.DeleteFunc(all, func(file string) bool { return before[file].Matches(now[file]) })
 }

@@ -1,7 +1,9 @@
-package watch
+package warm
 
 import (
+	"context"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"path/filepath"
@@ -21,18 +23,24 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-// scope works out what is to be watched.
-type scope struct {
+// Scope works out what is to be watched.
+type Scope struct {
 	session *session.Session
 	builds  *builds
 	git     *ignore.Rules
 	poll    bool
 }
 
-func (sc scope) options() filewatch.Options {
+// Scope follows the sandbox's plan and builds as they change.
+func (r *Rounds) Scope(ctx context.Context, poll bool) Scope {
+	return Scope{session: r.session, builds: r.builds, git: ignore.Of(ctx, topOf(r.session.Plan.Plan), ""), poll: poll}
+}
+
+// Options returns those of a watcher that hears of all that the sandbox reads.
+func (sc Scope) Options() filewatch.Options {
 	p := sc.session.Plan.Plan
 	options := filewatch.Options{
-		Root: p.Dir, Above: p.Workspace.Root, Paths: p.Watch.Paths, Ignore: slices.Clone(p.Watch.Ignore), Git: sc.git, Keep: planFiles(p), Poll: sc.poll,
+		Root: p.Dir, Above: p.Workspace.Root, Paths: p.Watch.Paths, Ignore: slices.Clone(p.Watch.Ignore), Git: sc.git, Keep: redo.PlanFiles(p), Poll: sc.poll,
 	}
 	if stateDir, err := filepath.Rel(p.Dir, sc.session.Env.Store.Root); err == nil && p.Workspace.Holds(filepath.ToSlash(stateDir)) {
 		options.Ignore = append(options.Ignore, filepath.ToSlash(stateDir))
@@ -40,11 +48,11 @@ func (sc scope) options() filewatch.Options {
 	// To keep a folder that is watched anyway would bring in the caches under it.
 	ignored := sc.git.In(topOf(p))
 	for _, glob := range sc.namedSources() {
-		if fixed := fixedPart(glob); fixed != "." && (!sc.isCopied(fixed) || ignored(fromTop(p, glob)+"/*", false)) {
+		if fixed := fixedPart(glob); fixed != "." && (!sc.IsCopied(fixed) || ignored(fromTop(p, glob)+"/*", false)) {
 			options.Keep = append(options.Keep, fixed)
 		}
 	}
-	options.Keep = merge(options.Keep, nil)
+	options.Keep = redo.Merge(options.Keep, nil)
 	return options
 }
 
@@ -63,17 +71,17 @@ func fixedPart(glob string) string {
 	return glob
 }
 
-// isCopied reports whether a path lies in the repository, with no link on the way.
-func (sc scope) isCopied(file string) bool {
+// IsCopied reports whether a path lies in the repository, with no link on the way.
+func (sc Scope) IsCopied(file string) bool {
 	if !sc.session.Plan.Workspace.Holds(file) {
 		return false
 	}
 	info, err := os.Lstat(filepath.Join(sc.session.Plan.Dir, file))
-	return file == "." || (err != nil || info.Mode()&fs.ModeSymlink == 0) && sc.isCopied(path.Dir(file))
+	return file == "." || (err != nil || info.Mode()&fs.ModeSymlink == 0) && sc.IsCopied(path.Dir(file))
 }
 
 // namedSources returns the paths and globs that the plan and its Dockerfiles read by name.
-func (sc scope) namedSources() []string {
+func (sc Scope) namedSources() []string {
 	p := sc.session.Plan.Plan
 	var names []string
 	addMounts := func(container runners.Container) {
@@ -118,7 +126,7 @@ func (sc scope) namedSources() []string {
 	return names
 }
 
-func (sc scope) leavesRepository(file string) bool {
+func (sc Scope) leavesRepository(file string) bool {
 	root, _ := filepath.EvalSymlinks(sc.session.Plan.Dir)
 	if target, err := filepath.EvalSymlinks(filepath.Join(root, file)); err == nil {
 		file, _ = filepath.Rel(root, target)
@@ -127,7 +135,7 @@ func (sc scope) leavesRepository(file string) bool {
 }
 
 // fromRepository shortens the absolute path of a file in the workspace or beside the checkout.
-func (sc scope) fromRepository(file string) string {
+func (sc Scope) fromRepository(file string) string {
 	relative, _ := filepath.Rel(sc.session.Files.Local().Dir(), file)
 	if !sc.session.Plan.Workspace.Holds(filepath.ToSlash(relative)) {
 		relative, _ = filepath.Rel(sc.session.Plan.Dir, file)
@@ -151,4 +159,21 @@ func (b *builds) of(id string) *dockerfile.Context {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.files[id]
+}
+
+// filesUnder yields the files under one path of a repository, by their slash-separated paths in it.
+func filesUnder(root, under string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		_ = filepath.WalkDir(filepath.Join(root, under), func(file string, entry fs.DirEntry, err error) error {
+			file, _ = filepath.Rel(root, file) // both are absolute
+			switch file = filepath.ToSlash(file); {
+			case err != nil: // what cannot be read cannot be watched either
+			case entry.IsDir() && entry.Name() == ".git":
+				return fs.SkipDir
+			case !entry.IsDir() && !yield(file):
+				return fs.SkipAll
+			}
+			return nil
+		})
+	}
 }

@@ -1,4 +1,4 @@
-package watch
+package warm
 
 import (
 	"cmp"
@@ -49,10 +49,10 @@ func catchUp(ctx context.Context, sandbox *launch.Sandbox, m memory, next *plan.
 	if err != nil {
 		return nil, unfit(fmt.Sprintf("its workspace cannot be brought up to date: %v", err))
 	}
-	edits = slices.DeleteFunc(merge(edits, copied), func(file string) bool {
+	edits = slices.DeleteFunc(redo.Merge(edits, copied), func(file string) bool {
 		return redo.Matches(next.Watch.Ignore, file) || filewatch.IsScratch(file)
 	})
-	if err := r.adopt(next, "the spec changed"); err != nil {
+	if err := r.Adopt(next, "the spec changed"); err != nil {
 		return nil, err
 	}
 	if m.Passed != passedDigest(s) {
@@ -67,9 +67,9 @@ func catchUp(ctx context.Context, sandbox *launch.Sandbox, m memory, next *plan.
 }
 
 // resumeRounds returns them as the last run left them. The workspace must still be as that run saw it.
-func resumeRounds(sandbox *launch.Sandbox, m memory) *rounds {
+func resumeRounds(sandbox *launch.Sandbox, m memory) *Rounds {
 	s := sandbox.Session
-	r := newRounds(sandbox, 0, nil)
+	r := newRounds(sandbox)
 	r.tracker, r.tidier = redo.Resume(s.Plan.Plan, m.Tracker), tidier{known: true, inherited: true}
 	for key, marks := range m.Children {
 		for _, mark := range marks {
@@ -99,7 +99,7 @@ func resumeRounds(sandbox *launch.Sandbox, m memory) *rounds {
 }
 
 // resumeStack takes the services and processes over, and marks those that are not as they were left.
-func resumeStack(ctx context.Context, r *rounds, m memory) error {
+func resumeStack(ctx context.Context, r *Rounds, m memory) error {
 	dead, err := r.session.Resume(ctx, m.Stack)
 	for _, name := range dead {
 		cause := name + " had died"
@@ -112,7 +112,7 @@ func resumeStack(ctx context.Context, r *rounds, m memory) error {
 }
 
 // markImages marks the pulls and builds whose names stand for other images now.
-func markImages(ctx context.Context, r *rounds, known map[string]map[string]string) {
+func markImages(ctx context.Context, r *Rounds, known map[string]map[string]string) {
 	s := r.session
 	var (
 		looks sync.WaitGroup
@@ -137,7 +137,7 @@ func markImages(ctx context.Context, r *rounds, known map[string]map[string]stri
 }
 
 // refresh brings the checkout into the sandbox, and returns the files that differ.
-func refresh(ctx context.Context, r *rounds, past workspace.Past) ([]string, error) {
+func refresh(ctx context.Context, r *Rounds, past workspace.Past) ([]string, error) {
 	s := r.session
 	past.Entered = !errors.Is(os.Remove(enteredPath(s.Env.Store, s.ID)), os.ErrNotExist)
 	past.InUse = writtenByServices(s.Plan.Plan)

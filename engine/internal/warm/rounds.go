@@ -1,4 +1,7 @@
-package watch
+// Package warm redoes in a running sandbox what has become stale.
+//
+// Watch mode tells [Rounds] of each change. [Reuse] is one such round in a new process, which finds the changes by looking.
+package warm
 
 import (
 	"context"
@@ -19,9 +22,9 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
-// rounds has the executor redo what is stale in a sandbox, one round at a time and in the background.
-// While a round is in flight, only done and stop may be called.
-type rounds struct {
+// Rounds has the executor redo what is stale in a sandbox, one round at a time and in the background.
+// While a round is in flight, only Done, Stop and Sift may be called.
+type Rounds struct {
 	session *session.Session
 	claims  *launch.Claims
 	jobs    int
@@ -53,10 +56,20 @@ type round struct {
 	ended  time.Time
 }
 
-func newRounds(sandbox *launch.Sandbox, jobs int, outputs *outputs) *rounds {
+// NewRounds takes over the addresses, and what is known of steps' output, from the rounds of the sandbox before, which may be nil.
+func NewRounds(sandbox *launch.Sandbox, jobs int, earlier *Rounds) *Rounds {
+	r := newRounds(sandbox)
+	if earlier != nil {
+		r.addresses, r.outputs = earlier.addresses, earlier.outputs
+	}
+	r.jobs, r.outputs = jobs, outputsOf(sandbox.Session, r.outputs)
+	return r
+}
+
+func newRounds(sandbox *launch.Sandbox) *Rounds {
 	s := sandbox.Session
-	return &rounds{
-		session: s, claims: sandbox.Claims, jobs: jobs, tracker: redo.New(s.Plan.Plan), warnings: s.Plan.Warnings, outputs: outputs,
+	return &Rounds{
+		session: s, claims: sandbox.Claims, tracker: redo.New(s.Plan.Plan), warnings: s.Plan.Warnings,
 		builds:    &builds{files: map[string]*dockerfile.Context{}},
 		mounts:    &mounts{session: s, byStart: map[string][]mount{}},
 		addresses: newAddresses(),
@@ -65,8 +78,14 @@ func newRounds(sandbox *launch.Sandbox, jobs int, outputs *outputs) *rounds {
 	}
 }
 
-// adopt makes next the plan of the sandbox.
-func (r *rounds) adopt(next *plan.Plan, cause string) error {
+// Sift sets aside the changes that are taken for steps' output. Of the other edits, the urgent ones may cancel a round.
+func (r *Rounds) Sift(changed []string) (edits, urgent []string) { return r.outputs.sift(changed) }
+
+// Revalidate has the next round run every validate step.
+func (r *Rounds) Revalidate(cause string) { r.tracker.Revalidate(cause) }
+
+// Adopt makes next the plan of the sandbox.
+func (r *Rounds) Adopt(next *plan.Plan, cause string) error {
 	shown := r.session.Plan.Warnings
 	if err := r.session.ReplacePlan(next); err != nil {
 		return err
@@ -77,15 +96,15 @@ func (r *rounds) adopt(next *plan.Plan, cause string) error {
 	return nil
 }
 
-// begin marks what the edits make stale, and reports whether it started a round. If blocked is set, that is the verdict.
-func (r *rounds) begin(ctx context.Context, edits []string, blocked error) bool {
+// Begin marks what the edits make stale, and reports whether it started a round. If blocked is set, that is the verdict.
+func (r *Rounds) Begin(ctx context.Context, edits []string, blocked error) bool {
 	s := r.session
 	r.markEdits(ctx, slices.Concat(edits, r.outputs.take()))
 	if ctx.Err() != nil {
 		return false
 	}
 	if blocked != nil {
-		r.reportError(ctx, blocked)
+		r.ReportError(ctx, blocked)
 		return false
 	}
 	for _, name := range s.Stack.Supervisor.Unhealthy() {
@@ -112,7 +131,7 @@ func (r *rounds) begin(ctx context.Context, edits []string, blocked error) bool 
 }
 
 // markEdits tells the tracker of edits, and carries out the develop.watch rules that they call for.
-func (r *rounds) markEdits(ctx context.Context, edits []string) {
+func (r *Rounds) markEdits(ctx context.Context, edits []string) {
 	s := r.session
 	// A context outside the repository is read where it lies, so both places count.
 	isBuiltFrom := func(build, file string) bool {
@@ -130,8 +149,8 @@ func (r *rounds) markEdits(ctx context.Context, edits []string) {
 	}
 }
 
-// reportError gives the verdict on a fault that leaves nothing to run until the next change.
-func (r *rounds) reportError(ctx context.Context, err error) {
+// ReportError gives the verdict on a fault that leaves nothing to run until the next change.
+func (r *Rounds) ReportError(ctx context.Context, err error) {
 	s := r.session
 	report := execute.Begin(s.Events, s.Plan.Plan, nil, nil)
 	report.Amend(func(result *event.Result) { result.Logs = s.Env.Store.Logs(s.ID) })
@@ -140,16 +159,16 @@ func (r *rounds) reportError(ctx context.Context, err error) {
 	r.owed = true
 }
 
-// done is closed when the round in flight has ended. It is nil if there is none.
-func (r *rounds) done() <-chan struct{} {
+// Done is closed when the round in flight has ended. It is nil if there is none.
+func (r *Rounds) Done() <-chan struct{} {
 	if r.running == nil {
 		return nil
 	}
 	return r.running.done
 }
 
-// stop ends the round in flight, if any, and waits until its processes are dead.
-func (r *rounds) stop() {
+// Stop ends the round in flight, if any, and waits until its processes are dead.
+func (r *Rounds) Stop() {
 	if r.running == nil {
 		return
 	}
@@ -161,12 +180,12 @@ func (r *rounds) stop() {
 	r.outputs.roundEnded(ended, result.Verdict != event.Cancelled)
 }
 
-func (r *rounds) record(result event.Result) {
+func (r *Rounds) record(result event.Result) {
 	r.tracker.Record(result)
 	r.addresses.release(result.Outcomes)
 }
 
-func (r *rounds) work(ctx context.Context, report *execute.Report, operations []plan.Operation) {
+func (r *Rounds) work(ctx context.Context, report *execute.Report, operations []plan.Operation) {
 	hooks := r.hooks(ctx)
 	provisioned := hooks.Provisioned
 	hooks.Creating, hooks.Provisioned = r.addresses.pin, func() {
@@ -181,21 +200,21 @@ func (r *rounds) work(ctx context.Context, report *execute.Report, operations []
 	}
 }
 
-func (r *rounds) hooks(ctx context.Context) execute.Hooks {
+func (r *Rounds) hooks(ctx context.Context) execute.Hooks {
 	return execute.Hooks{
 		Before: r.before, After: syncInitially, Built: r.builds.note, Spawned: r.children.note,
 		Provisioned: func() { r.tidier.noteProvisioned(ctx, r.session) },
 	}
 }
 
-func (r *rounds) before(_ context.Context, s *session.Session, op plan.Operation) (done bool, err error) {
+func (r *Rounds) before(_ context.Context, s *session.Session, op plan.Operation) (done bool, err error) {
 	r.mounts.note(op)
 	r.data.note(s, op)
 	return false, nil
 }
 
 // redo makes way for the operations of a round, and carries them out.
-func (r *rounds) redo(ctx context.Context, round *execute.Round, report *execute.Report, operations []plan.Operation) {
+func (r *Rounds) redo(ctx context.Context, round *execute.Round, report *execute.Report, operations []plan.Operation) {
 	err := r.makeWay(ctx, operations)
 	if err == nil && len(r.claims.Missing(r.session.Plan)) > 0 {
 		err = r.claims.Take(ctx, r.session.Plan)
@@ -209,7 +228,7 @@ func (r *rounds) redo(ctx context.Context, round *execute.Round, report *execute
 
 // makeWay removes what the round is about to make anew, and what the plan no longer has.
 // It is not cut short, so that what is left is always known.
-func (r *rounds) makeWay(ctx context.Context, operations []plan.Operation) error {
+func (r *Rounds) makeWay(ctx context.Context, operations []plan.Operation) error {
 	s := r.session
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), records.RemovalTimeout)
 	defer cancel()
