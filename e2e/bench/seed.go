@@ -19,18 +19,22 @@ const seedSpec = `profiles: e2e: {
 	provision: ready: db: run: "pg_isready -h 127.0.0.1"
 	provision: steps: load: {service: "db", run: """
 		psql -U postgres -v ON_ERROR_STOP=1 -c 'create table small (n int)' \\
-			-c 'create table big as select n, repeat(md5(n::text), 30) from generate_series(1, %d) n'
+			-c '%s'
 		"""}
 	provision: seeded: {services: ["db"], by: ["load"]}
 	validate: steps: query: {service: "db", run: "psql -U postgres -c 'insert into small values (1)'"}
 }
 `
 
-// rowsPerMegabyte counts a row twice: in its table, and in the write-ahead log.
-const rowsPerMegabyte = 490
+// loadTable is SQL that fills an indexed table. A megabyte counts all that is written: rows, indexes and the write-ahead log.
+func loadTable(megabytes int) string {
+	const rowsPerMegabyte = 1800
+	return fmt.Sprintf("create table history (id int primary key, name text unique, note text); "+
+		"insert into history select n, md5(n::text), md5((-n)::text) from generate_series(1, %d) n;", megabytes*rowsPerMegabyte)
+}
 
 func (l *lab) seedProject(megabytes int) (string, error) {
-	return l.project("cuebox.cue", fmt.Sprintf(seedSpec, testbed.Postgres, megabytes*rowsPerMegabyte))
+	return l.project("cuebox.cue", fmt.Sprintf(seedSpec, testbed.Postgres, loadTable(megabytes)))
 }
 
 func measureSeed(ctx context.Context, l *lab, s *section) error {

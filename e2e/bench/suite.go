@@ -173,7 +173,7 @@ func (l *lab) raceChange(ctx context.Context, s *section, e *engine, mark string
 	if err != nil {
 		return err
 	}
-	seed := fmt.Sprintf("CREATE TABLE history AS SELECT n, repeat(md5(n::text), 30) FROM generate_series(1, %d) n;\n", l.megabytes*rowsPerMegabyte)
+	seed := loadTable(l.megabytes) + "\n"
 	err = errors.Join(
 		os.CopyFS(dir, os.DirFS(l.example("shop"))), l.writeSuite(dir, 40), appendTo(filepath.Join(dir, "cuebox.cue"), suiteStep),
 		appendTo(filepath.Join(dir, "db", "migrate.sql"), seed), appendTo(filepath.Join(dir, "app", "Dockerfile"), "LABEL "+mark+"=1\n"),

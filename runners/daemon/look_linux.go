@@ -28,19 +28,39 @@ func lookAtEngine(ctx context.Context, info runners.EngineInfo, stateDir string)
 	if !info.OwnService && !slices.Contains([]string{"dockerd", "podman", "systemd"}, strings.TrimSpace(string(name))) {
 		return seen, false
 	}
-	theirMounts, mountsErr := os.ReadFile(process + "/mountinfo")
+	thread, theirNetwork := usualThread(process)
+	theirMounts, err := os.ReadFile(thread + "/mountinfo")
 	ourMounts, _ := os.ReadFile("/proc/self/mountinfo")
-	// Each network namespace has its own entries there, and anybody may see them.
-	theirNetwork, networkErr := os.Stat(process + "/net/dev")
-	ourNetwork, _ := os.Stat("/proc/self/net/dev")
-	if mountsErr != nil || networkErr != nil {
+	if thread == "" || err != nil {
 		return seen, false
 	}
 	same := func(dir string) bool { return placeOf(dir, string(theirMounts)) == placeOf(dir, string(ourMounts)) }
 	workspaces := filepath.Join(stateDir, "workspaces")
-	seen = shared{Files: same(workspaces) && same(resolved(workspaces)), Ports: os.SameFile(theirNetwork, ourNetwork)}
+	seen = shared{Files: same(workspaces) && same(resolved(workspaces)), Ports: theirNetwork == networkOf("/proc/thread-self")}
 	// Rootless Docker has a network of its own, and publishes ports in ours all the same.
 	return seen, seen.Ports || !info.Rootless
+}
+
+// usualThread returns one from the network that most of a process's threads are in.
+// An engine's threads visit containers' networks, and Podman's first may stay there for good.
+func usualThread(process string) (thread string, network uint64) {
+	threads, _ := filepath.Glob(process + "/task/*")
+	counts := map[uint64]int{}
+	for _, each := range threads {
+		if its := networkOf(each); its != 0 {
+			if counts[its]++; counts[its] > counts[network] {
+				thread, network = each, its
+			}
+		}
+	}
+	return thread, network
+}
+
+// networkOf tells network namespaces apart, or is zero. Each has its own entries under net, and anybody may see them.
+func networkOf(thread string) uint64 {
+	var stat unix.Stat_t
+	_ = unix.Stat(thread+"/net/dev", &stat) // the thread may have ended
+	return stat.Ino
 }
 
 // listenerOf returns the process that listens on a socket, or zero.

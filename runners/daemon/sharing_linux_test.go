@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"gotest.tools/v3/assert"
+	"gotest.tools/v3/fs"
 
 	"github.com/cuebox/cuebox/runners"
 )
@@ -30,4 +31,17 @@ func TestAFolderIsPlacedByItsInnermostMount(t *testing.T) {
 	for dir, want := range map[string]string{"/homely": "8:1/homely", "/home/me": "8:2/users/me", "/home/a b/state": "0:41/state"} {
 		assert.Equal(t, placeOf(dir, mounts), want)
 	}
+}
+
+func TestAThreadInAContainersNetworkDoesNotSpeakForTheEngine(t *testing.T) {
+	process := fs.NewDir(t, "process",
+		fs.WithDir("task",
+			fs.WithDir("10", fs.WithDir("net", fs.WithFile("dev", "a container's"))),
+			fs.WithDir("11", fs.WithDir("net", fs.WithFile("dev", "the machine's"))),
+			fs.WithDir("12", fs.WithSymlink("net", "../11/net")),
+			fs.WithDir("13"), fs.WithDir("14"), fs.WithDir("15"),
+		))
+	thread, network := usualThread(process.Path())
+	assert.Equal(t, thread, process.Join("task", "12"))
+	assert.Equal(t, network, networkOf(process.Join("task", "11")))
 }
