@@ -4,25 +4,25 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/spec/internal/cuefile"
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
 
 var (
-	sourceFile = regexp.MustCompile(`\.(py|go|[cm]?[jt]s|rb|rs|java|kt|scala|cs|php|exs?|bats|robot)$`)
+	sourceFile = lazy.Regexp(`\.(py|go|[cm]?[jt]s|rb|rs|java|kt|scala|cs|php|exs?|bats|robot)$`)
 	// controlling matches a line that stops or restarts something in a container.
-	controlling = regexp.MustCompile(`(?i)(docker|podman|compose|container).*[^a-z](restart|stop|kill|pause)([^a-z]|$)`)
+	controlling = lazy.Regexp(`(?i)(docker|podman|compose|container).*[^a-z](restart|stop|kill|pause)([^a-z]|$)`)
 )
 
 // addControls lets the tests stop the services that the suite's commands, or the tests' own sources, are seen to stop.
 func (b *builder) addControls(started []string) {
 	places := map[string]string{}
 	note := func(text, place string) {
-		if !controlling.MatchString(text) {
+		if !controlling().MatchString(text) {
 			return
 		}
 		words := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\"'`,()[]{};", r) })
@@ -38,7 +38,7 @@ func (b *builder) addControls(started []string) {
 		}
 	}
 	for _, file := range b.files {
-		if len(b.profile.validate) == 0 || !sourceFile.MatchString(path.Base(file)) || !testing.MatchString(file) && !endToEnd.MatchString(file) {
+		if len(b.profile.validate) == 0 || !sourceFile().MatchString(path.Base(file)) || !testing().MatchString(file) && !endToEnd().MatchString(file) {
 			continue
 		}
 		for number, text := range b.controllingLines(file) {

@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/spec/internal/compose"
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 	"github.com/cuebox/cuebox/spec/internal/tree"
@@ -19,11 +19,11 @@ import (
 
 var (
 	// foreign matches the folders that hold other people's code, or the output of tools.
-	foreign      = regexp.MustCompile(`^(\.(git|hg|svn|venv|tox|nox|cache|next|terraform|yarn|gradle)|node_modules|vendor|venv|site-packages|target|__pycache__|third_party)$`)
-	standardName = regexp.MustCompile(`^(docker-)?compose\.ya?ml$`)
-	hasServices  = regexp.MustCompile(`(?m)^\{?\s*["']?(services|include)["']?\s*:`)
+	foreign      = lazy.Regexp(`^(\.(git|hg|svn|venv|tox|nox|cache|next|terraform|yarn|gradle)|node_modules|vendor|venv|site-packages|target|__pycache__|third_party)$`)
+	standardName = lazy.Regexp(`^(docker-)?compose\.ya?ml$`)
+	hasServices  = lazy.Regexp(`(?m)^\{?\s*["']?(services|include)["']?\s*:`)
 	// aside matches the paths of what is not the project's own suite.
-	aside = regexp.MustCompile(`(?i)(^|/)(\.devcontainer|examples?|samples?|docs?|templates?|fixtures|testdata|bench\w*)/`)
+	aside = lazy.Regexp(`(?i)(^|/)(\.devcontainer|examples?|samples?|docs?|templates?|fixtures|testdata|bench\w*)/`)
 )
 
 // composeFile is a Compose file as it is written.
@@ -40,7 +40,7 @@ func listFiles(ctx context.Context, root source.Root) (files []string, err error
 		case err != nil: // what cannot be read gives no hints
 		case !entry.IsDir():
 			files = append(files, file)
-		case foreign.MatchString(entry.Name()):
+		case foreign().MatchString(entry.Name()):
 			return fs.SkipDir
 		}
 		return context.Cause(ctx)
@@ -55,9 +55,9 @@ func findCompose(root source.Root, files []string) (found []composeFile) {
 		if ext := path.Ext(file); ext != ".yml" && ext != ".yaml" || tasks.IsPipeline(file) {
 			continue
 		}
-		named, standard := strings.Contains(strings.ToLower(file), "compose"), standardName.MatchString(path.Base(file))
+		named, standard := strings.Contains(strings.ToLower(file), "compose"), standardName().MatchString(path.Base(file))
 		text, _ := root.Read(file)
-		if !hasServices.Match(text) && !standard {
+		if !hasServices().Match(text) && !standard {
 			continue
 		}
 		documents, err := tree.ParseYAML(file, text)
@@ -79,7 +79,7 @@ func findCompose(root source.Root, files []string) (found []composeFile) {
 // withBase returns the list of files that a file is likely meant to be used in.
 func (s *survey) withBase(file composeFile) []string {
 	dir := path.Dir(file.path)
-	if standardName.MatchString(path.Base(file.path)) {
+	if standardName().MatchString(path.Base(file.path)) {
 		if files := s.standardFiles(dir); slices.Contains(files, file.path) {
 			return files
 		}

@@ -3,10 +3,10 @@ package scaffold
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
 
@@ -19,11 +19,11 @@ type invocation struct {
 	rest []string
 }
 
-var composeProgram = regexp.MustCompile(`^((docker|podman|nerdctl|finch)[- ]compose)( |$)`)
+var composeProgram = lazy.Regexp(`^((docker|podman|nerdctl|finch)[- ]compose)( |$)`)
 
 // parseInvocation returns one with no verb if the call is of another program.
 func parseInvocation(c *tasks.Call) invocation {
-	match := composeProgram.FindStringSubmatch(line(c.Args))
+	match := composeProgram().FindStringSubmatch(line(c.Args))
 	if match == nil {
 		return invocation{}
 	}

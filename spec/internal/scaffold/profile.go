@@ -3,13 +3,13 @@ package scaffold
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/cuebox/cuebox/spec/internal/cuefile"
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
@@ -76,14 +76,14 @@ func (p *Profile) override(service, key, value, comment string) bool {
 }
 
 var (
-	refusedKey    = regexp.MustCompile(`^services\.([\w-]+)\.(build\.(?:ssh|entitlements|privileged)|\w+)`)
-	unsetVariable = regexp.MustCompile(`required variable (\w+)|\$\{(\w+):?\?|the variable (\w+) is not set`)
+	refusedKey    = lazy.Regexp(`^services\.([\w-]+)\.(build\.(?:ssh|entitlements|privileged)|\w+)`)
+	unsetVariable = lazy.Regexp(`required variable (\w+)|\$\{(\w+):?\?|the variable (\w+) is not set`)
 )
 
 // Avoid changes the profile so that it no longer has a problem, and reports whether it could.
 // The suite may depend on what is changed, so that is a gap.
 func (p *Profile) Avoid(problem source.Problem) bool {
-	if match := unsetVariable.FindStringSubmatch(problem.Message); match != nil {
+	if match := unsetVariable().FindStringSubmatch(problem.Message); match != nil {
 		name := match[1] + match[2] + match[3]
 		if p.env[name] != "" {
 			return false
@@ -96,7 +96,7 @@ func (p *Profile) Avoid(problem source.Problem) bool {
 		p.seeded = nil // it only saves time
 		return true
 	}
-	match := refusedKey.FindStringSubmatch(problem.Field)
+	match := refusedKey().FindStringSubmatch(problem.Field)
 	if match == nil || slices.Contains([]string{"image", "build", "provider"}, match[2]) || problem.Pos.Line == 0 ||
 		!p.override(match[1], match[2], "null", fmt.Sprintf("%s: %s.", problem.Pos, problem.Message)) {
 		return false

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/cuebox/cuebox/spec/internal/compose"
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 	"github.com/cuebox/cuebox/spec/internal/tree"
@@ -40,7 +40,7 @@ func (s *survey) newBuilder(u *suite) *builder {
 }
 
 // ownVariable matches those that cuebox sets, or that bear on the caller's machine alone.
-var ownVariable = regexp.MustCompile(`^(@|COMPOSE_|CUEBOX_|DOCKER_(HOST|BUILDKIT|CONFIG)$|BUILDKIT_|(OLDPWD|PWD|PATH|HOME|SHELL|GITHUB_TOKEN)$)`)
+var ownVariable = lazy.Regexp(`^(@|COMPOSE_|CUEBOX_|DOCKER_(HOST|BUILDKIT|CONFIG)$|BUILDKIT_|(OLDPWD|PWD|PATH|HOME|SHELL|GITHUB_TOKEN)$)`)
 
 // variables returns those of env that are not inherited. One whose value is not known is passed on from the caller.
 func (b *builder) variables(env, inherited map[string]string) map[string]string {
@@ -48,7 +48,7 @@ func (b *builder) variables(env, inherited map[string]string) map[string]string 
 	for name, value := range env {
 		value = strings.ReplaceAll(value, tasks.Root, "${CUEBOX_WORKSPACE}")
 		switch old, set := inherited[name]; {
-		case ownVariable.MatchString(name) || set && old == value || value == "" || strings.ContainsAny(name, "= \t"):
+		case ownVariable().MatchString(name) || set && old == value || value == "" || strings.ContainsAny(name, "= \t"):
 		case strings.Contains(value, tasks.Unknown) || strings.Contains(value, "\x00"):
 			b.profile.passEnv = union(b.profile.passEnv, []string{name})
 		default:
@@ -171,7 +171,7 @@ func (b *builder) excuseEnvFiles() {
 func (b *builder) supplyVariables(err error) (supplied bool) {
 	problems, _ := errors.AsType[source.Problems](err)
 	for _, problem := range problems {
-		supplied = unsetVariable.MatchString(problem.Message) && b.profile.Avoid(problem) || supplied
+		supplied = unsetVariable().MatchString(problem.Message) && b.profile.Avoid(problem) || supplied
 	}
 	return supplied
 }

@@ -6,11 +6,11 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/spec/internal/compose"
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/source"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
@@ -77,7 +77,7 @@ func New(ctx context.Context, root source.Root, environ []string, project string
 func (s *survey) choose(ctx context.Context) (chosen, others []*suite) {
 	var whole, stacks, hosted []*suite
 	for _, call := range s.calls {
-		if isOtherWork(call.Task) || aside.MatchString(call.Pos.File) || call.Pos.Line == 0 && slices.ContainsFunc(whole, func(u *suite) bool { return u.runs(call.Pos.File) }) {
+		if isOtherWork(call.Task) || aside().MatchString(call.Pos.File) || call.Pos.Line == 0 && slices.ContainsFunc(whole, func(u *suite) bool { return u.runs(call.Pos.File) }) {
 			continue
 		}
 		suites := s.suitesOf(call)
@@ -99,12 +99,12 @@ func (s *survey) choose(ctx context.Context) (chosen, others []*suite) {
 		return distinct(found, whole)
 	}
 	// The tests and their stack may be two tasks, which people run one after the other.
-	paired := filter(hosted, func(u *suite) bool { return endToEnd.MatchString(u.task.Task) })
+	paired := filter(hosted, func(u *suite) bool { return endToEnd().MatchString(u.task.Task) })
 	if len(paired) == 0 {
 		paired = filter(hosted, (*suite).isEndToEnd)
 	}
 	guessed := s.guessStacks(stacks)
-	marked := filter(guessed, func(u *suite) bool { return endToEnd.MatchString(u.names() + " " + strings.Join(u.files, " ")) })
+	marked := filter(guessed, func(u *suite) bool { return endToEnd().MatchString(u.names() + " " + strings.Join(u.files, " ")) })
 	contained := filter(guessed, func(u *suite) bool { return u.task == nil && s.holdsSuite(ctx, u) })
 	if found := filter(contained, func(u *suite) bool { return slices.Contains(marked, u) }); len(found) > 0 {
 		return found[:min(len(found), maxProfiles)], whole
@@ -144,7 +144,7 @@ func distinct(suites, all []*suite) (chosen, others []*suite) {
 		switch {
 		case !slices.ContainsFunc(u.actions, func(a action) bool { return a.compose.is("up", "run") }) && u.guess == "":
 			return 2 // another task starts its stack
-		case endToEnd.MatchString(u.task.Task):
+		case endToEnd().MatchString(u.task.Task):
 			return 0
 		}
 		return 1
@@ -179,13 +179,13 @@ func (s *survey) guessStacks(started []*suite) []*suite {
 	rank := func(u *suite) int {
 		last := u.files[len(u.files)-1]
 		switch words := u.names() + " " + last; {
-		case aside.MatchString(last):
+		case aside().MatchString(last):
 			return 6
-		case production.MatchString(words):
+		case production().MatchString(words):
 			return 5
-		case endToEnd.MatchString(words):
+		case endToEnd().MatchString(words):
 			return 0
-		case testing.MatchString(words) || word("ci").MatchString(last):
+		case testing().MatchString(words) || word("ci")().MatchString(last):
 			return 1
 		case slices.Equal(u.files, s.standardFiles(path.Dir(last))):
 			return 2
@@ -203,7 +203,7 @@ func (u *suite) pairWith(stacks []*suite) {
 	if len(stacks) == 0 {
 		return
 	}
-	kind := strings.ToLower(notInName.ReplaceAllString(endToEnd.FindString(u.task.Task), ""))
+	kind := strings.ToLower(notInName().ReplaceAllString(endToEnd().FindString(u.task.Task), ""))
 	best := stacks[max(0, slices.IndexFunc(stacks, func(other *suite) bool {
 		return strings.Contains(strings.ToLower(other.names()+strings.Join(other.files, " ")), strings.Trim(kind, "-_."))
 	}))]
@@ -235,9 +235,9 @@ func (s *survey) unitSuite(hosted []*suite) *suite {
 	return &suite{}
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+var notInName = lazy.Regexp(`[^A-Za-z0-9_.-]+`)
 
-func asName(text string) string { return strings.Trim(notInName.ReplaceAllString(text, "-"), "-.") }
+func asName(text string) string { return strings.Trim(notInName().ReplaceAllString(text, "-"), "-.") }
 
 // nameProfiles calls a profile e2e only if something says that it is one.
 func nameProfiles(profiles []*Profile, suites []*suite) {
@@ -251,7 +251,7 @@ func nameProfiles(profiles []*Profile, suites []*suite) {
 			name = "unit"
 		case u.task == nil:
 			name = strings.NewReplacer("docker-compose", "", "compose", "", ".yaml", "", ".yml", "", "/.", "-").Replace(u.files[len(u.files)-1])
-		case u.task.Args != nil && path.Dir(u.task.Pos.File) != "." && (u.task.Pos.Line > 0 || !testing.MatchString(u.task.Task)):
+		case u.task.Args != nil && path.Dir(u.task.Pos.File) != "." && (u.task.Pos.Line > 0 || !testing().MatchString(u.task.Task)):
 			name = path.Base(path.Dir(u.task.Pos.File)) + "-" + u.task.Task
 		default:
 			name = u.task.Task

@@ -1,18 +1,18 @@
 package scaffold
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/cuebox/cuebox/spec/internal/cuefile"
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 )
 
 var (
-	database   = regexp.MustCompile(`(^|/)(postgres(ql)?|postgis|pgvector|timescaledb|mysql|mariadb|mongo|clickhouse-server|cassandra)([:@]|$)`)
-	otherStore = regexp.MustCompile(`redis|valkey|elastic|opensearch|minio|kafka|rabbitmq|localstack|nats|keycloak`)
+	database   = lazy.Regexp(`(^|/)(postgres(ql)?|postgis|pgvector|timescaledb|mysql|mariadb|mongo|clickhouse-server|cassandra)([:@]|$)`)
+	otherStore = lazy.Regexp(`redis|valkey|elastic|opensearch|minio|kafka|rabbitmq|localstack|nats|keycloak`)
 	migration  = word(`migrat\w*|flyway|liquibase|alembic|goose|dbmate`)
 )
 
@@ -24,9 +24,9 @@ func (b *builder) addSeeded(started []string) {
 		s := b.services.Services[name]
 		switch {
 		case isSeedJob(b.root, b.services, name):
-			by, onlyMigrates = append(by, name), onlyMigrates && migration.MatchString(name+" "+s.Image)
-		case !database.MatchString(s.Image):
-			hasOthers = hasOthers || otherStore.MatchString(s.Image)
+			by, onlyMigrates = append(by, name), onlyMigrates && migration().MatchString(name+" "+s.Image)
+		case !database().MatchString(s.Image):
+			hasOthers = hasOthers || otherStore().MatchString(s.Image)
 		case len(s.Tmpfs) > 0 || slices.ContainsFunc(s.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Type == types.VolumeTypeTmpfs }):
 			return // there is nothing to save
 		default:
@@ -40,9 +40,9 @@ func (b *builder) addSeeded(started []string) {
 	}
 	for _, st := range b.profile.provision {
 		switch text := st.name + " " + st.command; {
-		case seeding.MatchString(text):
-			by, onlyMigrates = append(by, st.name), onlyMigrates && migration.MatchString(text)
-		case st.late && !strings.HasPrefix(st.command, "sleep ") && !prepares.MatchString(st.command):
+		case seeding().MatchString(text):
+			by, onlyMigrates = append(by, st.name), onlyMigrates && migration().MatchString(text)
+		case st.late && !strings.HasPrefix(st.command, "sleep ") && !prepares().MatchString(st.command):
 			return // it may fill them too, and would then do so twice
 		}
 	}

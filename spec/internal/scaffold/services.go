@@ -3,33 +3,33 @@ package scaffold
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/source"
 )
 
 var (
-	testLike = regexp.MustCompile(`(?i)(^|[-_.])(tests?|tester|e2e|sut|smoke|integration|acceptance|pytest|rspec|cypress|playwright)([-_.]?runner)?$`)
+	testLike = lazy.Regexp(`(?i)(^|[-_.])(tests?|tester|e2e|sut|smoke|integration|acceptance|pytest|rspec|cypress|playwright)([-_.]?runner)?$`)
 	// idles matches a script that ends by waiting for ever, and trivial one that does nothing.
-	idles   = regexp.MustCompile(`\btail (-\S+ )*(-[fF]|--follow)|\btail /dev/null -f|\bsleep (inf|\d{3,}|\d+[hd])[^;&]*($|& *wait)|\bwhile (true|:|sleep|\[ 1 \])|\bread\b[^;]*$|\bpause$`)
-	trivial = regexp.MustCompile(`^(\S*/)?((ba|a|z|da)?sh( -[il]+| -c (true|:|exit 0|echo [^;&|]*|sleep \S+))?|cat( -)?|top|true|yes|init|python3?|node|irb|echo( [^;&|]*)?|sleep \S+)$`)
+	idles   = lazy.Regexp(`\btail (-\S+ )*(-[fF]|--follow)|\btail /dev/null -f|\bsleep (inf|\d{3,}|\d+[hd])[^;&]*($|& *wait)|\bwhile (true|:|sleep|\[ 1 \])|\bread\b[^;]*$|\bpause$`)
+	trivial = lazy.Regexp(`^(\S*/)?((ba|a|z|da)?sh( -[il]+| -c (true|:|exit 0|echo [^;&|]*|sleep \S+))?|cat( -)?|top|true|yes|init|python3?|node|irb|echo( [^;&|]*)?|sleep \S+)$`)
 	// bareImage matches the images that run nothing of their own.
-	bareImage      = regexp.MustCompile(`(^|/)(alpine|busybox|debian|ubuntu|fedora|centos|node|python|golang|ruby|rust|elixir|openjdk|eclipse-temurin|maven|gradle|bash)([:@]|$)`)
-	runsFile       = regexp.MustCompile(`^(python[\d.]*|node|tsx|ts-node|ruby|php|perl|deno run|go run|cargo run|dotnet run|npx|npm|yarn|pnpm|make|just|task|uv run|poetry run|bundle exec) [^-]`)
-	databaseClient = regexp.MustCompile(`^(psql|mysql|mariadb|mongo(sh)?|redis-cli|createdb|pg_isready|sqlcmd|clickhouse-client)\b`)
-	instruction    = regexp.MustCompile(`(?im)^\s*(FROM|CMD|ENTRYPOINT)\s+(.*)$`)
+	bareImage      = lazy.Regexp(`(^|/)(alpine|busybox|debian|ubuntu|fedora|centos|node|python|golang|ruby|rust|elixir|openjdk|eclipse-temurin|maven|gradle|bash)([:@]|$)`)
+	runsFile       = lazy.Regexp(`^(python[\d.]*|node|tsx|ts-node|ruby|php|perl|deno run|go run|cargo run|dotnet run|npx|npm|yarn|pnpm|make|just|task|uv run|poetry run|bundle exec) [^-]`)
+	databaseClient = lazy.Regexp(`^(psql|mysql|mariadb|mongo(sh)?|redis-cli|createdb|pg_isready|sqlcmd|clickhouse-client)\b`)
+	instruction    = lazy.Regexp(`(?im)^\s*(FROM|CMD|ENTRYPOINT)\s+(.*)$`)
 )
 
 // namedForTests reports whether a service is named like a test suite.
-func namedForTests(name string) bool { return testLike.MatchString(name) }
+func namedForTests(name string) bool { return testLike().MatchString(name) }
 
 func isIdle(command []string) bool {
 	text := strings.Join(command, " ")
-	return idles.MatchString(text) || trivial.MatchString(text)
+	return idles().MatchString(text) || trivial().MatchString(text)
 }
 
 // commandOf returns what a service runs, as far as its definition and its Dockerfile tell, and the image that it starts from.
@@ -53,7 +53,7 @@ func commandOf(root source.Root, s types.ServiceConfig) (command []string, image
 
 func lastStage(dockerfile, target string) (image string, entrypoint, cmd []string) {
 	stage := ""
-	for _, match := range instruction.FindAllStringSubmatch(strings.ReplaceAll(dockerfile, "\\\n", " "), -1) {
+	for _, match := range instruction().FindAllStringSubmatch(strings.ReplaceAll(dockerfile, "\\\n", " "), -1) {
 		words := strings.FieldsFunc(match[2], func(r rune) bool { return strings.ContainsRune(" \t\",[]", r) })
 		switch keyword := strings.ToUpper(match[1]); {
 		case keyword == "CMD":
@@ -75,7 +75,7 @@ func lastStage(dockerfile, target string) (image string, entrypoint, cmd []strin
 // runsNothing reports whether a service only keeps a container open, or ends at once.
 func runsNothing(root source.Root, s types.ServiceConfig) bool {
 	command, image := commandOf(root, s)
-	return isIdle(command) || len(s.Command) > 0 && idles.MatchString(strings.Join(s.Command, " ")) || len(command) == 0 && bareImage.MatchString(image)
+	return isIdle(command) || len(s.Command) > 0 && idles().MatchString(strings.Join(s.Command, " ")) || len(command) == 0 && bareImage().MatchString(image)
 }
 
 // Suites returns the services that look like test suites: by their names or commands, and by being neither a server nor idle.
@@ -83,7 +83,7 @@ func Suites(root source.Root, project *types.Project) []string {
 	return slices.DeleteFunc(project.ServiceNames(), func(name string) bool {
 		s := project.Services[name]
 		named := namedForTests(name) && (s.Build != nil || len(s.Command)+len(s.Entrypoint)+len(s.DependsOn) > 0)
-		return !named && !mentionsTest.MatchString(strings.Join(slices.Concat(s.Entrypoint, s.Command), " ")) ||
+		return !named && !mentionsTest().MatchString(strings.Join(slices.Concat(s.Entrypoint, s.Command), " ")) ||
 			len(s.Ports) > 0 || s.HealthCheck != nil || len(project.GetDependentsForService(s)) > 0 || runsNothing(root, s)
 	})
 }
@@ -102,9 +102,9 @@ func isAwaitedJob(project *types.Project, name string) bool {
 func isSeedJob(root source.Root, project *types.Project, name string) bool {
 	s := project.Services[name]
 	if isAwaitedJob(project, name) {
-		return seeding.MatchString(name + " " + s.Image + " " + strings.Join(s.Command, " "))
+		return seeding().MatchString(name + " " + s.Image + " " + strings.Join(s.Command, " "))
 	}
-	return seeding.MatchString(name) && len(s.Ports) == 0 && s.HealthCheck == nil && !runsNothing(root, s) && s.Restart != "always" && s.Restart != "unless-stopped"
+	return seeding().MatchString(name) && len(s.Ports) == 0 && s.HealthCheck == nil && !runsNothing(root, s) && s.Restart != "always" && s.Restart != "unless-stopped"
 }
 
 // serverPort returns the port of a well-known server's image, or 0.
@@ -129,17 +129,17 @@ func listeningPort(root source.Root, s types.ServiceConfig, others string) (port
 		case p.Protocol != "tcp" || slices.Contains([]uint32{9229, 5005, 5678, 2345, 9003, 35729}, p.Target):
 		case p.Target == serverPort(image) && s.Build == nil && len(command) == 0:
 			return p.Target, "its image listens there"
-		case word(number).MatchString(strings.Join(command, " ")):
+		case word(number)().MatchString(strings.Join(command, " ")):
 			return p.Target, "its command names the port"
 		case strings.Contains(others, s.Name+":"+number) || p.Published != "" && strings.Contains(others, "localhost:"+p.Published):
 			return p.Target, "others call it there"
 		case s.Build != nil && slices.Contains([]uint32{80, 3000, 5000, 8000, 8080}, p.Target):
 			return p.Target, "it publishes a usual port of web servers"
-		case len(s.Ports) == 1 && (s.Build != nil || !bareImage.MatchString(image) && serverPort(image) == 0 || len(command) > 0 && !osImage.MatchString(image)):
+		case len(s.Ports) == 1 && (s.Build != nil || !bareImage().MatchString(image) && serverPort(image) == 0 || len(command) > 0 && !osImage().MatchString(image)):
 			return p.Target, "it publishes that port alone"
 		}
 	}
 	return 0, ""
 }
 
-var osImage = regexp.MustCompile(`(^|/)(alpine|busybox|debian|ubuntu|fedora|centos|bash)([:@]|$)`)
+var osImage = lazy.Regexp(`(^|/)(alpine|busybox|debian|ubuntu|fedora|centos|bash)([:@]|$)`)

@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
 
 // word matches any of the alternatives between marks, so that "e2e" is in "test:e2e" and "test" is not in "latest".
-func word(alternatives string) *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|[^A-Za-z0-9])(?i:` + alternatives + `)(?:$|[^a-z])`)
+func word(alternatives string) func() *regexp.Regexp {
+	return lazy.Regexp(`(?:^|[^A-Za-z0-9])(?i:` + alternatives + `)(?:$|[^a-z])`)
 }
 
 // What the names of tasks, files and services say.
@@ -33,17 +34,17 @@ const runners = `pytest|py\.test|nosetests|behave|robot|tox|nox|unittest|manage\
 
 // What commands say.
 var (
-	runsTests    = regexp.MustCompile(`^((python[\d.]*|php|node)( -\S+)* (\S*/)?)?(` + runners + `)( |$)`)
-	mentionsTest = regexp.MustCompile(`(^|[ /;&'"])(` + runners + `|(make|just|task|npm|yarn|pnpm|composer)( run)? \S*(test|e2e)\S*)($|[ ;&'"])`)
-	skipsTests   = regexp.MustCompile(` (--version|--help|--no-run|--collect-only|--notest|-DskipTests|-x test|--watch|--ui)( |$)`)
-	checksURL    = regexp.MustCompile(`^(curl|wget) .*(localhost|127\.0\.0\.1)`)
+	runsTests    = lazy.Regexp(`^((python[\d.]*|php|node)( -\S+)* (\S*/)?)?(` + runners + `)( |$)`)
+	mentionsTest = lazy.Regexp(`(^|[ /;&'"])(` + runners + `|(make|just|task|npm|yarn|pnpm|composer)( run)? \S*(test|e2e)\S*)($|[ ;&'"])`)
+	skipsTests   = lazy.Regexp(` (--version|--help|--no-run|--collect-only|--notest|-DskipTests|-x test|--watch|--ui)( |$)`)
+	checksURL    = lazy.Regexp(`^(curl|wget) .*(localhost|127\.0\.0\.1)`)
 	// prepares matches the commands that change nothing but the workspace, or build an image.
-	prepares = regexp.MustCompile(`^((docker|podman)( buildx| image)? build|(cp|mkdir|touch|chmod|ln|echo|printf)|(npm|pnpm|yarn|bun|composer|bundle|poetry|pdm) (ci|i|install)|yarn$|uv sync|` +
+	prepares = lazy.Regexp(`^((docker|podman)( buildx| image)? build|(cp|mkdir|touch|chmod|ln|echo|printf)|(npm|pnpm|yarn|bun|composer|bundle|poetry|pdm) (ci|i|install)|yarn$|uv sync|` +
 		`(go|cargo|dotnet) (build|restore|generate)|mix (deps\.get|deps\.compile|compile)|mvnw? .*package|gradlew? .*(assemble|[jJ]ar|build|installDist))( |$)`)
 	// reachesOut matches those that change the machine, or something beyond it.
-	reachesOut = regexp.MustCompile(`^(sudo|apt(-get)?|apk|brew|kubectl|helm|kind|terraform|aws|gcloud|gh|ssh|(docker|podman) (login|push|rm|rmi|run|network|volume|system)|(pip3?|gem|go|cargo) install)( |$)|` +
+	reachesOut = lazy.Regexp(`^(sudo|apt(-get)?|apk|brew|kubectl|helm|kind|terraform|aws|gcloud|gh|ssh|(docker|podman) (login|push|rm|rmi|run|network|volume|system)|(pip3?|gem|go|cargo) install)( |$)|` +
 		` (--global|-g|--push|--with-deps)( |$)|^(cp|mkdir|touch|chmod|ln|echo|printf) .*( /[^@]| ~|GITHUB_)`)
-	noise = regexp.MustCompile(`^(printf|cat|ls|pwd|tput|date|id|df|free|grep|tail|head|exit|rm|kill|(docker|podman) (ps|logs|images|info|version|inspect|pull|stats))( |$)| --version$`)
+	noise = lazy.Regexp(`^(printf|cat|ls|pwd|tput|date|id|df|free|grep|tail|head|exit|rm|kill|(docker|podman) (ps|logs|images|info|version|inspect|pull|stats))( |$)| --version$`)
 )
 
 // line returns a command as one line, with its program's folder left out.
@@ -55,7 +56,7 @@ func line(args []string) string {
 }
 
 func isRunner(c *tasks.Call) bool {
-	return runsTests.MatchString(line(c.Args)) && !skipsTests.MatchString(line(c.Args))
+	return runsTests().MatchString(line(c.Args)) && !skipsTests().MatchString(line(c.Args))
 }
 
 // subject returns the words that say what a call is for: the name of its task, or else the program and its first operands.
@@ -69,18 +70,18 @@ func subject(c *tasks.Call) string {
 
 // isOtherWork reports whether a name rules out end-to-end tests. "unit-and-integration" does not.
 func isOtherWork(name string) bool {
-	if endToEnd.MatchString(name) {
+	if endToEnd().MatchString(name) {
 		name = strings.ReplaceAll(strings.ToLower(name), "unit", "")
 	}
-	return otherWork.MatchString(name)
+	return otherWork().MatchString(name)
 }
 
-var reportFlag = regexp.MustCompile(`(?:--junit-?xml|--junitfile|--jsonfile|--log-junit|--junit-report|--report-junit|--reporter-junit-export|--outputFile\.junit|` +
+var reportFlag = lazy.Regexp(`(?:--junit-?xml|--junitfile|--jsonfile|--log-junit|--junit-report|--report-junit|--reporter-junit-export|--outputFile\.junit|` +
 	`Junit\w* (?:--out|-o)|mochaFile|LogFilePath|junit.* --outputFile|go test .*-json.* >)[= ]["']?([^\s"';,]+)`)
 
 // reports returns the files of test results that a command writes, relative to where it runs, and the sign of each.
 func reports(command string, env map[string]string) (files []string, sign string) {
-	for _, match := range reportFlag.FindAllStringSubmatch(command, -1) {
+	for _, match := range reportFlag().FindAllStringSubmatch(command, -1) {
 		files, sign = append(files, match[1]), "the command names it"
 	}
 	for _, name := range []string{"JEST_JUNIT_OUTPUT_FILE", "PLAYWRIGHT_JUNIT_OUTPUT_FILE", "PLAYWRIGHT_JUNIT_OUTPUT_NAME", "MOCHA_FILE"} {
@@ -89,7 +90,7 @@ func reports(command string, env map[string]string) (files []string, sign string
 		}
 	}
 	switch program, _, _ := strings.Cut(command, " "); {
-	case len(files) > 0 || !runsTests.MatchString(command):
+	case len(files) > 0 || !runsTests().MatchString(command):
 	case strings.HasPrefix(program, "mvn"):
 		return []string{"**/target/*-reports/TEST-*.xml"}, "Maven writes them"
 	case strings.HasPrefix(program, "gradle"):

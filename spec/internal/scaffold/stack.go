@@ -3,11 +3,11 @@ package scaffold
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/spec/internal/cuefile"
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
 
@@ -76,7 +76,7 @@ func (b *builder) withDependencies(wanted, others []string) []string {
 	return found
 }
 
-var localURL = regexp.MustCompile(`\bhttps?://(?:localhost|127\.0\.0\.1)(?::(\d+))?(/[^\s"']*)?`)
+var localURL = lazy.Regexp(`\bhttps?://(?:localhost|127\.0\.0\.1)(?::(\d+))?(/[^\s"']*)?`)
 
 // addProbes adds a wait only for what is sure to happen.
 func (b *builder) addProbes(started []string) {
@@ -93,7 +93,7 @@ func (b *builder) addProbes(started []string) {
 		}
 		if operands := a.compose.flags.Operands; a.compose.is("exec") && len(operands) > 1 && a.Output == "" {
 			add(operands[0], "run: "+cuefile.List(operands[1:]), "From the loop at "+a.Pos.String()+".")
-		} else if match := localURL.FindStringSubmatch(line(a.Args)); match != nil && failsOnError.MatchString(a.Text) && !strings.HasPrefix(match[0], "https") {
+		} else if match := localURL().FindStringSubmatch(line(a.Args)); match != nil && failsOnError().MatchString(a.Text) && !strings.HasPrefix(match[0], "https") {
 			if name, port := b.publisher(match[1]); name != "" {
 				add(name, "http: "+cuefile.Quote(fmt.Sprintf("http://%s:%d%s", name, port, match[2])), "From the loop at "+a.Pos.String()+".")
 			}

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/cuebox/cuebox/spec/internal/cuefile"
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
 
@@ -77,7 +77,7 @@ func (b *builder) add(a action) {
 		b.addAwaited(a)
 	case a.Background:
 		p.Gaps = append(p.Gaps, fmt.Sprintf("%s starts `%s` in the background: add it under provision.processes", a.Pos, shown(a.Text)))
-	case a.role == unknown && (a.compose.verb == "" || a.Optional), a.Optional && a.role != tests, a.role == checks && a.Output == "" && !failsOnError.MatchString(a.Text):
+	case a.role == unknown && (a.compose.verb == "" || a.Optional), a.Optional && a.role != tests, a.role == checks && a.Output == "" && !failsOnError().MatchString(a.Text):
 		p.note("Left out: `%s` (%s).", shown(a.Text), a.Pos)
 	case strings.Contains(a.Input+a.Text+a.Output+a.Dir, tasks.Unknown) || !isInside(a.Dir):
 		if a.role == tests {
@@ -90,7 +90,7 @@ func (b *builder) add(a action) {
 	}
 }
 
-var failsOnError = regexp.MustCompile(`^wget | -\w*f| --fail`)
+var failsOnError = lazy.Regexp(`^wget | -\w*f| --fail`)
 
 func shown(text string) string {
 	text = strings.Join(strings.Fields(strings.ReplaceAll(text, tasks.Unknown, "…")), " ")
@@ -189,7 +189,7 @@ func (b *builder) findReports(st *step, a action) {
 
 // findTestFiles hands a runner the files of the one folder that it is given, where their names are beyond doubt.
 func (b *builder) findTestFiles(st *step, a action) {
-	match := folderOfTests.FindStringSubmatch(st.script)
+	match := folderOfTests().FindStringSubmatch(st.script)
 	if match == nil || a.Dir != "." {
 		return
 	}
@@ -198,7 +198,7 @@ func (b *builder) findTestFiles(st *step, a action) {
 		pattern = "*_spec.rb"
 	}
 	for _, file := range []string{"pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", ".rspec"} {
-		if text, _ := b.root.Read(file); ownPatterns.Match(text) {
+		if text, _ := b.root.Read(file); ownPatterns().Match(text) {
 			return
 		}
 	}
@@ -214,8 +214,8 @@ func (b *builder) findTestFiles(st *step, a action) {
 }
 
 var (
-	folderOfTests = regexp.MustCompile(`^((?:[\w.-]+ )*(pytest|rspec)(?: -[vqxs]+| --\S+=\S+)*) ([\w./-]+)((?: -[vqxs]+| --\S+=\S+)*)$`)
-	ownPatterns   = regexp.MustCompile(`python_files|norecursedirs|--ignore|--doctest|--(exclude-)?pattern`)
+	folderOfTests = lazy.Regexp(`^((?:[\w.-]+ )*(pytest|rspec)(?: -[vqxs]+| --\S+=\S+)*) ([\w./-]+)((?: -[vqxs]+| --\S+=\S+)*)$`)
+	ownPatterns   = lazy.Regexp(`python_files|norecursedirs|--ignore|--doctest|--(exclude-)?pattern`)
 )
 
 // inService reports whether the command can be a step.
@@ -277,7 +277,7 @@ func (b *builder) onHost(st *step, a action) {
 		text = "tox exec -e " + tasks.Quote(env) + " -- " + text
 	}
 	st.script = strings.Join(slices.DeleteFunc([]string{a.Input, text, a.Output}, func(part string) bool { return part == "" }), " | ")
-	if bin := a.Env[tasks.BinFolder]; bin != "" && a.Task == "" && a.compose.verb == "" && !prepares.MatchString(line(a.Args)) && a.role != waits && !strings.Contains(a.Args[0], "/") {
+	if bin := a.Env[tasks.BinFolder]; bin != "" && a.Task == "" && a.compose.verb == "" && !prepares().MatchString(line(a.Args)) && a.role != waits && !strings.Contains(a.Args[0], "/") {
 		st.script = "PATH=" + tasks.Quote(bin) + `:"$PATH"; ` + st.script
 	}
 	for _, file := range slices.Backward(a.EnvFiles) {
@@ -291,10 +291,10 @@ func (b *builder) onHost(st *step, a action) {
 	if st.env = b.variables(a.Env, b.profile.env); a.Dir != "." {
 		st.dir = a.Dir
 	}
-	b.profile.passEnv = union(b.profile.passEnv, slices.Concat(toolVariables(a.Call), slices.DeleteFunc(slices.Clone(a.Reads), ownVariable.MatchString)))
+	b.profile.passEnv = union(b.profile.passEnv, slices.Concat(toolVariables(a.Call), slices.DeleteFunc(slices.Clone(a.Reads), ownVariable().MatchString)))
 }
 
-var plainName = regexp.MustCompile(`^[a-z][a-z0-9:_-]*$`)
+var plainName = lazy.Regexp(`^[a-z][a-z0-9:_-]*$`)
 
 // commandName returns a program's name, with that of its subcommand.
 func commandName(args []string) string {
@@ -305,7 +305,7 @@ func commandName(args []string) string {
 		args = args[1:]
 	}
 	name := strings.TrimSuffix(path.Base(args[0]), path.Ext(args[0]))
-	if args = slices.DeleteFunc(slices.Clone(args[1:]), func(arg string) bool { return arg == "run" }); len(args) > 0 && plainName.MatchString(args[0]) {
+	if args = slices.DeleteFunc(slices.Clone(args[1:]), func(arg string) bool { return arg == "run" }); len(args) > 0 && plainName().MatchString(args[0]) {
 		name += "-" + args[0]
 	}
 	return name

@@ -49,7 +49,7 @@ func commands(c *tasks.Call, within string) (list []action) {
 		return c.Any(func(c *tasks.Call) bool { return parseInvocation(c).is(verbs...) })
 	}
 	logic := c.Any(func(c *tasks.Call) bool {
-		return parseInvocation(c).is(controlVerbs...) || checksURL.MatchString(line(c.Args)) && !c.Polls
+		return parseInvocation(c).is(controlVerbs...) || checksURL().MatchString(line(c.Args)) && !c.Polls
 	})
 	if i := parseInvocation(c); i.verb != "" || c.Args != nil && !invokes("up", "down", "run", "build", "pull") && (logic || !invokes("exec")) {
 		a := action{Call: c, compose: i}
@@ -76,19 +76,19 @@ func (a action) classify(within string) role {
 		return classifyInService(a.compose.flags.Operands, within)
 	case a.compose.is(controlVerbs...) && len(a.compose.flags.Operands) > 0:
 		return controls
-	case a.compose.verb != "", noise.MatchString(text) && a.Redirections == "", isOtherWork(a.Task), a.Task == "" && isOtherWork(within) && a.Any(isRunner):
+	case a.compose.verb != "", noise().MatchString(text) && a.Redirections == "", isOtherWork(a.Task), a.Task == "" && isOtherWork(within) && a.Any(isRunner):
 		return ignored
-	case a.Any(isRunner), strings.HasPrefix(text, "docker exec ") && mentionsTest.MatchString(text):
+	case a.Any(isRunner), strings.HasPrefix(text, "docker exec ") && mentionsTest().MatchString(text):
 		return tests
 	case a.Any(func(c *tasks.Call) bool {
-		return reachesOut.MatchString(line(c.Args) + c.Redirections)
-	}) && !testing.MatchString(a.Task), a.Background:
+		return reachesOut().MatchString(line(c.Args) + c.Redirections)
+	}) && !testing().MatchString(a.Task), a.Background:
 		return unknown
-	case prepares.MatchString(text), seeding.MatchString(name), settling.MatchString(path.Base(name)) && (a.Task != "" || isInside(a.Path(a.Args[0])) && strings.Contains(name, "/")):
+	case prepares().MatchString(text), seeding().MatchString(name), settling().MatchString(path.Base(name)) && (a.Task != "" || isInside(a.Path(a.Args[0])) && strings.Contains(name, "/")):
 		return prepared
-	case checksURL.MatchString(text):
+	case checksURL().MatchString(text):
 		return checks
-	case (testing.MatchString(name) || endToEnd.MatchString(name)) && !isOtherWork(name) && (a.Task != "" || runsFile.MatchString(text) || strings.Contains(a.Args[0], "/")):
+	case (testing().MatchString(name) || endToEnd().MatchString(name)) && !isOtherWork(name) && (a.Task != "" || runsFile().MatchString(text) || strings.Contains(a.Args[0], "/")):
 		return tests
 	}
 	return unknown
@@ -100,13 +100,13 @@ func classifyInService(operands []string, within string) role {
 	switch {
 	case isOtherWork(service), isOtherWork(short), command != "" && isIdle(operands[1:]):
 		return ignored
-	case mentionsTest.MatchString(command) && !skipsTests.MatchString(command) && !strings.Contains(command, "install "):
+	case mentionsTest().MatchString(command) && !skipsTests().MatchString(command) && !strings.Contains(command, "install "):
 		return tests
-	case seeding.MatchString(service + " " + command), settling.MatchString(short), command == "" && settling.MatchString(service):
+	case seeding().MatchString(service + " " + command), settling().MatchString(short), command == "" && settling().MatchString(service):
 		return prepared
-	case command == "" && (testing.MatchString(service+" "+within) || endToEnd.MatchString(service+" "+within)):
+	case command == "" && (testing().MatchString(service+" "+within) || endToEnd().MatchString(service+" "+within)):
 		return tests
-	case namedForTests(service), (testing.MatchString(short) || endToEnd.MatchString(short)) && !databaseClient.MatchString(command):
+	case namedForTests(service), (testing().MatchString(short) || endToEnd().MatchString(short)) && !databaseClient().MatchString(command):
 		return tests
 	}
 	return unknown
@@ -173,17 +173,17 @@ func (u *suite) settle() {
 	if u.task.Pos.Line == 0 || u.task.Args == nil { // a script or a job, whose file says what it is for
 		name = u.names()
 	}
-	forTests := (testing.MatchString(name) || endToEnd.MatchString(name)) && !settling.MatchString(u.task.Task) && !seeding.MatchString(u.task.Task)
+	forTests := (testing().MatchString(name) || endToEnd().MatchString(name)) && !settling().MatchString(u.task.Task) && !seeding().MatchString(u.task.Task)
 	for i, a := range u.actions {
 		judged := a.compose.flags.Has("--exit-code-from", "--abort-on-container-exit", "--abort-on-container-failure")
-		if a.compose.attached() && !a.Background && (judged || forTests) && !seeding.MatchString(strings.Join(a.compose.rest, " ")) {
+		if a.compose.attached() && !a.Background && (judged || forTests) && !seeding().MatchString(strings.Join(a.compose.rest, " ")) {
 			u.actions[i].role = tests
 		}
 	}
 	// A task that is named for its tests ends with them, whatever the program is.
 	for i, a := range slices.Backward(u.actions) {
 		if forTests && !u.has(tests) && a.late && a.role == unknown && !a.Optional && !a.Background &&
-			(a.compose.verb != "" || a.Task != "" || runsFile.MatchString(line(a.Args)) || strings.Contains(a.Args[0], "/")) {
+			(a.compose.verb != "" || a.Task != "" || runsFile().MatchString(line(a.Args)) || strings.Contains(a.Args[0], "/")) {
 			u.actions[i].role = tests
 		}
 	}
@@ -219,7 +219,7 @@ func (u *suite) isEndToEnd() bool {
 			a.Any(func(c *tasks.Call) bool { words += " " + line(c.Args); return false })
 		}
 	}
-	return endToEnd.MatchString(words)
+	return endToEnd().MatchString(words)
 }
 
 // keys tell one suite's tests from another's, by whichever task they are reached.

@@ -3,11 +3,12 @@ package tasks
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 )
 
 // simple traces one command with its arguments.
@@ -122,7 +123,7 @@ func (s *shell) builtin(args []string, stmt *syntax.Stmt) (outcome, bool) {
 	return succeeds, true
 }
 
-var assignment = regexp.MustCompile(`^\w+=`)
+var assignment = lazy.Regexp(`^\w+=`)
 
 // withoutPrefixes drops the programs that only start another, and adds their variables to env.
 func withoutPrefixes(fields []field, env map[string]string) []field {
@@ -132,7 +133,7 @@ func withoutPrefixes(fields []field, env map[string]string) []field {
 			prefixed = true
 		case word == "sudo" && len(fields) > 1 && slices.ContainsFunc(fields[1:min(3, len(fields))], func(f field) bool { return strings.HasPrefix(f.value, "docker") }):
 			prefixed = true
-		case prefixed && assignment.MatchString(word):
+		case prefixed && assignment().MatchString(word):
 			name, value, _ := strings.Cut(word, "=")
 			env[name] = value
 		case !prefixed || word == "" || !strings.ContainsAny(word[:1], "-0123456789"):
@@ -143,7 +144,7 @@ func withoutPrefixes(fields []field, env map[string]string) []field {
 }
 
 // carrier matches a command that runs another in some environment.
-var carrier = regexp.MustCompile(`^((npx|bunx|xvfb-run|uvx)( -\S+)*|(uv|poetry|pipenv|pdm|hatch|rye) run( --(with|extra|group|python|env-file|project) \S+| -\S+)*|` +
+var carrier = lazy.Regexp(`^((npx|bunx|xvfb-run|uvx)( -\S+)*|(uv|poetry|pipenv|pdm|hatch|rye) run( --(with|extra|group|python|env-file|project) \S+| -\S+)*|` +
 	`(bundle|pnpm|yarn|npm) exec( --)?|(dotenv|dotenvx|env-cmd|doppler|op|mise) (\S+ )*?--|python[\d.]* -m|coverage run( --\S+)* -m) `)
 
 // follow adds what a call runs, if that is written in the repository.
@@ -152,7 +153,7 @@ func (t *tracer) follow(call *Call) {
 	inline := func(text string) {
 		t.run(call, script{pos: call.Pos, text: text, dir: call.Dir}, map[string]string{})
 	}
-	if prefix := carrier.FindString(strings.Join(call.Args, " ")); prefix != "" {
+	if prefix := carrier().FindString(strings.Join(call.Args, " ")); prefix != "" {
 		inline(Quote(call.Args[min(len(call.Args), strings.Count(prefix, " ")):]...))
 		return
 	}
@@ -205,8 +206,8 @@ func (t *tracer) followTask(call *Call, words []string, dir string, files ...str
 
 func (t *tracer) followMake(call *Call, flags Flags) {
 	dir := call.Path(flags.Last("-C", "--directory"))
-	goals := slices.DeleteFunc(slices.Clone(flags.Operands), assignment.MatchString)
-	settings := slices.DeleteFunc(flags.Operands, func(word string) bool { return !assignment.MatchString(word) })
+	goals := slices.DeleteFunc(slices.Clone(flags.Operands), assignment().MatchString)
+	settings := slices.DeleteFunc(flags.Operands, func(word string) bool { return !assignment().MatchString(word) })
 	files := []string{"GNUmakefile", "makefile", "Makefile"}
 	if file := flags.Last("-f", "--file"); file != "" {
 		files = []string{file}

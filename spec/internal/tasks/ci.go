@@ -3,22 +3,22 @@ package tasks
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
 var (
-	pipelineFile = regexp.MustCompile(`^(\.(github|gitea|forgejo)/workflows/[^/]+|\.gitlab-ci|\.gitlab/.+|\.circleci/[^/]+|\.travis|\.?azure-pipelines[^/]*|` +
+	pipelineFile = lazy.Regexp(`^(\.(github|gitea|forgejo)/workflows/[^/]+|\.gitlab-ci|\.gitlab/.+|\.circleci/[^/]+|\.travis|\.?azure-pipelines[^/]*|` +
 		`bitbucket-pipelines|\.drone|\.woodpecker(/[^/]+)?|\.buildkite/[^/]+)\.ya?ml$`)
-	expression   = regexp.MustCompile(`\$\{\{\s*(.*?)\s*\}\}`)
-	afterFailure = regexp.MustCompile(`failure\(\)|cancelled\(\)|== .failure.`)
+	expression   = lazy.Regexp(`\$\{\{\s*(.*?)\s*\}\}`)
+	afterFailure = lazy.Regexp(`failure\(\)|cancelled\(\)|== .failure.`)
 )
 
 // IsPipeline reports whether a file, by its path, belongs to a CI service.
-func IsPipeline(file string) bool { return pipelineFile.MatchString(file) }
+func IsPipeline(file string) bool { return pipelineFile().MatchString(file) }
 
 // readPipeline takes for a job whatever has steps or a script, since the services differ in little else.
 func (r *Repository) readPipeline(file string) (found []task) {
@@ -88,8 +88,8 @@ func (j *job) withEnv(n *tree.Node) map[string]string {
 }
 
 func (j *job) fill(text string) string {
-	return expression.ReplaceAllStringFunc(strings.ReplaceAll(text, "$CI_PROJECT_DIR", Root), func(reference string) string {
-		name := expression.FindStringSubmatch(reference)[1]
+	return expression().ReplaceAllStringFunc(strings.ReplaceAll(text, "$CI_PROJECT_DIR", Root), func(reference string) string {
+		name := expression().FindStringSubmatch(reference)[1]
 		if variable, ok := strings.CutPrefix(name, "env."); ok {
 			return cmp.Or(j.env[variable], Unknown)
 		}
@@ -119,7 +119,7 @@ func (j *job) scripts() []script {
 func (j *job) steps(steps *tree.Node, depth int) (scripts []script) {
 	folder := func(n *tree.Node) *tree.Node { return n.Get("defaults", "run", "working-directory") }
 	for _, step := range steps.Items() {
-		if afterFailure.MatchString(step.Get("if").Value()) && !strings.Contains(step.Get("if").Value(), "!") {
+		if afterFailure().MatchString(step.Get("if").Value()) && !strings.Contains(step.Get("if").Value(), "!") {
 			continue
 		}
 		if shared := j.shared(step); shared != nil && depth > 0 && len(scripts) < maxCalls/100 {

@@ -2,20 +2,21 @@ package tasks
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 )
 
 var (
-	justAssignment = regexp.MustCompile(`^(export\s+)?([\w-]+)\s*:=\s*(.*)$`)
-	justRecipe     = regexp.MustCompile(`^@?([\w-]+)((?:\s+[*+$]*[\w-]+(?:=(?:"[^"]*"|'[^']*'|[\w-]+))?)*)\s*:([^=].*|)$`)
-	justParameter  = regexp.MustCompile(`([*+$]*)([\w-]+)(?:=("[^"]*"|'[^']*'|[\w-]+))?`)
-	justNeed       = regexp.MustCompile(`\([^)]*\)|[\w-]+|&&`)
-	justFolder     = regexp.MustCompile(`^\[working-directory[:(]\s*["'](.*)["']`)
-	justImport     = regexp.MustCompile(`^import\??\s+["'](.*)["']`)
-	justToken      = regexp.MustCompile("\"[^\"]*\"|'[^']*'|`[^`]*`|[\\w-]+(?:\\([^)]*\\))?|\\S")
-	interpolation  = regexp.MustCompile(`\{\{(.*?)\}\}`)
+	justAssignment = lazy.Regexp(`^(export\s+)?([\w-]+)\s*:=\s*(.*)$`)
+	justRecipe     = lazy.Regexp(`^@?([\w-]+)((?:\s+[*+$]*[\w-]+(?:=(?:"[^"]*"|'[^']*'|[\w-]+))?)*)\s*:([^=].*|)$`)
+	justParameter  = lazy.Regexp(`([*+$]*)([\w-]+)(?:=("[^"]*"|'[^']*'|[\w-]+))?`)
+	justNeed       = lazy.Regexp(`\([^)]*\)|[\w-]+|&&`)
+	justFolder     = lazy.Regexp(`^\[working-directory[:(]\s*["'](.*)["']`)
+	justImport     = lazy.Regexp(`^import\??\s+["'](.*)["']`)
+	justToken      = lazy.Regexp("\"[^\"]*\"|'[^']*'|`[^`]*`|[\\w-]+(?:\\([^)]*\\))?|\\S")
+	interpolation  = lazy.Regexp(`\{\{(.*?)\}\}`)
 )
 
 // justfile holds the variables of a justfile.
@@ -36,24 +37,24 @@ func (r *Repository) readJustfile(file string) (found []task) {
 	j := &justfile{dir: path.Dir(file), values: map[string]string{}, exported: map[string]string{}}
 	lines := logicalLines(file, r.text(file))
 	for _, l := range slices.Clone(lines) {
-		if match := justImport.FindStringSubmatch(l.text); match != nil {
+		if match := justImport().FindStringSubmatch(l.text); match != nil {
 			imported := path.Join(j.dir, match[1])
 			lines = append(lines, logicalLines(imported, r.text(imported))...)
 		}
 	}
 	current, dir := &recipe{}, j.dir
 	for _, l := range lines {
-		text := makeComment.ReplaceAllString(l.text, "")
+		text := makeComment().ReplaceAllString(l.text, "")
 		if strings.HasPrefix(l.text, " ") || strings.HasPrefix(l.text, "\t") {
 			current.body = append(current.body, l)
-		} else if match := justAssignment.FindStringSubmatch(text); match != nil {
+		} else if match := justAssignment().FindStringSubmatch(text); match != nil {
 			j.values[match[2]] = j.evaluate(match[3], j.values)
 			if match[1] != "" {
 				j.exported[match[2]] = j.values[match[2]]
 			}
-		} else if match := justFolder.FindStringSubmatch(text); match != nil {
+		} else if match := justFolder().FindStringSubmatch(text); match != nil {
 			dir = path.Join(j.dir, match[1])
-		} else if match := justRecipe.FindStringSubmatch(text); match != nil {
+		} else if match := justRecipe().FindStringSubmatch(text); match != nil {
 			one := &recipe{header: l, dir: dir, parameters: match[2], needs: match[3]}
 			current, dir = one, j.dir
 			found = append(found, task{
@@ -71,7 +72,7 @@ func (r *Repository) readJustfile(file string) (found []task) {
 
 func (j *justfile) scripts(r *recipe, args []string) []script {
 	values, env := merged(j.values), merged(j.exported)
-	for i, parameter := range justParameter.FindAllStringSubmatch(r.parameters, -1) {
+	for i, parameter := range justParameter().FindAllStringSubmatch(r.parameters, -1) {
 		marks, name := parameter[1], parameter[2]
 		switch {
 		case i < len(args) && strings.ContainsAny(marks, "*+"):
@@ -93,7 +94,7 @@ func (j *justfile) scripts(r *recipe, args []string) []script {
 	var body []script
 	isScript := len(r.body) > 0 && strings.HasPrefix(strings.TrimSpace(r.body[0].text), "#!")
 	for i, l := range r.body {
-		text := interpolation.ReplaceAllStringFunc(l.text, func(text string) string { return j.evaluate(text[2:len(text)-2], values) })
+		text := interpolation().ReplaceAllStringFunc(l.text, func(text string) string { return j.evaluate(text[2:len(text)-2], values) })
 		if isScript && i > 0 {
 			body[0].text += "\n" + text
 		} else {
@@ -101,12 +102,12 @@ func (j *justfile) scripts(r *recipe, args []string) []script {
 		}
 	}
 	var scripts []script
-	for _, need := range justNeed.FindAllString(r.needs, -1) {
+	for _, need := range justNeed().FindAllString(r.needs, -1) {
 		if need == "&&" {
 			scripts, body = append(scripts, body...), nil
 			continue
 		}
-		words := justToken.FindAllString(strings.Trim(need, "()"), -1)
+		words := justToken().FindAllString(strings.Trim(need, "()"), -1)
 		for i := 1; i < len(words); i++ {
 			words[i] = j.evaluate(words[i], values)
 		}
@@ -117,7 +118,7 @@ func (j *justfile) scripts(r *recipe, args []string) []script {
 
 // evaluate knows strings, variables, + and /, and the defaults of the environment's variables.
 func (j *justfile) evaluate(expression string, values map[string]string) (value string) {
-	for _, token := range justToken.FindAllString(expression, -1) {
+	for _, token := range justToken().FindAllString(expression, -1) {
 		known, isVariable := values[token]
 		_, fallback, hasFallback := strings.Cut(token, ",")
 		switch {

@@ -3,19 +3,19 @@ package tasks
 import (
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/source"
 )
 
 var (
-	makeAssignment = regexp.MustCompile(`(?s)^(?:override\s+)?(export\s+)?([\w.-]+)\s*(=|:{1,3}=|\?=|\+=|!=)\s*(.*)$`)
-	makeRule       = regexp.MustCompile(`(?s)^([^:=]+?)\s*::?\s*(.*)$`)
-	makeComment    = regexp.MustCompile(`(^|\s)#.*`)
-	continuation   = regexp.MustCompile(`\s*\\\n\s*`)
+	makeAssignment = lazy.Regexp(`(?s)^(?:override\s+)?(export\s+)?([\w.-]+)\s*(=|:{1,3}=|\?=|\+=|!=)\s*(.*)$`)
+	makeRule       = lazy.Regexp(`(?s)^([^:=]+?)\s*::?\s*(.*)$`)
+	makeComment    = lazy.Regexp(`(^|\s)#.*`)
+	continuation   = lazy.Regexp(`\s*\\\n\s*`)
 )
 
 // makefile is what is known of a Makefile and those that it includes.
@@ -84,7 +84,7 @@ func (m *makefile) parse(file string) {
 		defining string
 	)
 	for _, l := range logicalLines(file, m.repository.text(file)) {
-		text := strings.TrimSpace(makeComment.ReplaceAllString(continuation.ReplaceAllString(l.text, " "), ""))
+		text := strings.TrimSpace(makeComment().ReplaceAllString(continuation().ReplaceAllString(l.text, " "), ""))
 		word, rest, _ := strings.Cut(text, " ")
 		switch {
 		case defining != "" && word == "endef":
@@ -100,7 +100,7 @@ func (m *makefile) parse(file string) {
 		case branches.take(text, m.variables), !branches.active():
 		case word == "define":
 			defining = strings.Trim(rest, " :=")
-		case makeAssignment.MatchString(text):
+		case makeAssignment().MatchString(text):
 			m.variables.assign(text)
 		case word == "export":
 			m.exportAll = m.exportAll || rest == ""
@@ -109,7 +109,7 @@ func (m *makefile) parse(file string) {
 			}
 		case word == "include" || word == "-include":
 			m.include(rest)
-		case makeRule.MatchString(text):
+		case makeRule().MatchString(text):
 			current = m.addRule(l.pos, text)
 		}
 	}
@@ -128,7 +128,7 @@ func (m *makefile) include(patterns string) {
 }
 
 func (m *makefile) addRule(pos source.Position, text string) (rules []*rule) {
-	match := makeRule.FindStringSubmatch(text)
+	match := makeRule().FindStringSubmatch(text)
 	for name := range strings.FieldsSeq(m.variables.expand(match[1])) {
 		m.oneShell = m.oneShell || name == ".ONESHELL"
 		m.exportAll = m.exportAll || name == ".EXPORT_ALL_VARIABLES"
@@ -139,7 +139,7 @@ func (m *makefile) addRule(pos source.Position, text string) (rules []*rule) {
 				m.rules[name], m.order = r, append(m.order, name)
 			}
 		}
-		if needs, command, inline := strings.Cut(match[2], ";"); makeAssignment.MatchString(match[2]) {
+		if needs, command, inline := strings.Cut(match[2], ";"); makeAssignment().MatchString(match[2]) {
 			r.assignments = append(r.assignments, match[2])
 		} else {
 			r.pos, r.needs = pos, append(r.needs, strings.Fields(m.variables.expand(needs))...)
@@ -213,7 +213,7 @@ func (c *conditionals) active() bool {
 	return true
 }
 
-var makeCondition = regexp.MustCompile(`^(else\s*)?(?:if(n?)(eq|def)\b\s*(.*))?$`)
+var makeCondition = lazy.Regexp(`^(else\s*)?(?:if(n?)(eq|def)\b\s*(.*))?$`)
 
 // take reports whether text is a conditional's line, and follows it.
 func (c *conditionals) take(text string, v makeVariables) bool {
@@ -221,7 +221,7 @@ func (c *conditionals) take(text string, v makeVariables) bool {
 		*c = (*c)[:len(*c)-1]
 		return true
 	}
-	match := makeCondition.FindStringSubmatch(text)
+	match := makeCondition().FindStringSubmatch(text)
 	if text == "" || match == nil {
 		return false
 	}
@@ -253,7 +253,7 @@ func (v makeVariables) clone() makeVariables {
 }
 
 func (v makeVariables) assign(text string) (name string) {
-	match := makeAssignment.FindStringSubmatch(text)
+	match := makeAssignment().FindStringSubmatch(text)
 	if match == nil {
 		return ""
 	}

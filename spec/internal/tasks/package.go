@@ -105,7 +105,7 @@ func (r *Repository) readTaskfile(file string) (found []task) {
 // fillTemplate replaces {{.NAME}} and {{.NAME | default "VALUE"}}, in values too.
 func fillTemplate(text string, values map[string]string) string {
 	for range 3 {
-		text = interpolation.ReplaceAllStringFunc(text[:min(len(text), maxText)], func(reference string) string {
+		text = interpolation().ReplaceAllStringFunc(text[:min(len(text), maxText)], func(reference string) string {
 			name, fallback, _ := strings.Cut(reference[2:len(reference)-2], "| default")
 			if value, ok := values[strings.Trim(name, " .")]; ok && !strings.Contains(value, reference) {
 				return value[:min(len(value), maxText/64)]

@@ -180,14 +180,14 @@ func (r *Repository) isScript(file string) bool {
 		return true
 	case "":
 		first, _, _ := strings.Cut(r.text(file), "\n")
-		return shebang.MatchString(first)
+		return shebang().MatchString(first)
 	}
 	return false
 }
 
 // homeOf guesses where a script is run from: its own folder if it names a YAML file there, or relies on a Compose file there.
 func (r *Repository) homeOf(file string) string {
-	dir, named := path.Dir(file), yamlFile.FindAllString(r.text(file), -1)
+	dir, named := path.Dir(file), yamlFile().FindAllString(r.text(file), -1)
 	if len(named) == 0 {
 		named = []string{"compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"}
 	}

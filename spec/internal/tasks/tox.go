@@ -3,11 +3,11 @@ package tasks
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/source"
 )
 
@@ -15,9 +15,9 @@ import (
 const ToxEnvironment = "@tox"
 
 var (
-	toxSection      = regexp.MustCompile(`^\[(.*)\]`)
-	toxKey          = regexp.MustCompile(`^(\w+)\s*=(?s:(.*))`)
-	toxSubstitution = regexp.MustCompile(`\{(posargs|env:\w+|toxinidir|tox_root|envpython|env_python)(?::([^{}]*))?\}`)
+	toxSection      = lazy.Regexp(`^\[(.*)\]`)
+	toxKey          = lazy.Regexp(`^(\w+)\s*=(?s:(.*))`)
+	toxSubstitution = lazy.Regexp(`\{(posargs|env:\w+|toxinidir|tox_root|envpython|env_python)(?::([^{}]*))?\}`)
 )
 
 // toxEnvironment holds the lines of each key, spelt without underscores.
@@ -32,14 +32,14 @@ func (r *Repository) readToxINI(file string) (found []task) {
 	var base toxEnvironment
 	key := ""
 	for _, l := range logicalLines(file, r.text(file)) {
-		if match := toxSection.FindStringSubmatch(l.text); match != nil {
+		if match := toxSection().FindStringSubmatch(l.text); match != nil {
 			sections = append(sections, toxEnvironment{l.pos, match[1], map[string][]line{}})
 			if match[1] == "testenv" {
 				base = sections[len(sections)-1]
 			}
 			continue
 		}
-		if match := toxKey.FindStringSubmatch(l.text); match != nil {
+		if match := toxKey().FindStringSubmatch(l.text); match != nil {
 			key, l.text = strings.ReplaceAll(match[1], "_", ""), match[2]
 		}
 		if l.text = strings.TrimSpace(l.text); len(sections) > 0 && l.text != "" {
@@ -130,8 +130,8 @@ func (e toxEnvironment) task(base toxEnvironment) task {
 }
 
 func substituteTox(text, home string, args []string) string {
-	return toxSubstitution.ReplaceAllStringFunc(text, func(reference string) string {
-		switch match := toxSubstitution.FindStringSubmatch(reference); match[1] {
+	return toxSubstitution().ReplaceAllStringFunc(text, func(reference string) string {
+		switch match := toxSubstitution().FindStringSubmatch(reference); match[1] {
 		case "posargs":
 			return cmp.Or(Quote(args...), match[2])
 		case "toxinidir", "tox_root":

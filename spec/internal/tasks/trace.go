@@ -4,12 +4,12 @@ import (
 	"maps"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 	"github.com/cuebox/cuebox/spec/internal/source"
 )
 
@@ -21,13 +21,13 @@ const (
 )
 
 var (
-	shebang  = regexp.MustCompile(`^#!.*\b(ba|z|da)?sh\b`)
-	yamlFile = regexp.MustCompile(`[\w./-]+\.ya?ml\b`)
-	envFile  = regexp.MustCompile(`(^|/)\.env[^/]*$|\.env$`)
+	shebang  = lazy.Regexp(`^#!.*\b(ba|z|da)?sh\b`)
+	yamlFile = lazy.Regexp(`[\w./-]+\.ya?ml\b`)
+	envFile  = lazy.Regexp(`(^|/)\.env[^/]*$|\.env$`)
 )
 
 // isEnvFile marks the files whose values are never read, since they may hold passwords.
-func isEnvFile(file string) bool { return envFile.MatchString(file) }
+func isEnvFile(file string) bool { return envFile().MatchString(file) }
 
 // outcome is how a command would end. A program is taken to succeed.
 type outcome int
@@ -222,7 +222,7 @@ func (s *shell) pipeline(stmt *syntax.Stmt) outcome {
 	for _, part := range parts {
 		texts = append(texts, s.restate(part))
 	}
-	main := max(0, slices.IndexFunc(texts, func(text string) bool { return !printer.MatchString(text) }))
+	main := max(0, slices.IndexFunc(texts, func(text string) bool { return !printer().MatchString(text) }))
 	after := slices.DeleteFunc(slices.Clone(texts[main+1:]), func(text string) bool { return strings.HasPrefix(text, "tee ") })
 	if call, ok := parts[main].Cmd.(*syntax.CallExpr); ok {
 		s.subshell().simple(parts[main], call, strings.Join(texts[:main], " | "), strings.Join(after, " | "))
@@ -235,7 +235,7 @@ func (s *shell) pipeline(stmt *syntax.Stmt) outcome {
 	return succeeds
 }
 
-var printer = regexp.MustCompile(`^(cat|echo|printf|yes|zcat|gunzip)\b`)
+var printer = lazy.Regexp(`^(cat|echo|printf|yes|zcat|gunzip)\b`)
 
 func (s *shell) choose(c *syntax.IfClause) {
 	if c == nil {

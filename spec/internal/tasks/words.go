@@ -3,13 +3,14 @@ package tasks
 import (
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/cuebox/cuebox/spec/internal/lazy"
 )
 
 // field is one argument: its value, and how to write it for another shell.
@@ -34,7 +35,7 @@ func joined(fields []field) string {
 	return strings.Join(texts, " ")
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+var plainWord = lazy.Regexp(`^[\w@%+=:,./-]+$`)
 
 // Quote writes words for a shell. [Root] becomes the sandbox's workspace.
 func Quote(words ...string) string {
@@ -42,7 +43,7 @@ func Quote(words ...string) string {
 	for _, word := range words {
 		parts := strings.Split(word, Root)
 		for i, part := range parts {
-			if !plainWord.MatchString(part) && (part != "" || word == "") {
+			if !plainWord().MatchString(part) && (part != "" || word == "") {
 				parts[i] = "'" + strings.ReplaceAll(part, "'", `'\''`) + "'"
 			}
 		}
@@ -122,16 +123,16 @@ func (e *environment) config() *expand.Config {
 }
 
 var (
-	findsCompose = regexp.MustCompile(`(command -v|which|type) (docker|podman)-compose|compose (--)?version`)
-	findsEngine  = regexp.MustCompile(`^\$\((command -v|which) (docker|podman)\b`)
+	findsCompose = lazy.Regexp(`(command -v|which|type) (docker|podman)-compose|compose (--)?version`)
+	findsEngine  = lazy.Regexp(`^\$\((command -v|which) (docker|podman)\b`)
 )
 
 // output knows the commands by which scripts find their folder and their Compose program.
 func (e *environment) output(c *syntax.CmdSubst) string {
-	if text := printed(c); findsCompose.MatchString(text) {
+	if text := printed(c); findsCompose().MatchString(text) {
 		e.own = true
 		return "docker-compose"
-	} else if findsEngine.MatchString(text) {
+	} else if findsEngine().MatchString(text) {
 		return "docker"
 	}
 	inner, result := &environment{shell: e.shell.subshell()}, Unknown
@@ -186,7 +187,7 @@ func (s *shell) fields(words []*syntax.Word) (fields []field) {
 	for _, word := range words {
 		env, text := &environment{shell: s}, printed(word)
 		expanded := []string{Unknown}
-		if strings.Count(text, "{") < 8 && !braceRange.MatchString(text) {
+		if strings.Count(text, "{") < 8 && !braceRange().MatchString(text) {
 			if all, err := expand.Fields(env.config(), word); err == nil && len(strings.Join(all, "")) < maxText {
 				expanded = all
 			}
@@ -197,7 +198,7 @@ func (s *shell) fields(words []*syntax.Word) (fields []field) {
 		}
 		for _, value := range expanded {
 			fields = append(fields, field{value: value, text: Quote(value)})
-			if strings.Contains(value, "*") && !strings.ContainsAny(text, `"'`) && plainWord.MatchString(strings.ReplaceAll(value, "*", "x")) && !strings.Contains(value, Root) {
+			if strings.Contains(value, "*") && !strings.ContainsAny(text, `"'`) && plainWord().MatchString(strings.ReplaceAll(value, "*", "x")) && !strings.Contains(value, Root) {
 				fields[len(fields)-1].text = value
 			}
 		}
@@ -205,7 +206,7 @@ func (s *shell) fields(words []*syntax.Word) (fields []field) {
 	return fields
 }
 
-var braceRange = regexp.MustCompile(`\{-?\w+\.\.`)
+var braceRange = lazy.Regexp(`\{-?\w+\.\.`)
 
 // restate writes a statement for another shell.
 func (s *shell) restate(stmt *syntax.Stmt) string {
