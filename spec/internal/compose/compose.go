@@ -128,6 +128,7 @@ func (j *job) build(ctx context.Context) (err error) {
 	if len(services) > maxServices {
 		return tooManyServices(j.Pos, len(services))
 	}
+	bindWorkspace(services)
 	asked := j.askedProfiles()
 	j.result.Profiles = j.enabledProfiles(asked, services)
 	options := loader.ToOptions(&details, []func(*loader.Options){configure, loader.WithProfiles(j.result.Profiles)})

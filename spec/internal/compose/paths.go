@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -69,5 +70,23 @@ func (a absolutePaths) restore(project *types.Project, root string) {
 	for name, config := range project.Configs {
 		config.File = restored(config.File)
 		project.Configs[name] = config
+	}
+}
+
+// bindWorkspace makes binds of the mounts such as "${CUEBOX_WORKSPACE}/data:/data", whose source compose-go takes for a volume's name.
+func bindWorkspace(services map[string]any) {
+	for _, service := range services {
+		keys, _ := service.(map[string]any)
+		mounts, _ := keys["volumes"].([]any)
+		for _, item := range mounts {
+			mount, _ := item.(map[string]any)
+			if source, _ := mount["source"].(string); mount["type"] == types.VolumeTypeVolume && strings.HasPrefix(source, "${CUEBOX_WORKSPACE}") {
+				bind := map[string]any{"create_host_path": true}
+				options, _ := mount["bind"].(map[string]any)
+				maps.Copy(bind, options)
+				mount["type"], mount["bind"] = types.VolumeTypeBind, bind
+				delete(mount, "volume")
+			}
+		}
 	}
 }
