@@ -80,6 +80,17 @@ var (
 	unsetVariable = lazy.Regexp(`required variable (\w+)|\$\{(\w+):?\?|the variable (\w+) is not set`)
 )
 
+// placeholder returns a value with which a Compose file that requires the variable is likely to load.
+func placeholder(variable string) string {
+	switch {
+	case word(`dir|folder|path|file|root|data|volume`)().MatchString(variable):
+		return "./unset"
+	case word(`name|container|host(name)?`)().MatchString(variable) && !word(`port|[ug]id`)().MatchString(variable):
+		return "unset"
+	}
+	return "1" // passes for a tag, a port or a password
+}
+
 // Avoid changes the profile so that it no longer has a problem, and reports whether it could.
 // The suite may depend on what is changed, so that is a gap.
 func (p *Profile) Avoid(problem source.Problem) bool {
@@ -88,7 +99,7 @@ func (p *Profile) Avoid(problem source.Problem) bool {
 		if p.env[name] != "" {
 			return false
 		}
-		p.env[name] = "1" // passes for a tag, a port or a password
+		p.env[name] = placeholder(name)
 		p.Gaps = append(p.Gaps, fmt.Sprintf("the Compose files need %s: give it its value under env or secrets", name))
 		return true
 	}

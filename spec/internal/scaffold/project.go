@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,6 +74,7 @@ func (b *builder) load(ctx context.Context) error {
 	for err != nil && b.supplyVariables(err) {
 		loaded, err = b.loadWith(ctx, named)
 	}
+	slices.Sort(b.profile.Gaps) // the loader meets the variables in any order
 	if err != nil {
 		return err
 	}
@@ -150,7 +152,7 @@ func (b *builder) excuseEnvFiles() {
 		for _, document := range documents {
 			for _, service := range document.Get("services").Fields() {
 				var items []string
-				for _, written := range service.Get("env_file").Strings() {
+				for _, written := range envFilesOf(document, service) {
 					if full := path.Join(dir, written.Text); !strings.Contains(full, "$") && b.root.Find(full) == "" {
 						items = append(items, fmt.Sprintf(`{"path": %q, "required": false}`, written.Text))
 						if other := b.standIn(full); other != "" {
@@ -165,6 +167,18 @@ func (b *builder) excuseEnvFiles() {
 			}
 		}
 	}
+}
+
+// envFilesOf returns a service's env files, after those of the services in the same file that it extends.
+func envFilesOf(document, service *tree.Node) (files []*tree.Node) {
+	for range document.Get("services").Fields() { // a chain that is longer than that goes round
+		files = slices.Concat(service.Get("env_file").Strings(), files)
+		extends := service.Get("extends")
+		if service = document.Get("services", cmp.Or(extends.Get("service"), extends).Value()); service == nil || extends.Get("file") != nil {
+			break
+		}
+	}
+	return files
 }
 
 // supplyVariables reports whether it gave a value to a required variable that the error names.

@@ -122,6 +122,9 @@ func (s *survey) choose(ctx context.Context) (chosen, others []*suite) {
 	case len(contained) > 0 && len(marked) == 0:
 		return contained[:min(len(contained), maxProfiles)], nil
 	case len(guessed) > 0:
+		if callers := s.callersOf(ctx, guessed[0], hosted); len(callers) > 0 {
+			return distinct(callers, whole)
+		}
 		return guessed[:1], slices.Concat(whole, hosted[:min(len(hosted), 5)])
 	}
 	return []*suite{s.unitSuite(hosted)}, nil
@@ -207,11 +210,39 @@ func (u *suite) pairWith(stacks []*suite) {
 	best := stacks[max(0, slices.IndexFunc(stacks, func(other *suite) bool {
 		return strings.Contains(strings.ToLower(other.names()+strings.Join(other.files, " ")), strings.Trim(kind, "-_."))
 	}))]
-	u.stack, u.actions = best.stack, slices.Concat(best.actions, u.actions)
-	if u.guess = "its name and place make it the likeliest"; best.task != nil {
-		u.guess = describe(best.task) + " starts it"
+	if best.task != nil {
+		u.adopt(best, describe(best.task)+" starts it")
+	} else {
+		u.adopt(best, "its name and place make it the likeliest")
 	}
 }
+
+func (u *suite) adopt(other *suite, why string) {
+	u.stack, u.actions, u.guess = other.stack, slices.Concat(other.actions, u.actions), why
+}
+
+// callersOf gives a stack to those tests whose commands name a port that it publishes, and returns them.
+func (s *survey) callersOf(ctx context.Context, stack *suite, hosted []*suite) (callers []*suite) {
+	b := s.newBuilder(stack)
+	if b.load(ctx) != nil {
+		return nil
+	}
+	for _, u := range hosted {
+		u.task.Any(func(c *tasks.Call) bool {
+			for _, match := range namedPort().FindAllStringSubmatch(c.Text+" "+fmt.Sprint(c.Env), -1) {
+				if service, _ := b.publisher(match[1]); service != "" {
+					u.adopt(stack, fmt.Sprintf("%s names the port %s of its service %s", c.Pos, match[1], service))
+					callers = append(callers, u)
+					return true
+				}
+			}
+			return false
+		})
+	}
+	return callers
+}
+
+var namedPort = lazy.Regexp(`(?i)(?:localhost:|127\.0\.0\.1:|port[:= ])(\d+)`)
 
 // holdsSuite reports whether one of a stack's services is a test suite.
 func (s *survey) holdsSuite(ctx context.Context, u *suite) bool {

@@ -29,7 +29,8 @@ var (
 
 const runners = `pytest|py\.test|nosetests|behave|robot|tox|nox|unittest|manage\.py test|jest|vitest|mocha|_mocha|ava|tap|jasmine|cucumber(-js)?|wdio|nightwatch|testcafe|codeceptjs|` +
 	`karma start|cypress run|playwright test|newman run|k6 run|hurl|bats|venom run|rspec|(rails|rake) (test|spec)\S*|phpunit|paratest|pest|behat|codecept run|artisan (test|dusk)|` +
-	`gotestsum|ginkgo|ctest|prove|(go|mix|dotnet|swift|dart|flutter|deno|bun|stack|cabal|lein|zig build) test|node( \S+)* --test|crystal spec|rebar3( \S+)* (ct|eunit)|` +
+	`gotestsum|ginkgo|ctest|prove|busted|(clojure|clj)( \S+)* -[XMT]\S*:(test|kaocha)\S*|dune (run)?test|` +
+	`(go|mix|dotnet|swift|dart|flutter|deno|bun|stack|cabal|lein|bb|gleam|nimble|meson|bazel|zig build) test|node( \S+)* --test|crystal spec|rebar3( \S+)* (ct|eunit)|` +
 	`cargo( \+\S+)? (test|nextest run|llvm-cov|tarpaulin)|mix coveralls\S*|mvnw?( \S+)* (test|verify|integration-test|failsafe:\S+)|(gradlew?|sbt)( \S+)* \S*([tT]est|check)\w*`
 
 // What commands say.
@@ -40,6 +41,7 @@ var (
 	checksURL    = lazy.Regexp(`^(curl|wget) .*(localhost|127\.0\.0\.1)`)
 	// prepares matches the commands that change nothing but the workspace, or build an image.
 	prepares = lazy.Regexp(`^((docker|podman)( buildx| image)? build|(cp|mkdir|touch|chmod|ln|echo|printf)|(npm|pnpm|yarn|bun|composer|bundle|poetry|pdm) (ci|i|install)|yarn$|uv sync|` +
+		`(\S+ ){0,2}(playwright|cypress) install|` +
 		`(go|cargo|dotnet) (build|restore|generate)|mix (deps\.get|deps\.compile|compile)|mvnw? .*package|gradlew? .*(assemble|[jJ]ar|build|installDist))( |$)`)
 	// reachesOut matches those that change the machine, or something beyond it.
 	reachesOut = lazy.Regexp(`^(sudo|apt(-get)?|apk|brew|kubectl|helm|kind|terraform|aws|gcloud|gh|ssh|(docker|podman) (login|push|rm|rmi|run|network|volume|system)|(pip3?|gem|go|cargo) install)( |$)|` +

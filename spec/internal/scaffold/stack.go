@@ -88,7 +88,7 @@ func (b *builder) addProbes(started []string) {
 	}
 	for _, a := range b.suite.actions {
 		a.Any(func(c *tasks.Call) bool { calls += " " + c.Text + fmt.Sprint(c.Env); return false })
-		if a.role != waits || strings.Contains(a.Text, tasks.Unknown) {
+		if a.role != waits || strings.Contains(a.Text+line(a.Args), tasks.Unknown) {
 			continue
 		}
 		if operands := a.compose.flags.Operands; a.compose.is("exec") && len(operands) > 1 && a.Output == "" {

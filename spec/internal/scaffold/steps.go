@@ -26,6 +26,9 @@ func (s *survey) profile(ctx context.Context, u *suite) (*Profile, error) {
 	case u.files != nil:
 		p.Origin = u.files[len(u.files)-1] + " alone: no task starts it and runs tests"
 	}
+	if u.task != nil && u.task.HasMatrix {
+		p.note("Of the job's matrix, the first row is taken.")
+	}
 	last := -1
 	for i, a := range u.actions {
 		if a.role == tests {
@@ -65,6 +68,9 @@ func (b *builder) whyNoTests() string {
 
 func (b *builder) add(a action) {
 	p := b.profile
+	if a.role == unknown && a.late && (b.callsOwnDatabase(line(a.Args)) || b.entersOwnContainer(a.Args)) {
+		a.role = prepared
+	}
 	switch {
 	case a.role == ignored, a.role == waits && a.Polls:
 	case a.role == starts:
@@ -79,15 +85,57 @@ func (b *builder) add(a action) {
 		p.Gaps = append(p.Gaps, fmt.Sprintf("%s starts `%s` in the background: add it under provision.processes", a.Pos, shown(a.Text)))
 	case a.role == unknown && (a.compose.verb == "" || a.Optional), a.Optional && a.role != tests, a.role == checks && a.Output == "" && !failsOnError().MatchString(a.Text):
 		p.note("Left out: `%s` (%s).", shown(a.Text), a.Pos)
-	case strings.Contains(a.Input+a.Text+a.Output+a.Dir, tasks.Unknown) || !isInside(a.Dir):
-		if a.role == tests {
-			p.Gaps = append(p.Gaps, fmt.Sprintf("%s runs `%s`, of which a part is only known then: add it under validate.steps", a.Pos, shown(a.Text)))
-		} else {
-			p.note("Left out, since a part is only known when it runs: `%s` (%s).", shown(a.Text), a.Pos)
-		}
-	default:
+	case a.isKnown():
 		b.addCommand(a)
+	case a.role == tests:
+		p.Gaps = append(p.Gaps, fmt.Sprintf("%s runs `%s`, of which a part is only known then: add it under validate.steps", a.Pos, shown(a.Text)))
+	default:
+		p.note("Left out, since a part is only known when it runs: `%s` (%s).", shown(a.Text), a.Pos)
 	}
+}
+
+var (
+	onLocalhost = word(`localhost|127\.0\.0\.1`)
+	portFlag    = lazy.Regexp(`(?: -[pP] ?| --port[= ]|localhost:|127\.0\.0\.1:)(\d+)\b`)
+)
+
+// callsOwnDatabase reports whether a command is a client of a port that the stack publishes, and so of no other database.
+func (b *builder) callsOwnDatabase(command string) bool {
+	client := databaseClient().FindString(command)
+	port := map[string]string{"psql": "5432", "createdb": "5432", "mysql": "3306", "mariadb": "3306", "mongosh": "27017", "redis-cli": "6379"}[client]
+	if match := portFlag().FindStringSubmatch(command); match != nil {
+		port = match[1]
+	}
+	service, _ := b.publisher(port)
+	return client != "" && port != "" && service != "" && onLocalhost().MatchString(command)
+}
+
+// entersOwnContainer reports whether a command is a `docker exec` or `docker cp` for a container_name of the stack.
+func (b *builder) entersOwnContainer(args []string) bool {
+	operands := tasks.ParseFlags(args, "-e --env -u --user -w --workdir", true).Operands
+	if len(operands) < 3 || operands[0] != "docker" || operands[1] != "exec" && operands[1] != "cp" {
+		return false
+	}
+	return slices.ContainsFunc(b.services.ServiceNames(), func(service string) bool {
+		name := b.services.Services[service].ContainerName
+		return name != "" && (operands[2] == name || operands[1] == "cp" && strings.Contains(" "+strings.Join(operands, " "), " "+name+":"))
+	})
+}
+
+// inService reports whether the command becomes a step in a service, and not one on the host.
+func (a action) inService() bool {
+	return a.Input == "" && a.Output == "" && (a.compose.is("run") || a.compose.is("exec") && !a.compose.flags.Has("-u", "--user", "-d", "--detach"))
+}
+
+// isKnown reports whether all is known that the command's step would hold.
+func (a action) isKnown() bool {
+	parts := []string{a.Text}
+	if a.inService() {
+		parts = slices.Concat(a.compose.flags.Operands, a.compose.flags.All("--entrypoint", "-w", "--workdir", "-v", "--volume"))
+	} else if a.compose.verb != "" {
+		parts = a.compose.rest
+	}
+	return isInside(a.Dir) && !strings.Contains(a.Input+strings.Join(parts, " ")+a.Output, tasks.Unknown)
 }
 
 var failsOnError = lazy.Regexp(`^wget | -\w*f| --fail`)
@@ -146,12 +194,10 @@ func (b *builder) addService(name, comment string) {
 func (b *builder) addCommand(a action) {
 	p := b.profile
 	st := &step{comment: "From " + a.Pos.String() + ".", late: a.late, command: line(a.Args), call: a.Call}
-	if a.compose.is("run", "exec") && a.Input == "" && a.Output == "" && !a.compose.flags.Has("-u", "--user", "-d", "--detach") || a.compose.is("run") && a.Input == "" && a.Output == "" {
-		if !b.inService(st, a) {
-			return
-		}
-	} else {
+	if !a.inService() {
 		b.onHost(st, a)
+	} else if !b.inService(st, a) {
+		return
 	}
 	if slices.ContainsFunc(slices.Concat(p.provision, p.validate), func(other *step) bool {
 		return a.role != controls && other.call != nil && other.sameAs(st) && a.role == prepared
@@ -252,7 +298,9 @@ func (b *builder) inService(st *step, a action) bool {
 		service.DependsOn = nil
 		b.services.Services[st.service] = service
 	}
-	if user := flags.Last("-u", "--user"); user != "" {
+	if user := flags.Last("-u", "--user"); strings.Contains(user, tasks.Unknown) {
+		b.profile.note("Left out, since it is only known when it runs: the --user at %s.", a.Pos)
+	} else if user != "" {
 		b.profile.override(st.service, "user", cuefile.Quote(user), from)
 	}
 	var mounts []string

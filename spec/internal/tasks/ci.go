@@ -10,10 +10,15 @@ import (
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
+// jobNumber matches a word that tells the jobs of a matrix apart.
+const jobNumber = `[^\s$]*\$(\{\{ *(matrix|strategy)\..*?\}\}|\{?(CI_NODE|CIRCLE_NODE|BUILDKITE_PARALLEL)_)(\$\{\{.*?\}\}|[^\s;&|])*`
+
 var (
 	pipelineFile = lazy.Regexp(`^(\.(github|gitea|forgejo)/workflows/[^/]+|\.gitlab-ci|\.gitlab/.+|\.circleci/[^/]+|\.travis|\.?azure-pipelines[^/]*|` +
 		`bitbucket-pipelines|\.drone|\.woodpecker(/[^/]+)?|\.buildkite/[^/]+)\.ya?ml$`)
-	expression   = lazy.Regexp(`\$\{\{\s*(.*?)\s*\}\}`)
+	expression = lazy.Regexp(`\$\{\{\s*(.*?)\s*\}\}`)
+	// ownShare matches the flags by which each of several jobs takes its part of a suite.
+	ownShare     = lazy.Regexp(` --(shard(-id|-index|-count)?|(num|total)-shards|partition|splits[= ]\S+ --group|splits[= ]` + jobNumber + ` --group)[= ]` + jobNumber)
 	afterFailure = lazy.Regexp(`failure\(\)|cancelled\(\)|== .failure.`)
 )
 
@@ -33,7 +38,8 @@ func (r *Repository) readPipeline(file string) (found []task) {
 			}
 			return
 		}
-		found = append(found, task{pos: at(file, n.Pos.Line), name: name, dir: ".", scripts: func([]string, map[string]string) []script {
+		hasMatrix := n.Get("strategy", "matrix") != nil
+		found = append(found, task{pos: at(file, n.Pos.Line), name: name, dir: ".", hasMatrix: hasMatrix, scripts: func([]string, map[string]string) []script {
 			return newJob(r, document, n).scripts()
 		}})
 	}
@@ -88,6 +94,7 @@ func (j *job) withEnv(n *tree.Node) map[string]string {
 }
 
 func (j *job) fill(text string) string {
+	text = ownShare().ReplaceAllString(text, "") // one job's part would pass for the whole
 	return expression().ReplaceAllStringFunc(strings.ReplaceAll(text, "$CI_PROJECT_DIR", Root), func(reference string) string {
 		name := expression().FindStringSubmatch(reference)[1]
 		if variable, ok := strings.CutPrefix(name, "env."); ok {

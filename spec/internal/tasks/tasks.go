@@ -39,6 +39,8 @@ type Call struct {
 	Calls []*Call
 	// Optional is set if it may not run, or may fail. Polls is set if it is repeated until it succeeds.
 	Optional, Polls, Background bool
+	// HasMatrix is set for a CI job of which only the first row is followed.
+	HasMatrix bool
 }
 
 // Any reports whether the call, or one below it, matches.
@@ -64,8 +66,9 @@ type task struct {
 	pos  source.Position
 	name string
 	// command runs it from dir. A CI job has none.
-	command []string
-	dir     string
+	command   []string
+	dir       string
+	hasMatrix bool
 	// scripts is given the arguments after the name, and the variables that are exported to it.
 	scripts func(args []string, env map[string]string) []script
 }
@@ -99,7 +102,7 @@ func (r *Repository) Calls() []*Call {
 	var named, scripts, jobs []*Call
 	for _, file := range r.files {
 		for _, t := range r.tasksIn(file) {
-			call := &Call{Pos: t.pos, Args: t.command, Text: Quote(t.command...), Dir: t.dir, Task: t.name}
+			call := &Call{Pos: t.pos, Args: t.command, Text: Quote(t.command...), Dir: t.dir, Task: t.name, HasMatrix: t.hasMatrix}
 			newTracer(r).enter(call, t, nil)
 			switch {
 			case t.command == nil:

@@ -129,7 +129,11 @@ var (
 
 // output knows the commands by which scripts find their folder and their Compose program.
 func (e *environment) output(c *syntax.CmdSubst) string {
-	if text := printed(c); findsCompose().MatchString(text) {
+	text := printed(c)
+	if f, ok := e.shell.functions[strings.Trim(text, "$()")]; ok {
+		text = printed(f.body)
+	}
+	if findsCompose().MatchString(text) {
 		e.own = true
 		return "docker-compose"
 	} else if findsEngine().MatchString(text) {
