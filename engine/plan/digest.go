@@ -72,6 +72,7 @@ func (op *Operation) meaning() Operation {
 		return m
 	case m.Step != nil:
 		m.Step = new(*m.Step)
+		m.Step.SkipsEntrypoint = false // it only explains a failure
 		if m.Step.OneOff != nil && len(m.Step.Args) > 0 {
 			m.Step.OneOff = new(*m.Step.OneOff)
 			if container := &m.Step.OneOff.Container; m.Step.Entrypoint {

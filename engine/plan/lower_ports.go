@@ -75,6 +75,18 @@ func (l *portLowerer) resolve() {
 	for _, s := range l.stack.used {
 		s.ports = withLoopback(unique(s.ports))
 	}
+	l.warnOfGateway(bindings)
+}
+
+// warnOfGateway tells once that a name for host-gateway does not lead to the published ports.
+func (l *portLowerer) warnOfGateway(bindings []*binding) {
+	caller := slices.IndexFunc(l.stack.used, namesHostGateway)
+	closed := slices.IndexFunc(bindings, func(b *binding) bool { return b.port.AlsoGateway && b.port.Host != 0 })
+	if l.publishes && l.engine.NoGatewayPorts && !l.engine.Sharing.CarriesPorts && caller >= 0 && closed >= 0 {
+		b := bindings[closed]
+		l.found.warn(l.stack.used[caller].at("extra_hosts"), "on this engine host-gateway does not lead to a port that is published without an address",
+			fmt.Sprintf("call it by its service's name, as in %s:%d; or open it to other machines too, as in 0.0.0.0:%s", b.owner.Name, b.port.Container, b.written))
+	}
 }
 
 func namesHostGateway(s *service) bool {
@@ -203,7 +215,7 @@ func (l *portLowerer) explain(b *binding) {
 	}
 	if address.Is6() && l.engine.NoIPv6Proxy && (address.IsLoopback() || !l.hasIPv6(s)) {
 		l.found.warn(s.at("ports"), fmt.Sprintf("this engine cannot publish %s over IPv6, and publishes it on %s", b.written, loopback),
-			"use a rootless engine, or an address other than ::1 and a network with enable_ipv6")
+			"set CUEBOX_CARRY=ports to have cuebox listen there, for TCP; or use a rootless engine")
 	}
 }
 

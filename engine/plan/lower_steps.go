@@ -226,6 +226,7 @@ func (l *stepLowerer) runFresh(n *node, name string) {
 		l.found.refuse(n.at, "the entrypoint of "+name+" is a script that never reads its arguments, so the step's run would not run",
 			`remove entrypoint: true, or end that script with exec "$$@" and put one more word, such as "--", after it`)
 	}
+	step.SkipsEntrypoint = !step.Entrypoint && len(step.Args) > 0 && len(s.Entrypoint) > 0 && !ignoresArguments(s.Entrypoint)
 	step.Apply(container)
 	switch {
 	case step.Dir == "":

@@ -326,8 +326,14 @@ func TestThePlanTellsWhereAnEngineCannotPublish(t *testing.T) {
 	planned, err := plan.New(load(t, fixture(t, "plans/ports.txtar")), plan.Request{}, plan.Facts{Runners: []plan.RunnerFacts{limited}})
 	assert.NilError(t, err)
 	assert.Check(t, strings.Contains(planned.Text(), "host-gateway reaches it only as 0.0.0.0:8080:80"), planned.Text())
-	assert.Equal(t, len(planned.Warnings), 1)
-	assert.Equal(t, planned.Warnings[0].Message, "this engine cannot publish [::1]:8081:80 over IPv6, and publishes it on 127.0.0.1")
+	var warnings []string
+	for _, warning := range planned.Warnings {
+		warnings = append(warnings, warning.Message)
+	}
+	assert.DeepEqual(t, slices.Sorted(slices.Values(warnings)), []string{
+		"on this engine host-gateway does not lead to a port that is published without an address",
+		"this engine cannot publish [::1]:8081:80 over IPv6, and publishes it on 127.0.0.1",
+	})
 }
 
 func TestPlatformsAreSpeltOneWay(t *testing.T) {

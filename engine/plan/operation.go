@@ -212,6 +212,8 @@ type Step struct {
 	OneOff *Create `json:"one_off,omitempty"`
 	// Entrypoint is set if OneOff keeps its service's entrypoint, and has Args as its Command.
 	Entrypoint bool `json:"entrypoint,omitempty"`
+	// SkipsEntrypoint is set if Args replace an entrypoint that the Compose file names.
+	SkipsEntrypoint bool `json:"skips_entrypoint,omitempty"`
 	// Warm, if set, names a container like OneOff that this step shares with others.
 	Warm    string        `json:"warm,omitempty"`
 	Timeout time.Duration `json:"timeout_ns,omitempty"`

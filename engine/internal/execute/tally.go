@@ -94,6 +94,9 @@ func (t *tally) judge(e ending) judgement {
 	if op.Build != nil && op.Build.Context != "" && failure.Fix == "" {
 		failure.Fix = builds.GitAdvice(e.workspace, reason+"\n"+e.tail)
 	}
+	if exited && op.Step != nil && op.Step.SkipsEntrypoint {
+		failure.Fix = "The step's run replaced the service's entrypoint. To go through it, as `docker compose run` does, add entrypoint: true."
+	}
 	if tests, ok := errors.AsType[*testsError](err); ok {
 		failure.Fix = tests.fix
 		if tests.listed {
