@@ -122,13 +122,13 @@ func (r *Result) joinOutcomes(shares []Result) {
 	}
 }
 
-// joinOperation returns the worst of an operation's outcomes, or the slowest. For a step, those of its shares follow.
+// joinOperation returns the worst of an operation's outcomes, or the last to end. For a step, those of its shares follow.
 func joinOperation(parts []Outcome) []Outcome {
 	rank := func(o Outcome) int {
 		return slices.Index([]Status{StatusSkipped, StatusPassed, StatusCancelled, StatusFailed}, o.Status)
 	}
 	joined := slices.MaxFunc(parts, func(a, b Outcome) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Duration, b.Duration))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Started.Add(a.Duration).Compare(b.Started.Add(b.Duration)))
 	})
 	var (
 		ran   []Outcome

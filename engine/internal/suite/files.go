@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -24,16 +25,21 @@ func Files(dir string, op plan.Operation) ([]string, error) {
 		files    []string
 		problems spec.Problems
 	)
+	refuse := func(message, fix string) {
+		problems = append(problems, spec.Problem{Pos: op.Pos, Field: "validate.steps." + op.Name + ".tests.files", Message: message, Fix: fix})
+	}
 	for _, glob := range op.Step.Tests.Files {
 		matches, err := match(ownFiles{os.DirFS(dir)}, glob)
 		if err != nil {
 			return nil, fmt.Errorf("list the test files %q: %w", glob, err)
 		}
 		if len(matches) == 0 {
-			problems = append(problems, spec.Problem{
-				Pos: op.Pos, Field: "validate.steps." + op.Name + ".tests.files", Message: fmt.Sprintf("%q matches no file", glob),
-				Fix: "write it relative to the spec's folder, with forward slashes, and see that workspace.exclude does not match its files",
-			})
+			refuse(fmt.Sprintf("%q matches no file", glob),
+				"write it relative to the spec's folder, with forward slashes, and see that workspace.exclude does not match its files")
+		}
+		if i := slices.IndexFunc(matches, func(file string) bool { return !utf8.ValidString(file) }); i >= 0 {
+			// Engines and reports take names as JSON, which would change them.
+			refuse(fmt.Sprintf("the name of %q is not UTF-8", matches[i]), "rename the file")
 		}
 		files = append(files, matches...)
 	}

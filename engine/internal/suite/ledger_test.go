@@ -11,13 +11,14 @@ import (
 )
 
 func TestTrace(t *testing.T) {
-	files := strings.Fields("e2e/tests/test_a.py e2e/tests/sub/test_a.py e2e/ui/cart.spec.ts e2e/pkg/ e2e/pkg/db/ e2e/java/com/x/FooTest.java")
+	files := strings.Fields("e2e/tests/test_a.py e2e/tests/sub/test_a.py e2e/ui/cart.spec.ts e2e/pkg/ e2e/pkg/db/ e2e/java/com/x/FooTest.java e2e/v1.2/test_b.py")
 	for attributes, want := range map[string]string{
 		`classname="tests.test_a"`:                     "e2e/tests/test_a.py",
 		`classname="e2e.tests.sub.test_a.TestX.Inner"`: "e2e/tests/sub/test_a.py",
 		`file="/app/tests/test_a.py"`:                  "e2e/tests/test_a.py",
 		`file="C:\w\e2e\tests\sub\test_a.py"`:          "e2e/tests/sub/test_a.py",
 		`classname="cart.spec.ts"`:                     "e2e/ui/cart.spec.ts",
+		`classname="v1.2.test_b.TestX"`:                "e2e/v1.2/test_b.py",
 		`classname="com.x.FooTest"`:                    "e2e/java/com/x/FooTest.java",
 		`classname="example.com/m/pkg/db"`:             "e2e/pkg/db",
 		`file="pkg/x_test.go"`:                         "e2e/pkg",

@@ -23,6 +23,7 @@ func NewTracer(files []string, base string) *Tracer {
 			note(t.exact, name, file)
 			if !IsFolder(file) {
 				note(t.exact, strings.TrimSuffix(name, path.Ext(name)), file)
+				note(t.ends, strings.ReplaceAll(strings.TrimSuffix(name, path.Ext(name)), ".", "/"), file) // as a class reads, if the path has dots
 			}
 		}
 		for name, more := path.Clean(file), true; more && !IsFolder(file); _, name, more = strings.Cut(name, "/") {
