@@ -12,23 +12,40 @@ import (
 	"github.com/cuebox/cuebox/e2e/testbed"
 )
 
-func TestHelloNeedsOnlyGo(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, noEngine, "")
-	hello, err := filepath.Abs("examples/hello")
-	assert.NilError(t, err)
-	// With the caller's home, Go finds its build cache and its toolchain.
+// useCallersGo gives commands the caller's home, where Go finds its build cache and its toolchain.
+func (f *fixture) useCallersGo() {
 	f.env = append(f.env, "HOME="+os.Getenv("HOME"), "GOPROXY=off")
 	for _, variable := range os.Environ() {
 		if strings.HasPrefix(variable, "GO") && !strings.HasPrefix(variable, "GORACE=") {
 			f.env = append(f.env, variable)
 		}
 	}
+}
+
+func TestHelloNeedsOnlyGo(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, noEngine, "")
+	hello, err := filepath.Abs("examples/hello")
+	assert.NilError(t, err)
+	f.useCallersGo()
 	run := f.run(0, "run", hello, "--json")
 	assert.Equal(t, run.json("runs.0.runner"), "local")
 	assert.Equal(t, run.json("runs.0.steps.name=test.exit_code"), "0")
 	f.assertClean()
 	assert.Equal(t, len(glob(filepath.Join(hello, "bin"))), 0, "the build wrote into the checkout")
+}
+
+func TestTheRecipesPass(t *testing.T) {
+	t.Parallel()
+	testbed.Tool(t, "node")
+	f := newFixture(t, engineNamed(t, "docker"), "")
+	assert.NilError(t, os.CopyFS(f.repo, os.DirFS("examples/recipes")))
+	f.useCallersGo()
+	run := f.run(0, "run", "./...", "--report", "out", "--json")
+	assert.Equal(t, run.json("runs.#"), strconv.Itoa(len(glob(f.abs("*/cuebox.cue")))+len(glob(f.abs("monorepo/*/cuebox.cue")))))
+	run.await(`"TestAMissingPageIsNotFound"`)
+	run.await(`"the home page has a title"`)
+	assert.Equal(t, len(glob(f.abs("out/artifacts/coverage-e2e/service-api/coverage/covcounters.*"))), 1)
 }
 
 // PostgreSQL passes pg_isready while it initialises on a server that no other container can reach.

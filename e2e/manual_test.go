@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,6 +34,12 @@ services:
   web: {image: nginx, ports: ["8080:80"]}
   proxy: {image: nginx, ports: ["8081:80"]}
   db: {image: postgres}
+  cache: {image: redis}
+  migrate: {image: postgres, depends_on: [db]}
+-- db/seed.sql --
+-- e2e/api/api_test.go --
+-- tests/home.test.mjs --
+-- tests/test_orders.py --
 `)
 	// A fragment may build on this profile, and may show no steps of its own.
 	const base = "\nprofiles: e2e: validate: steps: placeholder: run: \"true\"\n"
@@ -51,11 +59,21 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	texts := pages(t)
 	for path, text := range texts {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(?:#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(path), link[1]))
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path)))
+			_, err := os.Stat(target)
 			assert.Check(t, err, path)
+			assert.Check(t, link[2] == "" || slices.Contains(anchors(texts[target]), link[2]), "%s: no heading for %s", path, link[0])
 		}
 		listed := strings.Contains(texts["../README.md"], "(docs/"+filepath.Base(path)+")")
 		assert.Check(t, listed || path == "../README.md", "the README does not list %s", path)
 	}
+}
+
+func anchors(page string) (names []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		name := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(name, " ", "-"))
+	}
+	return names
 }

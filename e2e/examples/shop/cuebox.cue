@@ -6,7 +6,8 @@ profiles: e2e: {
 		compose: ports: "ephemeral"
 		ready: proxy: http: "http://proxy:80/health"
 		// Later runs start from the migrated database, until a file in db/ changes.
-		seeded: {services: ["db"], by: ["migrate"]}
+		// The cache is named too, so that it never outlives the rows that it holds.
+		seeded: {services: ["db", "cache"], by: ["migrate"]}
 	}
 	validate: steps: api: {
 		image: "python:3.11-slim"

@@ -5,7 +5,7 @@ readonly debian_packages=(
 	podman runc netavark aardvark-dns catatonit uidmap slirp4netns
 	docker-registry apache2-utils busybox mmdebstrap
 	curl git make openssh-server procps rsync xfsprogs
-	fish groff-base jq python3 zip zsh
+	fish groff-base jq nodejs python3 python3-pytest zip zsh
 	wine wine64 gcc-mingw-w64-x86-64-win32
 )
 readonly podman5_packages=(podman=5.8 aardvark-dns)

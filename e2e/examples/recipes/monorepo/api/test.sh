@@ -1,0 +1,2 @@
+. ../libs/names.sh
+test "$(full_name api)" = shop-api

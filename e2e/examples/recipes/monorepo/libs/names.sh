@@ -1,0 +1,1 @@
+full_name() { echo "shop-$1"; }

@@ -1,0 +1,3 @@
+import shared "example.com/repo/profiles"
+
+profiles: e2e: shared.Service

@@ -1,0 +1,52 @@
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
+)
+
+// TestTheGuideIsTrue types the guide's commands, saves its spec, and looks for the output that it shows.
+func TestTheGuideIsTrue(t *testing.T) {
+	t.Parallel()
+	testbed.Tool(t, "pytest")
+	f := newFixture(t, engineNamed(t, "docker"), "")
+	assert.NilError(t, os.CopyFS(f.repo, os.DirFS("examples/shop")))
+	assert.NilError(t, os.Remove(f.abs("cuebox.cue")))
+
+	blocks := regexp.MustCompile("(?s)```(cue|console)\n(.*?)```").FindAllStringSubmatch(pages(t)["../docs/guide.md"], -1)
+	assert.Assert(t, len(blocks) > 0)
+	for _, block := range blocks {
+		if block[1] == "cue" {
+			f.write("cuebox.cue", block[2])
+			continue
+		}
+		for _, exchange := range strings.Split("\n"+block[2], "\n$ ")[1:] {
+			command, shown, _ := strings.Cut(exchange, "\n")
+			status := 0
+			if strings.Contains(shown, "\n✗ e2e failed") {
+				status = 1
+			}
+			f.exec("sh", "-c", command).exits(status).await(patternOf(shown))
+		}
+	}
+}
+
+// patternOf matches output that has these lines in this order, with any times, ids and state folder. "…" stands for any text.
+func patternOf(shown string) string {
+	changing := regexp.MustCompile(`…|~/\S+|\b[0-9a-f]{12}\b|\b[\d.]+m?s\b`)
+	var lines []string
+	for line := range strings.Lines(shown) {
+		parts := changing.Split(line, -1)
+		for i, part := range parts {
+			parts[i] = strings.Join(strings.Fields(regexp.QuoteMeta(part)), " +")
+		}
+		lines = append(lines, strings.Join(parts, ".*"))
+	}
+	return strings.Join(lines, "(?s:.*)")
+}
