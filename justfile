@@ -14,7 +14,7 @@ test *args="./...":
 
 # End 200 runs at random moments, and check that nothing is left
 kill-test kills="200" seed="1":
-    {{ use_testbed }}; CUEBOX_TEST_KILLS={{ kills }} CUEBOX_TEST_SEED={{ seed }} go test ./e2e -v -timeout 2h -run TestKillsAtRandomMoments
+    {{ use_testbed }}; CUEBOX_TEST_KILLS={{ kills }} CUEBOX_TEST_SEED={{ seed }} go test ./e2e -v -timeout 2h -run TestKills
 
 # Boot a guest with systemd and cgroup v2 (as root), and run a smoke set there as an ordinary user
 test-guest: testbed

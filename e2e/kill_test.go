@@ -84,24 +84,72 @@ func TestKillsAtRandomMoments(t *testing.T) {
 	for i, name := range []string{"docker", "podman4", "podman5", "rootless"} {
 		onEngines(t, name, func(t *testing.T, engine testbed.Engine) {
 			f := newFixture(t, engine, everyKind)
-			began := time.Now()
-			f.run(0, "run")
-			whole := time.Since(began)
 			random := rand.New(rand.NewPCG(uint64(seed), uint64(i)))
-			for n := i * kills / 4; n < (i+1)*kills/4 && !t.Failed(); n++ {
-				way, moment := endings()[n%len(endings())], time.Duration(random.Float64()*float64(whole))
-				t.Logf("kill %d of seed %d: %s after %s of %s", n, seed, way.name, moment, whole)
-				run := f.start("run")
-				select {
-				case <-run.done:
-				case <-time.After(moment):
-				}
-				way.end(f, run)
-				if f.assertClean(); t.Failed() {
-					t.Log(run.output())
-				}
-			}
+			f.killAtRandom(random, i*kills/4, (i+1)*kills/4, func() {}, func() {}, "run")
 		})
+	}
+}
+
+// seededSuite has data to save, and files to deal out.
+const seededSuite = `
+-- cuebox.yaml --
+profiles:
+  e2e:
+    provision:
+      compose:
+        services: {db: {image: busybox, command: sleep 600, init: true, volumes: [/data, ".:/repo:ro"]}}
+      steps: {load: {service: db, run: "cp /repo/rows /data/; touch /data/whole"}}
+      seeded: {services: [db], by: [load], sources: [rows]}
+    validate:
+      steps:
+        suite: {service: db, dir: /repo, run: 'cmp rows /data/rows; ls /data/whole "$@"', tests: {files: ["tests/*"]}}
+-- rows --
+-- tests/a --
+-- tests/b --
+`
+
+// Each run that is killed has new rows to seed. The run after it would fail on anything that it left half done.
+func TestKillsWhileSeedingSplittingAndReusing(t *testing.T) {
+	t.Parallel()
+	kills, seed := repeats(t, "CUEBOX_TEST_KILLS", 12)/4, repeats(t, "CUEBOX_TEST_SEED", 1)
+	for i, way := range []struct{ engine, flag string }{{"podman5", "--reseed"}, {"docker", "--split=2"}, {"docker28", "--reuse"}} {
+		t.Run(way.flag, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, engineNamed(t, way.engine), seededSuite)
+			random := rand.New(rand.NewPCG(uint64(seed), uint64(i)))
+			edit := func() { f.write("rows", fmt.Sprint(random.Int())) }
+			f.killAtRandom(random, 0, kills, edit, func() {
+				if way.flag == "--reuse" {
+					f.run(0, "run", "--reuse")
+					f.run(0, "down")
+				}
+				f.assertClean()
+				f.run(0, "run")
+			}, "run", way.flag)
+		})
+	}
+}
+
+// killAtRandom ends runs in the ways from first to last, each at a moment within the time that a whole run takes.
+// Nothing may be left once after has been called.
+func (f *fixture) killAtRandom(random *rand.Rand, first, last int, before, after func(), args ...string) {
+	began := time.Now()
+	f.run(0, args...)
+	whole := time.Since(began)
+	for n := first; n < last && !f.t.Failed(); n++ {
+		way, moment := endings()[n%len(endings())], time.Duration(random.Float64()*float64(whole))
+		f.t.Logf("kill %d: %s after %s of %s", n, way.name, moment, whole)
+		before()
+		run := f.start(args...)
+		select {
+		case <-run.done:
+		case <-time.After(moment):
+		}
+		way.end(f, run)
+		after()
+		if f.assertClean(); f.t.Failed() {
+			f.t.Log(run.output())
+		}
 	}
 }
 
