@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -282,7 +283,11 @@ func Reset(ctx context.Context, s *session.Session, hooks Hooks) error {
 	if err := round.operator.seeding.reset(ctx, log); err != nil {
 		_ = s.Handle.Move(context.WithoutCancel(ctx), state.Failed) // the error below says more
 		round.report.broke(fault.From(err).With("last output", log.tail.String()))
-		return errors.Join(context.Cause(ctx), &fault.Error{Failure: round.report.failures()[0]})
+		failure := round.report.failures()[0]
+		for _, evidence := range failure.Evidence { // no report will show it
+			failure.Message += "\n    " + evidence.Title + ":\n      " + strings.ReplaceAll(evidence.Text, "\n", "\n      ")
+		}
+		return errors.Join(context.Cause(ctx), &fault.Error{Failure: failure})
 	}
 	return cmp.Or(s.Handle.Move(ctx, state.Provisioning), s.Handle.Move(ctx, state.Ready))
 }

@@ -52,7 +52,7 @@ func catchUp(ctx context.Context, sandbox *launch.Sandbox, m memory, next *plan.
 	edits = slices.DeleteFunc(redo.Merge(edits, copied), func(file string) bool {
 		return redo.Matches(next.Watch.Ignore, file) || filewatch.IsScratch(file)
 	})
-	if err := r.Adopt(next, "the spec changed"); err != nil {
+	if err := r.Adopt(next, "the spec or the command line changed"); err != nil {
 		return nil, err
 	}
 	if m.Passed != passedDigest(s) {
