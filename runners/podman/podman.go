@@ -1,4 +1,12 @@
 // Package podman implements [runners.Containers] on Podman's libpod API, from 4.3 on.
+//
+// It makes Podman behave like Docker:
+//   - A short name is Docker Hub's, in FROM too. An image from podman build -t NAME is found as well.
+//   - A container gets none of Podman's proxy variables, and no container or TERM that its image does not set.
+//   - Root has Docker's default capabilities, and any user may listen on a port below 1024.
+//   - A tmpfs starts empty and noexec, and a read-only root gets no writable /tmp or /run.
+//   - Each network has DNS and a bridge with a name of its own, and host-gateway works before 4.7 too.
+//   - Health checks get no systemd timers, and logs go to a file whatever the default driver.
 package podman
 
 import (

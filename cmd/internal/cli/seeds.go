@@ -40,7 +40,9 @@ func resetCommand() command {
 			"whole stack is provisioned anew.",
 		examples: []string{"cuebox reset", "cuebox reset 3f2a"},
 		declare: func(*pflag.FlagSet) action {
-			return onSandbox(func(ctx context.Context, _ *app, e *engine.Engine, in input) error { return e.Reset(ctx, in.operands[0]) })
+			return onSandbox(func(ctx context.Context, _ *app, e *engine.Engine, in input) error {
+				return e.Reset(ctx, in.operands[0])
+			})
 		},
 	}
 }

@@ -1,4 +1,7 @@
 // Package proctree finds and kills all descendants of a process, on this machine or another.
+//
+// A process belongs to a tree by any of three signs. CUEBOX_PROCESS in its environment survives setsid and double forks.
+// Its session or parent survives env -i. An inherited value of ulimit -m, which Linux does not enforce, survives both.
 package proctree
 
 import (
