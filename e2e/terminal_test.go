@@ -89,7 +89,7 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	for _, line := range regexp.MustCompile(`(?m)^  ([a-z]+)  +[A-Z]`).FindAllStringSubmatch(f.run(0, "--help").stdout(), -1) {
 		commands = append(commands, line[1])
 		help := f.run(0, line[1], "--help").stdout()
-		assert.Check(t, cmp.Regexp(`(?s)Examples?:.*cuebox `+line[1], help))
+		assert.Check(t, cmp.Regexp(`(?s)Examples:.*cuebox `+line[1]+`.*Usage:`, help))
 	}
 	for promised := range strings.FieldsSeq("run check plan watch init doctor up ls show logs down extend exec gc schema version") {
 		assert.Check(t, cmp.Contains(commands, promised))

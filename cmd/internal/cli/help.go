@@ -20,7 +20,7 @@ const (
 )
 
 func (c command) writeHelp(w io.Writer, flags *pflag.FlagSet) {
-	fmt.Fprintf(w, "%s.\n\nUsage:\n  %s\n\n", c.summary, c.synopsis())
+	fmt.Fprintf(w, "%s.\n\nExamples:\n  %s\n\nUsage:\n  %s\n\n", c.summary, strings.Join(c.examples, "\n  "), c.synopsis())
 	if c.details != "" {
 		fmt.Fprintf(w, "%s\n\n", c.details)
 	}
@@ -33,7 +33,6 @@ func (c command) writeHelp(w io.Writer, flags *pflag.FlagSet) {
 		fmt.Fprintf(table, "  %s\t%s\n", flag.Term, strings.Join(wrap(flag.Meaning, meaningWidth), "\n\t"))
 	}
 	table.Flush()
-	fmt.Fprintf(w, "\nExamples:\n  %s\n", strings.Join(c.examples, "\n  "))
 }
 
 func wrap(text string, width int) []string {
@@ -75,7 +74,16 @@ func describeFlag(flag *pflag.Flag) manual.Entry {
 }
 
 func writeOverview(w io.Writer) {
-	fmt.Fprint(w, "cuebox runs a repository's end-to-end checks in a disposable sandbox.\n\nUsage:\n  cuebox COMMAND [flags] [arguments]\n")
+	fmt.Fprint(w, `cuebox runs a repository's end-to-end checks in a disposable sandbox.
+
+Examples:
+  cuebox run -- make test   start the Compose file's stack, run this command, and remove the stack
+  cuebox init               write a spec for this repository
+  cuebox run --reuse        run the spec's tests on a stack that stays warm
+
+Usage:
+  cuebox COMMAND [flags] [arguments]
+`)
 	table := tabwriter.NewWriter(w, 14, 0, 2, ' ', 0)
 	group := ""
 	for _, c := range listedCommands() {
@@ -87,11 +95,6 @@ func writeOverview(w io.Writer) {
 	}
 	table.Flush()
 	fmt.Fprint(w, `
-Examples:
-  cuebox init               write a spec from the Compose file in this folder
-  cuebox run                provision, validate, tear down
-  cuebox run -- make test   the same, with this command as the test
-
 Exit status: 0 passed, 1 a check failed, 2 bad usage or spec, 3 the sandbox broke, 128+n signal n.
 "cuebox COMMAND --help" tells more.
 `)
