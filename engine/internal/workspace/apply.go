@@ -37,7 +37,7 @@ func (w *Workspace) Apply(ctx context.Context, options ApplyOptions) (*Changes, 
 	}
 	defer c.close()
 	if options.Branch != "" {
-		return w.applyToBranch(ctx, c, len(history), options)
+		return brancher{w.record, w.home}.apply(ctx, c, len(history), options)
 	}
 
 	earlier := history.toCheckout().last()
@@ -50,12 +50,13 @@ func (w *Workspace) Apply(ctx context.Context, options ApplyOptions) (*Changes, 
 	case len(changes.Entries) == 0:
 		return changes, nil
 	}
-	edits, err := w.planApply(ctx, c, changes, options.Prefer)
+	edits, err := c.planApply(ctx, w.record.Root, changes, options.Prefer)
 	if err != nil || options.DryRun {
 		return changes, err
 	}
-	if err := w.remember(len(history), c, application{Edits: edits}); err != nil {
-		return nil, errors.Join(fmt.Errorf("nothing was applied: %w", err), mirror.RemoveAll(w.applicationDir(len(history))))
+	log := applyLog{w.home}
+	if err := log.remember(len(history), c, application{Edits: edits}); err != nil {
+		return nil, errors.Join(fmt.Errorf("nothing was applied: %w", err), mirror.RemoveAll(log.dir(len(history))))
 	}
 	return changes, w.transaction(edits, len(history)+1).run(ctx)
 }
@@ -69,7 +70,7 @@ func (w *Workspace) begin(ctx context.Context, move string) (h history, unlock f
 		return nil, nil, err
 	}
 	if _, err = w.store.recoverAll(); err == nil {
-		h, err = w.history()
+		h, err = applyLog{w.home}.read()
 	}
 	if err != nil {
 		unlock()
@@ -77,8 +78,8 @@ func (w *Workspace) begin(ctx context.Context, move string) (h history, unlock f
 	return h, unlock, err
 }
 
-func (w *Workspace) planApply(ctx context.Context, c *comparison, changes *Changes, prefer string) ([]edit, error) {
-	checkout, err := openSide(w.record.Root)
+func (c *comparison) planApply(ctx context.Context, root string, changes *Changes, prefer string) ([]edit, error) {
+	checkout, err := openSide(root)
 	if err != nil {
 		return nil, fmt.Errorf("open the checkout: %w", err)
 	}

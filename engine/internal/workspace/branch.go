@@ -12,11 +12,17 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace/git"
 )
 
-// applyToBranch commits all of the sandbox's changes on top of the commit that it started from.
-func (w *Workspace) applyToBranch(ctx context.Context, c *comparison, applies int, options ApplyOptions) (*Changes, error) {
-	repo, ok := git.Find(w.record.Root)
+// brancher makes a branch of a workspace's changes.
+type brancher struct {
+	record record
+	home   string
+}
+
+// apply commits all of the sandbox's changes on top of the commit that it started from.
+func (b brancher) apply(ctx context.Context, c *comparison, applies int, options ApplyOptions) (*Changes, error) {
+	repo, ok := git.Find(b.record.Root)
 	if !ok || repo.Dir != c.rules.Top {
-		return nil, fmt.Errorf("a branch needs a git repository and %s is in none; apply without --branch", w.record.Source)
+		return nil, fmt.Errorf("a branch needs a git repository and %s is in none; apply without --branch", b.record.Source)
 	}
 	if err := repo.CheckNewBranch(ctx, options.Branch); err != nil {
 		return nil, err
@@ -29,7 +35,7 @@ func (w *Workspace) applyToBranch(ctx context.Context, c *comparison, applies in
 	for rel, now := range c.changed {
 		before[changes.prefix+rel], after[changes.prefix+rel] = c.base.file(rel), now
 	}
-	if err := errors.Join(c.base.err, w.refuseSubmodules(ctx, repo, after)); err != nil {
+	if err := errors.Join(c.base.err, b.refuseSubmodules(ctx, repo, after)); err != nil {
 		return nil, err
 	}
 	if options.DryRun || len(after) == 0 {
@@ -37,12 +43,12 @@ func (w *Workspace) applyToBranch(ctx context.Context, c *comparison, applies in
 	}
 
 	// What the user had not committed in these files goes first, so that the tip is the sandbox's work alone.
-	commit, err := w.commit(ctx, repo, w.record.Commit, "Record the uncommitted work that sandbox "+w.id()+" started from", before)
+	commit, err := b.commit(ctx, repo, b.record.Commit, "Record the uncommitted work that sandbox "+filepath.Base(b.home)+" started from", before)
 	if err == nil {
-		commit, err = w.commit(ctx, repo, commit, "Apply the changes of sandbox "+w.id(), after)
+		commit, err = b.commit(ctx, repo, commit, "Apply the changes of sandbox "+filepath.Base(b.home), after)
 	}
 	if err == nil {
-		err = w.remember(applies, c, application{Branch: options.Branch, Commit: commit})
+		err = applyLog{b.home}.remember(applies, c, application{Branch: options.Branch, Commit: commit})
 	}
 	if err == nil {
 		err = repo.CreateBranch(ctx, options.Branch, commit)
@@ -50,11 +56,11 @@ func (w *Workspace) applyToBranch(ctx context.Context, c *comparison, applies in
 	if err != nil {
 		return nil, fmt.Errorf("no branch was made: %w", err)
 	}
-	return changes, countApplies(w.home, applies+1)
+	return changes, countApplies(b.home, applies+1)
 }
 
-func (w *Workspace) refuseSubmodules(ctx context.Context, repo git.Repo, files map[string]*version) error {
-	entries, err := repo.Entries(ctx, w.record.Commit)
+func (b brancher) refuseSubmodules(ctx context.Context, repo git.Repo, files map[string]*version) error {
+	entries, err := repo.Entries(ctx, b.record.Commit)
 	for _, submodule := range slices.DeleteFunc(entries, func(e git.Entry) bool { return !e.Submodule() }) {
 		for rel := range files {
 			if within(rel, submodule.Path) {
@@ -65,8 +71,8 @@ func (w *Workspace) refuseSubmodules(ctx context.Context, repo git.Repo, files m
 	return err
 }
 
-func (w *Workspace) commit(ctx context.Context, repo git.Repo, parent, message string, files map[string]*version) (commit string, err error) {
-	err = w.withScratch(func(scratch string) error {
+func (b brancher) commit(ctx context.Context, repo git.Repo, parent, message string, files map[string]*version) (commit string, err error) {
+	err = withScratch(filepath.Join(b.home, scratchDir), func(scratch string) error {
 		root, err := os.OpenRoot(scratch)
 		if err != nil {
 			return err

@@ -32,7 +32,7 @@ func (w *Workspace) Unapplied(ctx context.Context) (*Changes, error) {
 	if err := w.allow("diff"); err != nil {
 		return nil, err
 	}
-	history, err := w.history()
+	history, err := applyLog{w.home}.read()
 	if err != nil {
 		return nil, err
 	}

@@ -73,24 +73,25 @@ func (h history) toCheckout() history {
 	return slices.DeleteFunc(slices.Clone(h), func(a *application) bool { return a.Branch != "" })
 }
 
-func (w *Workspace) applicationDir(n int) string {
-	return filepath.Join(w.path(appliedDir), strconv.Itoa(n))
-}
+// applyLog stores the history in a workspace's home.
+type applyLog struct{ home string }
 
-// history reads the record afresh, as another process may have applied since.
-func (w *Workspace) history() (history, error) {
-	r, err := readRecord(w.home)
+func (l applyLog) dir(n int) string { return filepath.Join(l.home, appliedDir, strconv.Itoa(n)) }
+
+// read takes the record afresh, as another process may have applied since.
+func (l applyLog) read() (history, error) {
+	r, err := readRecord(l.home)
 	if err != nil {
 		return nil, err
 	}
 	var h history
 	for n := range r.Applies {
 		var a application
-		if err := readStored(filepath.Join(w.applicationDir(n), applicationFile), &a, &a.Format, applicationFormat); err != nil {
+		if err := readStored(filepath.Join(l.dir(n), applicationFile), &a, &a.Format, applicationFormat); err != nil {
 			return nil, err
 		}
 		for _, v := range a.contents() {
-			v.dir, v.name = w.applicationDir(n), v.Digest
+			v.dir, v.name = l.dir(n), v.Digest
 		}
 		h = append(h, &a)
 	}
@@ -98,12 +99,12 @@ func (w *Workspace) history() (history, error) {
 }
 
 // remember stores the nth apply. It counts only once the record says so.
-func (w *Workspace) remember(n int, c *comparison, a application) error {
+func (l applyLog) remember(n int, c *comparison, a application) error {
 	a.Format = applicationFormat
 	for rel, v := range c.changed {
 		a.Taken = append(a.Taken, takenFile{storedPath(rel), v})
 	}
-	dir := w.applicationDir(n)
+	dir := l.dir(n)
 	if err := errors.Join(mirror.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}

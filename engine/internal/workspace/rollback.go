@@ -28,7 +28,7 @@ func (w *Workspace) Rollback(ctx context.Context) error {
 		}
 		return countApplies(w.home, remaining)
 	}
-	edits, err := w.planUndo(last)
+	edits, err := last.planUndo(w.record.Root)
 	if err != nil {
 		return err
 	}
@@ -52,8 +52,8 @@ func (w *Workspace) reset(ctx context.Context) error {
 	return index.Save(w.path(baseIndex))
 }
 
-func (w *Workspace) planUndo(a *application) ([]edit, error) {
-	checkout, err := openSide(w.record.Root)
+func (a *application) planUndo(root string) ([]edit, error) {
+	checkout, err := openSide(root)
 	if err != nil {
 		return nil, fmt.Errorf("open the checkout: %w", err)
 	}

@@ -80,7 +80,7 @@ func (w *Workspace) borrow(ctx context.Context, parts []git.Part) error {
 
 // copyPinned exports the commit and copies that, so that excludes, links and caches work as for any source.
 func (t worktree) copyPinned(ctx context.Context, w *Workspace, parts []git.Part) error {
-	return w.withScratch(func(scratch string) error {
+	return withScratch(w.path(scratchDir), func(scratch string) error {
 		source := w.view()
 		source.Dir = filepath.Join(scratch, "files")
 		for _, part := range parts {
@@ -134,9 +134,8 @@ func skipsRoute(view mirror.Source, rel string) bool {
 	return rel != "." && (view.Skip(rel, false) || skipsRoute(view, path.Dir(rel)))
 }
 
-// withScratch calls f with an empty temporary folder.
-func (w *Workspace) withScratch(f func(dir string) error) error {
-	dir := w.path(scratchDir)
+// withScratch calls f while dir is an empty temporary folder.
+func withScratch(dir string, f func(dir string) error) error {
 	if err := errors.Join(mirror.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
 		return err
 	}
