@@ -29,7 +29,7 @@ var (
 )
 
 // Failure is an error in words for the user, who is shown it as it is.
-type Failure struct {
+type Failure struct { //nolint:errname // it becomes an event.Failure
 	// Message says what happened, in one line, and Fix what to do about it.
 	Message, Fix string
 	// Said, if set, is what the engine itself answered.

@@ -18,11 +18,12 @@ func SplitArtifact(text string) (service, glob string) {
 
 func checkArtifact(text string) error {
 	service, glob := SplitArtifact(text)
-	if service != "" && strings.Contains(glob+"/", "/../") {
-		return fmt.Errorf("%q must name a path in the service without ..", text)
-	} else if service != "" {
+	switch {
+	case service != "" && strings.Contains(glob+"/", "/../"):
+		return fmt.Errorf("%q must name a path in the service without .. in it", text)
+	case service != "":
 		glob = "." + glob
-	} else if wayUp(glob) != "" {
+	case wayUp(glob) != "":
 		return fmt.Errorf("%q must be a relative path that stays inside the spec's folder", text)
 	}
 	return new(conformer).checkFormat(glob, "glob")

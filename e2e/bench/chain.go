@@ -62,7 +62,7 @@ func measureChain(ctx context.Context, l *lab, s *section) error {
 func measureEight(ctx context.Context, l *lab, s *section) error {
 	e := l.engines[0]
 	one := l.chain(e)
-	took, err := field{together(8, one.compose), together(8, one.floor), together(8, one.cuebox)}.race(ctx, s, e.title)
+	took, err := field{eightAtOnce(one.compose), eightAtOnce(one.floor), eightAtOnce(one.cuebox)}.race(ctx, s, e.title)
 	if err == nil {
 		s.atMost(e.title+": time against the floor", ratio(took.cuebox, took.floor), floorFactor, "×")
 	}

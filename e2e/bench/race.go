@@ -58,15 +58,15 @@ func median(samples []time.Duration) time.Duration {
 	return (samples[(len(samples)-1)/2] + samples[len(samples)/2]) / 2
 }
 
-// together runs n copies of a job at once.
-func together(n int, j job) job {
+// eightAtOnce runs eight copies of a job together.
+func eightAtOnce(j job) job {
 	if j == nil {
 		return nil
 	}
 	return func(ctx context.Context) error {
-		errs := make([]error, n)
+		errs := make([]error, 8)
 		var group sync.WaitGroup
-		for i := range n {
+		for i := range errs {
 			group.Go(func() { errs[i] = j(ctx) })
 		}
 		group.Wait()

@@ -114,7 +114,7 @@ func measureShards(ctx context.Context, l *lab, s *section) error {
 				reports[i] = l.newPath()
 				next <- i
 			}
-			err := together(count, func(ctx context.Context) error {
+			err := eightAtOnce(func(ctx context.Context) error {
 				i := <-next
 				return l.cuebox("run", dir, "--shard", fmt.Sprint(i+1, "/", count), "--report", reports[i]).and(args...).run(ctx)
 			})(ctx)
@@ -145,7 +145,7 @@ func (l *lab) slowestShare(ctx context.Context, reports []string) (slowest time.
 		Runs []struct {
 			Operations []struct {
 				Kind       string
-				DurationMS time.Duration `json:"duration_ms"`
+				DurationMS int64 `json:"duration_ms"`
 			}
 		}
 	}
@@ -153,7 +153,7 @@ func (l *lab) slowestShare(ctx context.Context, reports []string) (slowest time.
 	for _, run := range document.Runs {
 		for _, op := range run.Operations {
 			if op.Kind == "share" {
-				slowest = max(slowest, op.DurationMS*time.Millisecond)
+				slowest = max(slowest, time.Duration(op.DurationMS)*time.Millisecond)
 			}
 		}
 	}

@@ -71,11 +71,11 @@ func onlyOne(sandboxes []engine.Sandbox) (id string, err error) {
 	case 1:
 		return sandboxes[0].ID, nil
 	}
-	text := fmt.Sprintf("%s has %d sandboxes; give the beginning of an id:", sandboxes[0].Dir, len(sandboxes))
+	var choices strings.Builder
 	for _, s := range sandboxes {
-		text += fmt.Sprintf("\n    %s  %s, %s, %s old", s.ID, s.Profile, s.State, roughly(time.Since(s.CreatedAt)))
+		fmt.Fprintf(&choices, "\n    %s  %s, %s, %s old", s.ID, s.Profile, s.State, roughly(time.Since(s.CreatedAt)))
 	}
-	return "", usagef("%s", text)
+	return "", usagef("%s has %d sandboxes; give the beginning of an id:%s", sandboxes[0].Dir, len(sandboxes), &choices)
 }
 
 // couldBeID is also true of some names and durations, such as db and 1d.

@@ -50,7 +50,7 @@ func (o *checkedOutput) note(e event.Event) {
 		}
 	case event.RunFinished:
 		if _, made := o.kept[e.Sandbox]; made {
-			o.kept[e.Sandbox] = !body.Result.KeptUntil.IsZero()
+			o.kept[e.Sandbox] = !body.KeptUntil.IsZero()
 		}
 	}
 }

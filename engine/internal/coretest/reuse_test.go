@@ -59,16 +59,16 @@ func redone(result event.Result) string {
 
 // observed returns a run's verdict and, unless that is an error, how each validate step ended and what it printed.
 func (w *world) observed(result event.Result) string {
-	seen := string(result.Verdict)
+	seen := []string{string(result.Verdict)}
 	for _, outcome := range result.Outcomes {
 		if outcome.Stage == "validate" && result.Verdict != event.Error {
-			seen += fmt.Sprintf("\n%s %s", outcome.Name, outcome.Status)
+			seen = append(seen, fmt.Sprintf("\n%s %s", outcome.Name, outcome.Status))
 			if outcome.Log != "" && outcome.Status == event.StatusPassed {
-				seen += ": " + strings.ReplaceAll(w.read(outcome.Log), result.SandboxID, "ID")
+				seen = append(seen, ": ", strings.ReplaceAll(w.read(outcome.Log), result.SandboxID, "ID"))
 			}
 		}
 	}
-	return seen
+	return strings.Join(seen, "")
 }
 
 // Every input ends up in what some step prints. The migration fails on data that it has met before, and litter on its own file.

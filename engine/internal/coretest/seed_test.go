@@ -107,7 +107,7 @@ func TestTheKeyFollowsTheInputsAndNothingElse(t *testing.T) {
 }
 
 func TestAMissNamesTheInput(t *testing.T) {
-	seeding(t, seedProfile, func(t *testing.T, w *world) {
+	seeding(t, seedProfile, func(_ *testing.T, w *world) {
 		w.expectSeed("miss", "")
 		for _, step := range []struct {
 			reason string

@@ -43,11 +43,12 @@ func (r *stepRun) failure(try attempt, failed int) error {
 		return exit
 	}
 	reason := countTests(failed) + " failed"
-	if try.failed() == 0 {
+	switch {
+	case try.failed() == 0:
 		reason += ", and did not run again in the retry"
-	} else if try.exit == 0 {
+	case try.exit == 0:
 		reason += ", though the command exited with 0"
-	} else if !try.finished() {
+	case !try.finished():
 		reason += ", and the command ended with " + exit.Error()
 	}
 	return &testsError{reason: reason, fix: r.rerunAdvice(event.TestFailed), listed: try.finished()}

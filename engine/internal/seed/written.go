@@ -204,9 +204,10 @@ func (t tree) unpackWritten(archive io.Reader) (written []string, err error) {
 			return nil
 		}
 		written, header.Name = append(written, header.Name), t.fromTop(header.Name)
-		if header.Typeflag == tar.TypeLink {
+		switch header.Typeflag {
+		case tar.TypeLink:
 			header.Linkname = t.fromTop(header.Linkname)
-		} else if header.Typeflag == tar.TypeDir {
+		case tar.TypeDir:
 			folders = append(folders, header)
 		}
 		return unpackEntry(root, header, content)

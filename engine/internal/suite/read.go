@@ -11,7 +11,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -121,21 +120,16 @@ func (r *Reader) Read(content io.Reader, size int64) ([]*Case, error) {
 
 var declaresLatin1 = regexp.MustCompile(`(?i)^\s*<\?xml[^>]*encoding\s*=\s*.(iso-8859-1|latin-?1|windows-1252)\W`)
 
-// decoded returns a text as valid UTF-8, however it was saved.
+// decoded returns a text as valid UTF-8, by its byte order mark or its XML declaration.
 func decoded(content io.Reader) *bufio.Reader {
 	raw := bufio.NewReader(content)
 	start, _ := raw.Peek(100) // the next read meets the error again
-	var fallback encoding.Encoding = unicode.UTF8
-	switch {
-	case len(start) >= 2 && start[0] != 0 && start[1] == 0:
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case len(start) >= 2 && start[0] == 0 && start[1] != 0:
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case declaresLatin1.Match(start):
-		fallback = charmap.Windows1252
+	declared := unicode.UTF8
+	if declaresLatin1.Match(start) {
+		declared = charmap.Windows1252
 	}
 	// After a UTF-8 mark the first decoder passes bytes on unchecked.
-	valid := transform.Chain(unicode.BOMOverride(fallback.NewDecoder()), unicode.UTF8.NewDecoder())
+	valid := transform.Chain(unicode.BOMOverride(declared.NewDecoder()), unicode.UTF8.NewDecoder())
 	return bufio.NewReaderSize(transform.NewReader(raw, valid), 64<<10)
 }
 

@@ -49,7 +49,7 @@ func rewrite(v reflect.Value, change func(string) string) {
 	case kind == reflect.String:
 		v.SetString(change(v.String()))
 	case kind == reflect.Struct:
-		for i := range v.NumField() {
+		for i := range v.NumField() { //nolint:modernize // Fields also describes each field, which is slow
 			if v.Field(i).CanSet() {
 				rewrite(v.Field(i), change)
 			}
