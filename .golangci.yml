@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 10m
+  timeout: 20m
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -24,7 +24,7 @@ func TestRelease(t *testing.T) {
 	t.Parallel()
 	testbed.Tool(t, "dpkg-deb")
 	f := newFixture(t, noEngine, "")
-	program, err := binary()
+	program, err := plainBinary()
 	assert.NilError(t, err)
 	script, err := filepath.Abs("../cmd/cuebox/package.sh")
 	assert.NilError(t, err)

@@ -51,7 +51,7 @@ func seedsCommand() command {
 	c := command{
 		name: "seeds", group: groupKeep, operands: "[rm SEED...]", most: -1,
 		summary:  "List the data that provision.seeded has saved, or remove some",
-		details:  "A seed is used for 7 days, and gc removes it. One that a sandbox has started from stays while that does.",
+		details:  "A seed is used for 7 days. It is never removed while a sandbox has a clone of it.",
 		examples: []string{"cuebox seeds", "cuebox seeds rm 9c41"},
 	}
 	c.declare = func(flags *pflag.FlagSet) action {
