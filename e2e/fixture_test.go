@@ -107,8 +107,12 @@ func (f *fixture) dropRoot() {
 		return
 	}
 	const nobody = 65534
-	group, err := strconv.Atoi(strings.TrimSpace(f.exec("stat", "-L", "-c", "%g", f.engine.Socket).exits(0).stdout()))
-	assert.NilError(f.t, err)
+	group := nobody
+	if f.engine != noEngine {
+		var err error
+		group, err = strconv.Atoi(strings.TrimSpace(f.exec("stat", "-L", "-c", "%g", f.engine.Socket).exits(0).stdout()))
+		assert.NilError(f.t, err)
+	}
 	program, err := os.Readlink(f.path("bin", "cuebox"))
 	assert.NilError(f.t, err)
 	assert.NilError(f.t, os.Remove(f.path("bin", "cuebox")))

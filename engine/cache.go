@@ -60,6 +60,9 @@ func (e *Engine) cacheKey(ctx context.Context, draft *session.Draft, cache Cache
 	if draft.Plan.Cleanup == "never" || options.Apply {
 		return passes.Key{}, errors.New("its sandbox is wanted, and not only its verdict")
 	}
+	if draft.Plan.Limits.AuditHosts {
+		return passes.Key{}, errors.New("its hosts are audited, and not held to its list")
+	}
 	if options.Reseed {
 		return passes.Key{}, errors.New("its data is to be seeded afresh")
 	}

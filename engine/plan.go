@@ -37,7 +37,7 @@ func (e *Engine) Preview(ctx context.Context, profile *spec.Profile, request pla
 
 // Check plans a profile without asking any runner, for the sake of its mistakes and warnings.
 func (e *Engine) Check(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
-	profile, err := e.env.Policies.Bound(ctx, profile)
+	profile, err := e.env.Policies.Bound(ctx, profile, request.AuditHosts)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (e *Engine) planWith(ctx context.Context, profile *spec.Profile, request pl
 }
 
 func (e *Engine) plan(ctx context.Context, profile *spec.Profile, request plan.Request, passive bool) (*plan.Plan, error) {
-	profile, err := e.env.Policies.Bound(ctx, profile)
+	profile, err := e.env.Policies.Bound(ctx, profile, request.AuditHosts)
 	if err != nil {
 		return nil, err
 	}

@@ -45,8 +45,9 @@ type Confinement struct {
 	Hide []string
 
 	Network NetworkAccess
-	// Forwards are the only ways out of a private network.
+	// Forwards and Gateway, which may be nil, are the only ways out of a private network.
 	Forwards []Forward
+	Gateway  *Gateway
 
 	// CPUs, Memory (bytes) and Pids (threads count) bound the whole tree. Zero is no limit.
 	CPUs   float64
@@ -87,7 +88,8 @@ type ConfinementSupport struct {
 	Pids        Mechanism `json:"pids"`
 	MaxFileSize Mechanism `json:"max_file_size"`
 	// Entry is what [Confiner.DialWithin] takes.
-	Entry Mechanism `json:"entry"`
+	Entry   Mechanism `json:"entry"`
+	Gateway Mechanism `json:"gateway"`
 }
 
 // Mechanism says by what means a limit is enforced, or else why it is not.
@@ -102,5 +104,5 @@ func (m Mechanism) Enforced() bool { return m.Means != "" }
 // NoConfinement is the support of a host that enforces nothing.
 func NoConfinement(why string) ConfinementSupport {
 	no := Mechanism{WhyNot: why}
-	return ConfinementSupport{no, no, no, no, no, no, no, no}
+	return ConfinementSupport{no, no, no, no, no, no, no, no, no}
 }

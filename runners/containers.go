@@ -123,6 +123,8 @@ type EngineInfo struct {
 	NoIPv6Proxy bool
 	// Enforces tells which resource limits hold; an engine may accept and ignore the others.
 	Enforces Enforcement
+	// Gateway is filled in by a runner that knows [Network.Hosts].
+	Gateway Mechanism
 	// UserNSRemap is set where Docker's userns-remap shifts the ids of containers and of copied files.
 	UserNSRemap bool
 	// DefaultPlatform is what pulls and builds that name no platform get; empty for the engine's own.

@@ -12,6 +12,9 @@ type Network struct {
 	// NoGateway asks that the host have no address on it, where that can be had. Even from an
 	// internal network, that address leads to whatever listens on all of the host's.
 	NoGateway bool `json:"no_gateway,omitempty"`
+	// Hosts, if set, gives an internal network a gateway of the runner's to outside names: see [EngineInfo.Gateway].
+	// That is the name server of its containers, and the engine must pass no query on to any other.
+	Hosts *HostRules `json:"hosts,omitempty"`
 }
 
 // Subnet is a fixed address range of a [Network].

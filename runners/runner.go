@@ -79,6 +79,8 @@ type Capabilities struct {
 	Finder Finder
 	// Volumes saves and clones the volumes of an open sandbox.
 	Volumes VolumeStore
+	// Gateways lead the networks of an open sandbox to outside names.
+	Gateways Gateways
 }
 
 // LogReader is [Access.Logs], but each line begins with when it was printed, in RFC 3339, and a space.

@@ -225,6 +225,8 @@ package schema
 	read_only_root?: bool
 	// What can be reached: anything, the sandbox's own services and processes, or nothing.
 	network?: "open" | "services" | "none"
+	// Under network "services", the outside names that can be reached too: NAME, NAME:PORT or *.NAME.
+	allowed_hosts?: [...#Text]
 	// What may be read beside the workspace and the system's folders.
 	allowed_read_paths?: [...#Text]
 	// What may be written beside the workspace.

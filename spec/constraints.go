@@ -30,6 +30,11 @@ type Limits struct {
 	ReadOnlyRoot bool    `json:"read_only_root,omitempty"`
 	// Network is "open", "services" or "none".
 	Network string `json:"network,omitempty"`
+	// AllowedHosts holds NAME and *.NAME, either with an optional :PORT, in lower case. It comes with the network "services".
+	AllowedHosts []string `json:"allowed_hosts,omitzero"`
+	// HostCeilings and AuditHosts come with it too, from the engine: the lists of the policies, and whether only those count.
+	HostCeilings [][]string `json:"host_ceilings,omitempty"`
+	AuditHosts   bool       `json:"audit_hosts,omitempty"`
 	// The paths are absolute and slash-separated. Those within the workspace are left out, as it is always allowed.
 	AllowedReadPaths  []string `json:"allowed_read_paths,omitzero"`
 	AllowedWritePaths []string `json:"allowed_write_paths,omitzero"`
@@ -84,7 +89,7 @@ func (c *Constraints) settle(written *tree.Node, field string, fallback Position
 			}
 		}
 	}
-	return problems
+	return append(problems, c.settleHosts(written, field)...)
 }
 
 func (d *draft) checkConstraints() {

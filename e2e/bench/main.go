@@ -31,6 +31,7 @@ func workloads() []workload {
 		{"plan", 21, measurePlan},
 		{"check", 3, measureCheck},
 		{"step", 5, measureStep},
+		{"hosts", 7, measureHosts},
 		{"ssh", 7, measureSSH},
 		{"distant", 7, measureDistant},
 		{"watch", 5, measureWatch},
@@ -62,7 +63,12 @@ type options struct {
 func main() {
 	log.SetFlags(0)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, parseFlags())
+	var err error
+	if server := os.Getenv(clientVariable); server != "" {
+		err = runClient(ctx, server)
+	} else {
+		err = run(ctx, parseFlags())
+	}
 	stop()
 	if err != nil {
 		log.Fatal("bench: ", err)

@@ -35,6 +35,7 @@ func Join(shares []Result) Result {
 	}
 	joined.Outcomes, joined.Tests, joined.Files, joined.Failures, joined.Services = nil, nil, nil, nil, nil
 	joined.Warnings, joined.Shares, joined.Artifacts, joined.Cause = nil, nil, "", ""
+	joined.Hosts = slices.Clip(joined.Hosts)
 	for i, share := range shares {
 		joined.addShare(i, share)
 	}
@@ -69,6 +70,12 @@ func (r *Result) addShare(i int, share Result) {
 	for _, service := range share.Services {
 		service.Name = ShareName(service.Name, i)
 		r.Services = append(r.Services, service)
+	}
+	r.HostsAudited = r.HostsAudited || share.HostsAudited
+	for _, host := range share.Hosts {
+		if !slices.Contains(r.Hosts, host) {
+			r.Hosts = append(r.Hosts, host)
+		}
 	}
 	for _, warning := range share.Warnings {
 		if !slices.Contains(r.Warnings, warning) {

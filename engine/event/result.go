@@ -154,6 +154,9 @@ type Result struct {
 	Shares []Share
 	// Repeats is how often each validate step was run, if it was asked to be run more than once.
 	Repeats int
+	// Hosts is nil unless the run had constraints.allowed_hosts. HostsAudited is set if that list was not in force.
+	Hosts        []Host
+	HostsAudited bool
 	// Failures holds the first cause first.
 	Failures []Failure
 	Services []Service

@@ -58,12 +58,18 @@ func cannotEnforce(profile *spec.Profile, traits runners.Traits, runner RunnerFa
 	for _, need := range enforcedLimits(limits, runner) {
 		passed := &PassedRunner{Name: runner.Name, Reason: "it cannot enforce constraints." + need.field}
 		switch {
+		case where.containers && need.whyNot != "":
+			passed.Reason += " in containers: " + need.whyNot
+			passed.Fix = "use Docker or Podman on the Linux machine that cuebox runs on"
 		case where.containers && need.inContainers == "":
 			passed.Reason += " in containers: the engine ignores that limit"
 			passed.Fix = "use an engine that has the cgroup controller for it: Docker, Podman as root, or rootless Podman on cgroup v2"
 		case where.host && !need.onHost.Enforced():
 			passed.Reason += " on the host: " + need.onHost.WhyNot
 			passed.Fix = `move the steps into a container, with an image and force_docker: true`
+			if need.field == "allowed_hosts" {
+				passed.Fix = "run cuebox on Linux, with user namespaces and veth interfaces"
+			}
 		default:
 			continue
 		}
@@ -99,8 +105,8 @@ func cannotRelay(limits spec.Limits, runner RunnerFacts) *PassedRunner {
 type enforcedLimit struct {
 	field, value string
 	onHost       runners.Mechanism
-	// inContainers is empty if the engine would ignore the limit.
-	inContainers string
+	// inContainers is empty if the engine would ignore the limit, or else whyNot says why.
+	inContainers, whyNot string
 }
 
 func enforcedLimits(l spec.Limits, runner RunnerFacts) (limits []enforcedLimit) {
@@ -110,7 +116,7 @@ func enforcedLimits(l spec.Limits, runner RunnerFacts) (limits []enforcedLimit) 
 			inContainers = ""
 		}
 		if set {
-			limits = append(limits, enforcedLimit{field, value, onHost, inContainers})
+			limits = append(limits, enforcedLimit{field: field, value: value, onHost: onHost, inContainers: inContainers})
 		}
 	}
 	network := "internal networks"
@@ -124,6 +130,9 @@ func enforcedLimits(l spec.Limits, runner RunnerFacts) (limits []enforcedLimit) 
 	add(l.MaxFileSize > 0, "max_file_size", l.MaxFileSize.String(), host.MaxFileSize, true, "RLIMIT_FSIZE")
 	add(l.ReadOnlyRoot, "read_only_root", "true", host.Paths, true, "a read-only root")
 	add(l.Offline(), "network", l.Network, host.Network, true, network)
+	if l.AllowedHosts != nil {
+		limits = append(limits, hostsLimit(l, runner))
+	}
 	add(l.AllowedReadPaths != nil, "allowed_read_paths", listPaths(l.AllowedReadPaths), host.Paths, true, mounts)
 	add(l.AllowedWritePaths != nil, "allowed_write_paths", listPaths(l.AllowedWritePaths), host.Paths, true, mounts)
 	return limits

@@ -59,6 +59,11 @@ func constrain(d draft, profile *spec.Profile, facts Facts, runner choice) draft
 	if guarded {
 		g.check(d.services)
 	}
+	if limits.AllowedHosts != nil {
+		planned := len(d.nodes)
+		d.nodes = c.addGateways(profile, d.nodes, nodes)
+		nodes = slices.Concat(nodes, d.nodes[planned:])
+	}
 	if limits.Offline() {
 		c.listLocalPorts(d.services, nodes)
 		for _, n := range nodes {
@@ -301,6 +306,7 @@ func listHolds(profile *spec.Profile, limits spec.Limits, chosen choice) (holds 
 		if chosen.runner.Provisional {
 			means = remarks{"or else the run is refused"}
 		}
+		means.when(where.containers && limit.field == "allowed_hosts", "but not for the engine's pulls; builds have no network")
 		means.when(strings.HasSuffix(limit.field, "_paths"), "and checked before each command runs")
 		hold(true, limit.field, limit.value, "enforced", strings.Join(means, ", "))
 	}

@@ -61,6 +61,7 @@ func (op *Operation) details() (r remarks) {
 	case KindNetwork:
 		r.when(op.Network.External, "external, so it is only checked")
 		r.when(op.Network.Internal, "internal")
+		r.when(op.Network.Hosts != nil && !op.Network.Hosts.Closed, "with a gateway to the allowed hosts")
 		r.when(op.Network.NoGateway, "the host has no address on it, where the engine allows")
 	case KindVolume:
 		r.when(op.Volume.External, "external, so it is only checked")

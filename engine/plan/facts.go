@@ -18,6 +18,8 @@ type Request struct {
 	ProvisionOnly bool
 	// Only, if set, leaves out the other validate steps.
 	Only *Only
+	// AuditHosts has the engine's plan let through every outside name that the policies allow, whatever the profile lists.
+	AuditHosts bool
 }
 
 // Facts is what was observed before planning.

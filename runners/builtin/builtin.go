@@ -54,6 +54,7 @@ func Runners(o Options) []runners.Runner {
 }
 
 // Carry is the work of the command [Options.Carrier], whose last argument is task. It answers on out.
+// For the gateway of a network, o needs its Confiner.
 func Carry(ctx context.Context, o Options, task string, out io.Writer) error {
 	return daemon.Carry(ctx, Runners(o), task, out)
 }

@@ -18,6 +18,8 @@
 // sockets belong to the network; on the host's network and before ABI 6, the command cannot make
 // Unix sockets at all, other than connected pairs.
 //
+// A gateway takes veth interfaces and routing rules, and neither a firewall nor a tun device.
+//
 // CPU and memory limits need a writable cgroup, since no rlimit bounds a tree. A pid limit takes
 // a cgroup or, for any user but root, RLIMIT_NPROC. Where the user has no such cgroup and their systemd
 // runs, the first start that needs one moves the calling process into a scope of its own.

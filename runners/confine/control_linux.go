@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -33,6 +34,7 @@ type request struct {
 	Landlock     int
 	Cgroups      int // how many cgroup.procs files follow the request
 	PidsByRlimit bool
+	Gateway      bool
 }
 
 // files returns the request, and then the files that let a process into the cgroup.
@@ -65,6 +67,10 @@ type message struct {
 	Port    uint16 `json:",omitempty"`
 	Started bool   `json:",omitempty"`
 	Error   string `json:",omitempty"`
+	// Gateway comes with the channel to a link. On that, Link describes it and Listen asks for a listener.
+	Gateway bool           `json:",omitempty"`
+	Link    *link          `json:",omitempty"`
+	Listen  netip.AddrPort `json:",omitzero"`
 
 	files []*os.File
 }
@@ -104,6 +110,55 @@ func (c channel) receive() (m message, err error) {
 	}
 	err = errors.Join(err, json.Unmarshal(data[:n], &m))
 	return m, err
+}
+
+// hand sends a socket, which it closes, or else why there is none.
+func (c channel) hand(socket *os.File, err error) {
+	if err != nil {
+		_ = c.send(message{Error: err.Error()}) // If that fails, nobody is waiting.
+		return
+	}
+	defer socket.Close()
+	_ = c.send(message{}, socket)
+}
+
+// take receives what the other side hands over.
+func take[Socket any](c channel, open func(*os.File) (Socket, error)) (none Socket, err error) {
+	m, err := c.receive()
+	defer closeAll(m.files)
+	if err == nil && len(m.files) == 0 {
+		err = errors.New(m.Error)
+	}
+	if err != nil {
+		return none, err
+	}
+	return open(m.files[0])
+}
+
+// fileOf turns a socket that was just opened into a file.
+func fileOf(socket interface {
+	io.Closer
+	File() (*os.File, error)
+}, err error,
+) (*os.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	return socket.File()
+}
+
+func channelPair() (ours channel, theirs *os.File, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return channel{}, nil, err
+	}
+	own, theirs := os.NewFile(uintptr(pair[0]), "ours"), os.NewFile(uintptr(pair[1]), "theirs")
+	defer own.Close()
+	if ours, err = channelOf(own); err != nil {
+		theirs.Close()
+	}
+	return ours, theirs, err
 }
 
 // acceptHelper turns away whoever else finds the socket, whose name any user can list.

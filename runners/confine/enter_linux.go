@@ -4,15 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/cuebox/cuebox/runners"
 )
@@ -30,18 +27,13 @@ func entry() runners.Mechanism {
 
 // DialWithin has a helper connect from inside and hand the socket over, so no data passes through it.
 func (h *host) DialWithin(ctx context.Context, pid int, address string) (net.Conn, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	control, theirs, err := channelPair()
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "ours"), os.NewFile(uintptr(pair[1]), "theirs")
-	defer ours.Close()
-	args := []string{"--target", strconv.Itoa(pid), "--net"}
-	if os.Geteuid() != 0 {
-		args = append(args, "--user", "--preserve-credentials")
-	}
+	defer control.Close()
 	var said bytes.Buffer
-	helper := exec.CommandContext(ctx, enterProgram, slices.Concat(args, []string{"--"}, h.helper, []string{stageDial})...)
+	helper := h.entering(ctx, pid, stageDial)
 	helper.Env, helper.ExtraFiles, helper.Stderr = []string{addressVariable + "=" + address}, []*os.File{theirs}, &said
 	err = helper.Run()
 	theirs.Close()
@@ -50,25 +42,16 @@ func (h *host) DialWithin(ctx context.Context, pid int, address string) (net.Con
 	} else if err != nil {
 		return nil, err
 	}
-	control, err := channelOf(ours)
-	if err != nil {
-		return nil, err
-	}
-	defer control.Close()
-	reply, err := control.receive()
-	defer closeAll(reply.files)
-	if err != nil || len(reply.files) == 0 {
-		return nil, errors.Join(errors.New("the helper handed over no connection"), err)
-	}
-	return net.FileConn(reply.files[0])
+	return take(control, net.FileConn)
 }
 
-func runDial() int {
-	if err := handOverConnection(os.Getenv(addressVariable)); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return helperFailed
+// entering returns the command that runs a stage of the helper in the network namespace of a process.
+func (h *host) entering(ctx context.Context, pid int, stage string) *exec.Cmd {
+	args := []string{"--target", strconv.Itoa(pid), "--net"}
+	if os.Geteuid() != 0 {
+		args = append(args, "--user", "--preserve-credentials")
 	}
-	return 0
+	return exec.CommandContext(ctx, enterProgram, slices.Concat(args, []string{"--"}, h.helper, []string{stage})...)
 }
 
 func handOverConnection(address string) error {

@@ -46,8 +46,11 @@ func (h *host) Confines(ctx context.Context) runners.ConfinementSupport {
 	}
 	support := h.presumedSupport(findCgroups())
 	if support.Isolation.Enforced() {
-		if err := h.rehearse(ctx); err != nil {
-			support = runners.NoConfinement(h.explain(ctx, err))
+		if withGateway := h.rehearse(ctx, new(runners.Gateway)); withGateway != nil {
+			support.Gateway = runners.Mechanism{WhyNot: withGateway.Error()}
+			if err := h.rehearse(ctx, nil); err != nil {
+				support = runners.NoConfinement(h.explain(ctx, err))
+			}
 		}
 	}
 	if ctx.Err() == nil {
@@ -58,8 +61,8 @@ func (h *host) Confines(ctx context.Context) runners.ConfinementSupport {
 
 // rehearse goes through a whole start but for the command. Nothing less tells whether the
 // namespaces work: a security module may grant them and then deny what is done inside.
-func (h *host) rehearse(ctx context.Context) error {
-	limits := runners.Confinement{ListedOnly: true, Network: runners.NetworkNone}
+func (h *host) rehearse(ctx context.Context, gateway *runners.Gateway) error {
+	limits := runners.Confinement{ListedOnly: true, Network: runners.NetworkPrivate, Gateway: gateway}
 	command := runners.Command{Sandbox: fmt.Sprintf("confinement-probe-%d-%p", os.Getpid(), h), Dir: "/"}
 	_, err := h.start(ctx, command, limits, nil)
 	return errors.Join(err, h.Host.Clear(context.WithoutCancel(ctx), command.Sandbox))
@@ -87,6 +90,7 @@ func (h *host) presumedSupport(cgroups hierarchies) runners.ConfinementSupport {
 		Isolation:   runners.Mechanism{Means: "user, pid and mount namespaces"},
 		Paths:       runners.Mechanism{Means: "a mount namespace"},
 		Network:     runners.Mechanism{Means: "a network namespace"},
+		Gateway:     runners.Mechanism{Means: "a gateway for each command"},
 		MaxFileSize: runners.Mechanism{Means: "RLIMIT_FSIZE"},
 		CPUs:        cgroups.enforcement(cpu),
 		Memory:      cgroups.enforcement(memory),
@@ -136,6 +140,8 @@ func validate(command runners.Command, limits runners.Confinement) error {
 		return fmt.Errorf("unknown network %q", limits.Network)
 	case len(limits.Forwards) > 0 && limits.Network != runners.NetworkPrivate:
 		return errors.New("ports are forwarded only into a private network")
+	case limits.Gateway != nil && limits.Network != runners.NetworkPrivate:
+		return errors.New("only a private network has a gateway")
 	}
 	for _, path := range slices.Concat(limits.Read, limits.Write, limits.Hide) {
 		if !filepath.IsAbs(path) {

@@ -63,12 +63,22 @@ func startCommand(control channel) (pid int, err error) {
 			return 0, err
 		}
 	}
+	if r.Gateway {
+		if err := setUpGateway(control); err != nil {
+			return 0, fmt.Errorf("set up a gateway: %w", err)
+		}
+	}
 	view, err := planView(r)
 	if err != nil {
 		return 0, err
 	}
 	if err := view.enter(); err != nil {
 		return 0, err
+	}
+	if r.Gateway {
+		if err := useGatewayForNames(); err != nil {
+			return 0, err
+		}
 	}
 	if err := os.Chdir(r.Dir); err != nil {
 		return 0, fmt.Errorf("cannot start in %s: there is no such folder among the allowed paths", r.Dir)

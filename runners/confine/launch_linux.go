@@ -22,6 +22,7 @@ const (
 	stageInit   = "init"
 	stageExec   = "exec"
 	stageDial   = "dial"
+	stageLink   = "link"
 )
 
 // The descriptors that a stage inherits.
@@ -45,12 +46,23 @@ func runStage(args []string) int {
 	case stageExec:
 		return runExec()
 	case stageDial:
-		return runDial()
+		return statusOf(handOverConnection(os.Getenv(addressVariable)))
+	case stageLink:
+		return statusOf(runLink())
 	default:
 		err = errors.New("unknown stage")
 	}
 	fmt.Fprintf(os.Stderr, "this command is for cuebox's own use: %v\n", err)
 	return helperFailed
+}
+
+// statusOf is for a stage whose caller reads what it prints.
+func statusOf(err error) int {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return helperFailed
+	}
+	return 0
 }
 
 func launch() (int, error) {
@@ -99,7 +111,7 @@ func startInit(control channel) (report *os.File, err error) {
 	attributes := &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC,
 		AmbientCaps: []uintptr{
-			unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_RESOURCE,
+			unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_NET_RAW, unix.CAP_SYS_RESOURCE,
 		},
 	}
 	if r.Limits.Network != runners.NetworkOpen {

@@ -55,12 +55,7 @@ func raiseLoopback() error {
 }
 
 func listen(ip net.IP, port uint16) (*os.File, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip, Port: int(port)})
-	if err != nil {
-		return nil, err
-	}
-	defer listener.Close()
-	return listener.File()
+	return fileOf(net.ListenTCP("tcp", &net.TCPAddr{IP: ip, Port: int(port)}))
 }
 
 // dialOnRequest connects to ports on the command's localhost for the caller.
@@ -71,12 +66,7 @@ func dialOnRequest(control channel, dialing *sync.Mutex) {
 			return
 		}
 		dialing.Lock()
-		if socket, err := dial(m.Port); err != nil {
-			_ = control.send(message{Error: err.Error()})
-		} else {
-			_ = control.send(message{}, socket)
-			socket.Close()
-		}
+		control.hand(dial(m.Port))
 		dialing.Unlock()
 	}
 }

@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -48,6 +49,7 @@ func (h *host) start(ctx context.Context, command runners.Command, limits runner
 	files, err := request{
 		Helper: h.helper, Args: command.Args, Env: command.Env, Dir: dir, Terminal: command.Terminal != nil,
 		Limits: limits, Landlock: h.landlock, Cgroups: len(p.cgroup), PidsByRlimit: !cgroups.enforcement(pids).Enforced(),
+		Gateway: limits.Gateway != nil,
 	}.files(p.cgroup)
 	defer closeAll(files)
 	if err != nil {
@@ -57,7 +59,7 @@ func (h *host) start(ctx context.Context, command runners.Command, limits runner
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { p.control.Close() })()
-	if err := p.awaitStart(files); err != nil {
+	if err := p.awaitStart(files, limits.Gateway); err != nil {
 		return nil, errors.Join(ctx.Err(), err)
 	}
 	go p.follow()
@@ -95,7 +97,7 @@ func (p *process) launch(ctx context.Context, h *host, command runners.Command) 
 	return nil
 }
 
-func (p *process) awaitStart(files []*os.File) error {
+func (p *process) awaitStart(files []*os.File, gateway *runners.Gateway) error {
 	if err := p.control.send(message{}, files...); err != nil {
 		return err
 	}
@@ -110,11 +112,24 @@ func (p *process) awaitStart(files []*os.File) error {
 			return errors.New(m.Error)
 		case m.Started:
 			return nil
+		case m.Gateway:
+			err = p.openGateway(m.files[0], gateway)
+		default:
+			err = p.relay.serve(m.Port, m.files)
 		}
-		if err := p.relay.serve(m.Port, m.files); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+}
+
+func (p *process) openGateway(socket *os.File, gateway *runners.Gateway) error {
+	defer socket.Close()
+	helper, err := channelOf(socket)
+	if err != nil {
+		return err
+	}
+	return keepGate(commandGateway(gateway), helper, p.relay)
 }
 
 // follow lasts until the last process of the tree has ended.
@@ -146,7 +161,7 @@ func (p *process) abandon(ctx context.Context) error {
 
 func (p *process) Wait() (int, error) {
 	<-p.exited
-	return p.status, p.err
+	return p.status, cmp.Or(p.err, p.relay.failure())
 }
 
 func (p *process) OutOfMemory() bool {

@@ -16,6 +16,7 @@ func checkSupport(s runners.ConfinementSupport, limits runners.Confinement) erro
 		{"confinement", true, s.Isolation},
 		{"a limit on paths", limits.ReadOnlyRoot || limits.ListedOnly, s.Paths},
 		{"a limit on the network", limits.Network != runners.NetworkOpen, s.Network},
+		{"a list of hosts", limits.Gateway != nil, s.Gateway},
 		{"a CPU limit", limits.CPUs > 0, s.CPUs},
 		{"a memory limit", limits.Memory > 0, s.Memory},
 		{"a limit on processes", limits.Pids > 0, s.Pids},

@@ -15,12 +15,13 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
 )
 
-// task is what [Carrying.Command] is asked to do: to forward a sandbox's ports or, without one, to test an engine.
-// Both need a process of their own. Ports must outlive the program that keeps a
+// task is what [Carrying.Command] is asked to do: to forward a sandbox's ports, to be the gateway of its network or, without a sandbox, to test an engine.
+// Each needs a process of its own. Ports and gateways must outlive the program that keeps a
 // sandbox, and a test has no record by which a keeper could clean up after it.
 type task struct {
 	Runner, Endpoint string
 	Sandbox, Scratch string
+	Network          string
 }
 
 // report is a line that the command writes. Only the first counts.
@@ -62,6 +63,9 @@ func (r *runner) carry(ctx context.Context, t task, out *json.Encoder) error {
 			return err
 		}
 		return out.Encode(report{Shared: tested})
+	}
+	if t.Network != "" {
+		return serveGateway(ctx, found, t, func() error { return out.Encode(report{}) })
 	}
 	forwarder, err := newForwarder(ctx, found.engine, t.Sandbox, t.Scratch)
 	if err != nil {
@@ -106,19 +110,23 @@ func testSharing(ctx context.Context, config Config, p place) (shared, error) {
 	return got.Shared, err
 }
 
-// startForwarder makes it one of the sandbox's processes, so that it ends with them. Without a name it would be stopped with the steps.
 func startForwarder(ctx context.Context, config Config, p place, identity runners.Identity) (address string, err error) {
-	got, err := awaitReport(ctx, func(out io.Writer) error {
+	got, err := startResident(ctx, config, p, "forwarder", task{Sandbox: identity.ID, Scratch: identity.Scratch})
+	return got.Forwarder, err
+}
+
+// startResident makes a task one of the sandbox's processes, so that it ends with them. Without a name it would be stopped with the steps.
+func startResident(ctx context.Context, config Config, p place, name string, t task) (report, error) {
+	return awaitReport(ctx, func(out io.Writer) error {
 		var complaints strings.Builder
 		process, err := p.host.Start(ctx, runners.Command{
-			Sandbox: identity.ID, Name: "cuebox.forwarder", Args: config.command(p, task{Sandbox: identity.ID, Scratch: identity.Scratch}),
+			Sandbox: t.Sandbox, Name: "cuebox." + name, Args: config.command(p, t),
 			Dir: config.Carrying.StateDir, Env: config.Carrying.Environ, Streams: runners.Streams{Stdout: out, Stderr: &complaints},
 		})
 		if err != nil {
 			return err
 		}
 		exit, err := process.Wait()
-		return errors.Join(fmt.Errorf("the forwarder exited with status %d: %s", exit, strings.TrimSpace(complaints.String())), err)
+		return errors.Join(fmt.Errorf("the %s exited with status %d: %s", name, exit, strings.TrimSpace(complaints.String())), err)
 	})
-	return got.Forwarder, err
 }

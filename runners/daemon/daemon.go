@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/gateway"
 )
 
 // Config says what a runner is made of.
@@ -59,7 +60,8 @@ func (r *runner) Close() error {
 
 // place is an open host, with what else it has.
 type place struct {
-	host runners.Host
+	config Config
+	host   runners.Host
 	// The others may be nil.
 	stopper  runners.Stopper
 	finder   runners.Finder
@@ -71,6 +73,10 @@ type place struct {
 	ports *carriedPorts
 	// archiver is nil unless the engine is one.
 	archiver runners.ImageArchiver
+	// gatewayHost is nil unless the host is one.
+	gatewayHost gateway.Host
+	// gatewayFiles is set in a sandbox.
+	gatewayFiles gatewayFiles
 }
 
 // mayCarry is false on a remote host, where nothing of cuebox could listen.
@@ -82,6 +88,7 @@ func (p place) capabilities() runners.Capabilities {
 	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner, Stopper: p.stopper, Finder: p.finder, TimedLogs: p.timed}
 	if p.engine != nil {
 		offered.Engine = new(p.engine.Info())
+		offered.Engine.Gateway = p.gatewaySupport()
 	}
 	return offered
 }
@@ -94,10 +101,11 @@ func (r *runner) connect(ctx context.Context, to runners.Connection, mask func(s
 	if err != nil {
 		return place{}, err
 	}
-	found := place{host: host}
+	found := place{config: r.config, host: host}
 	found.stopper, _ = host.(runners.Stopper)
 	found.confiner, _ = host.(runners.Confiner)
 	found.finder, _ = host.(runners.Finder)
+	found.gatewayHost, _ = host.(gateway.Host)
 	if to.Containers && r.config.Containers != nil {
 		found.engine, err = r.engines.get(ctx, to.Locator, to.Passive || to.IfRunning, func() (runners.Containers, error) {
 			return r.config.Containers(ctx, found.wrapped(r.config.Trace, nil).host, to)

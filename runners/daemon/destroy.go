@@ -35,6 +35,9 @@ func (s hostSandbox) Destroy(ctx context.Context, cleanup runners.Cleanup) error
 
 // Destroy goes by labels, never by memory.
 func (s *sandbox) Destroy(ctx context.Context, cleanup runners.Cleanup) error {
+	for _, network := range s.gateways.files.list(runners.KindNetwork) {
+		s.gateways.abandon(network)
+	}
 	if err := s.clearLocal(ctx); err != nil {
 		return err
 	}

@@ -185,7 +185,7 @@ func (i *instance) Dial(ctx context.Context, port int) (net.Conn, error) {
 		ip = state.Addresses[networks[0]]
 	}
 	address := net.JoinHostPort(ip, strconv.Itoa(port))
-	if ip == loopback || i.place.engine.Info().Rootless || i.place.dropsGateways(ctx) {
+	if ip == loopback || i.place.engine.Info().Rootless || i.place.dropsGateways(ctx) || i.place.isOffGatewayNetworks() {
 		return i.place.confiner.DialWithin(ctx, state.PID, address)
 	}
 	return i.place.host.Dial(ctx, "tcp", address)

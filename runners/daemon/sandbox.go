@@ -27,9 +27,10 @@ func newSandbox(found place, identity runners.Identity) runners.Sandbox {
 	if found.engine == nil {
 		return onHost
 	}
+	onHost.place.gatewayFiles = gatewayFilesIn(identity.Scratch)
 	return &sandbox{
 		hostSandbox: onHost, engine: found.engine, scratch: identity.Scratch,
-		images: newImages(found), pending: pendingIn(identity.Scratch),
+		images: newImages(found), pending: pendingIn(identity.Scratch), gateways: newGateways(found, identity),
 		proc: &proc{host: found.host}, ports: &portPicker{place: found, owners: map[hostPort]string{}}, instances: map[string]*instance{},
 	}
 }
@@ -80,13 +81,15 @@ type sandbox struct {
 	proc    *proc
 	ports   *portPicker
 
+	gateways *gateways
+
 	mu        sync.Mutex
 	instances map[string]*instance
 }
 
 func (s *sandbox) Capabilities() runners.Capabilities {
 	offered := s.place.capabilities()
-	offered.Volumes = volumes{s}
+	offered.Volumes, offered.Gateways = volumes{s}, s.gateways
 	return offered
 }
 
@@ -134,8 +137,13 @@ func (s *sandbox) createNetwork(ctx context.Context, network runners.Network) er
 	if network.NoGateway && s.place.dropsGateways(ctx) {
 		network.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
 	}
-	create := func() error { return s.engine.CreateNetwork(ctx, network) }
-	err := s.pending.during(network.Name, create)
+	create := func(network runners.Network) error {
+		return s.pending.during(network.Name, func() error { return s.engine.CreateNetwork(ctx, network) })
+	}
+	if network.Hosts != nil {
+		return s.gateways.createNetwork(ctx, network, create)
+	}
+	err := create(network)
 	if !errors.Is(err, runners.ErrNoSubnet) {
 		return err
 	}
@@ -144,7 +152,7 @@ func (s *sandbox) createNetwork(ctx context.Context, network runners.Network) er
 	for range 32 {
 		slot := rand.IntN(512)
 		network.Subnets = []runners.Subnet{{CIDR: fmt.Sprintf("198.%d.%d.0/24", 18+slot/256, slot%256)}}
-		err = s.pending.during(network.Name, create)
+		err = create(network)
 		if !errors.Is(err, runners.ErrConflict) {
 			break
 		}
@@ -168,6 +176,9 @@ func (s *sandbox) Create(ctx context.Context, workload runners.Workload) error {
 	if container.Networking.Ports, err = s.ports.pick(ctx, container); err != nil {
 		return err
 	}
+	if err := s.gateways.join(&container); err != nil {
+		return err
+	}
 	if err := s.create(ctx, container); err != nil {
 		return s.place.explainMounts(mounts, err)
 	}
@@ -186,6 +197,9 @@ func (s *sandbox) create(ctx context.Context, container runners.Container) error
 }
 
 func (s *sandbox) Start(ctx context.Context, container string) (runners.Instance, error) {
+	if err := s.gateways.await(ctx); err != nil {
+		return nil, err
+	}
 	err := s.engine.Start(ctx, container)
 	if lacksProgram(err) {
 		return nil, noProgramError{err}
@@ -231,6 +245,9 @@ func (s *sandbox) Remove(ctx context.Context, kind runners.Kind, name string) er
 		s.mu.Lock()
 		delete(s.instances, name)
 		s.mu.Unlock()
+	}
+	if err := s.gateways.forget(ctx, kind, name); err != nil {
+		return err
 	}
 	return s.engine.Remove(ctx, runners.Resource{Kind: kind, ID: name, Name: name})
 }

@@ -32,6 +32,10 @@ func (e *engine) CreateNetwork(ctx context.Context, n runners.Network) error {
 		if err != nil {
 			return failed(err, "create network", n.Name)
 		}
+		// Before 25, an internal network has a default route, whose packets the firewall drops without a word. This one leads to nobody.
+		if n.Hosts != nil && config.Subnet.Addr().Is4() && !e.speaks("1.44") {
+			config.AuxAddress = map[string]netip.Addr{"DefaultGatewayIPv4": runners.GatewayRange(config.Subnet).Addr()}
+		}
 	}
 	err := e.gate.Finish(ctx, func(ctx context.Context) error {
 		api, err := e.sending(legacyFields{CheckDuplicate: true})

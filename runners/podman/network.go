@@ -64,7 +64,9 @@ func newNetwork(n runners.Network) (network, error) {
 	}
 	if body.Driver == "bridge" {
 		// Podman numbers its bridges, and so does every other Podman on the machine.
-		body.DNS, body.Interface = true, "cb-"+strings.ToLower(rand.Text()[:12])
+		body.Interface = "cb-" + strings.ToLower(rand.Text()[:12])
+		// Its name server asks the machine's about outside names or, from an internal network, nobody. Neither is the gateway.
+		body.DNS = n.Hosts == nil
 	}
 	for name, value := range n.Options {
 		switch name {

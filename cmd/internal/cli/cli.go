@@ -33,7 +33,11 @@ func Main(system System) int {
 	if len(system.Args) == 3 && system.Args[0] == carryCommand {
 		signal.Ignore(syscall.SIGPIPE) // it has work to finish when nobody reads its report
 		app := &app{System: system}
-		return app.conclude(builtin.Carry(context.Background(), app.runnerOptions(system.Args[1]), system.Args[2], system.Stdout))
+		options := app.runnerOptions(system.Args[1])
+		if self, err := os.Executable(); err == nil { // Only a gateway needs it, and says so.
+			options.Confiner = []string{self, confineCommand}
+		}
+		return app.conclude(builtin.Carry(context.Background(), options, system.Args[2], system.Stdout))
 	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)

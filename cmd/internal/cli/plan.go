@@ -25,6 +25,7 @@ func planCommand() command {
 			p.declareSpec(flags)
 			p.declareMany(flags)
 			p.declareRunner(flags)
+			p.declareAudit(flags)
 			declareShell(flags, &p.shell)
 			flags.BoolVar(&p.json, "json", false, "print the plan as JSON; several plans come with a matrix for CI")
 			flags.BoolVar(&p.graph, "graph", false, "print the graph of operations as Mermaid")

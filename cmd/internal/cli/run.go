@@ -40,6 +40,7 @@ func runCommand() command {
 			r.declareMany(flags)
 			r.declareRunner(flags)
 			r.declareSteps(flags)
+			r.declareAudit(flags)
 			declareShell(flags, &r.shell)
 			declareJobs(flags, &r.options.Jobs)
 			flags.BoolVar(&r.request.Keep, "keep", false, "leave the sandbox running afterwards")

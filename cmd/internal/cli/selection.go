@@ -65,6 +65,10 @@ func (s *selection) declareSteps(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.steps, "step", nil, "run only the validate step `NAME` and what it needs; what follows -- is then its arguments")
 }
 
+func (s *selection) declareAudit(flags *pflag.FlagSet) {
+	flags.BoolVar(&s.request.AuditHosts, "audit-hosts", false, "let through every outside name that the policy allows, and list those that are used")
+}
+
 func declareShell(flags *pflag.FlagSet, shell *string) {
 	flags.StringVar(shell, "shell", "", "take the command as a script for `SHELL`: sh, bash or powershell")
 }
@@ -192,6 +196,9 @@ func (s *selection) commandFor(c choice) []string {
 	add("--set", s.load.Sets...)
 	add("--runner", s.request.Runner)
 	add("--host", s.request.Host)
+	if s.request.AuditHosts {
+		words = append(words, "--audit-hosts")
+	}
 	return words
 }
 

@@ -49,6 +49,7 @@ type pageRun struct {
 	Ticks                           []pageTick
 	Stages                          []pageStage
 	Services                        []pageRow
+	Hosts                           []pageHost
 	Artifacts                       []pageLink
 	MoreArtifacts                   pageLink
 }
@@ -120,7 +121,7 @@ func writeHTML(w io.Writer, results []event.Result, sources map[string]string) e
 func (b pageBuilder) run(anchor, name string, r event.Result) pageRun {
 	run := pageRun{
 		Anchor: anchor, Name: name, Conclusion: conclusion(r), Tally: stepTally(r), Verdict: r.Verdict,
-		Facts: facts(r), Cautions: cautions(r), Tests: newPageTests(r), TestTally: testTally(r.Tests),
+		Facts: facts(r), Cautions: cautions(r), Tests: newPageTests(r), TestTally: testTally(r.Tests), Hosts: each(r.Hosts, newPageHost),
 	}
 	b.timeline(&run, r)
 	for _, f := range r.Failures {

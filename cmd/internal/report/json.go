@@ -46,6 +46,9 @@ type jsonRun struct {
 
 	Seeded       string `json:"seeded,omitempty"`
 	SeededReason string `json:"seeded_reason,omitempty"`
+
+	Hosts        []jsonHost `json:"hosts,omitzero"`
+	HostsAudited bool       `json:"hosts_audited,omitempty"`
 }
 
 type jsonStep struct {
@@ -188,6 +191,7 @@ func newJSONRun(r event.Result) jsonRun {
 		KeptUntil:  r.KeptUntil.UTC(),
 
 		Seeded: r.Seeded, SeededReason: r.SeededReason,
+		Hosts: newJSONHosts(r.Hosts), HostsAudited: r.HostsAudited,
 	}
 }
 

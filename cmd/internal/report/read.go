@@ -72,7 +72,7 @@ func (f folder) result(run jsonRun) event.Result {
 	return event.Result{
 		Profile: run.Profile, Dir: run.Dir, SandboxID: run.SandboxID, Runner: run.Runner, Digest: run.Digest,
 		Verdict: event.Worst(run.Verdict), Cause: run.Cause, Partial: run.Partial, Cached: run.Cached, Repeats: run.Repeats,
-		Seeded: run.Seeded, SeededReason: run.SeededReason,
+		Seeded: run.Seeded, SeededReason: run.SeededReason, Hosts: hostsOf(run.Hosts), HostsAudited: run.HostsAudited,
 		Started: run.Started, Duration: milliseconds(run.DurationMS), Warnings: run.Warnings,
 		Outcomes: each(run.Operations, f.outcome), Tests: each(run.Tests, f.test), Services: each(run.Services, f.service),
 		Logs: f.path(run.Logs), Artifacts: f.path(run.Artifacts),

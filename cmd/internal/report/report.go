@@ -179,7 +179,7 @@ func cautions(r event.Result) []string {
 			all = append(all, restarted(s))
 		}
 	}
-	return append(all, failedStarts(r)...)
+	return slices.Concat(all, failedStarts(r), auditNote(r))
 }
 
 func restarted(s event.Service) string {

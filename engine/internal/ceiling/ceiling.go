@@ -74,7 +74,7 @@ func (p *Policy) Admit(sandbox string, made spec.Limits) (spec.Limits, error) {
 	refuse := func(field string, wider bool) {
 		if wider {
 			problems = append(problems, spec.Problem{
-				Pos: p.Constraints.Written[field], Field: "constraints." + field,
+				Pos: cmp.Or(p.Constraints.Written[field], p.Constraints.Written["network"]), Field: "constraints." + field,
 				Message: "sandbox " + sandbox + " was made with more than this policy allows", Fix: "make a new sandbox under the policy",
 			})
 		}
@@ -85,6 +85,8 @@ func (p *Policy) Admit(sandbox string, made spec.Limits) (spec.Limits, error) {
 	refuse("max_file_size", asked.MaxFileSize != made.MaxFileSize)
 	refuse("read_only_root", asked.ReadOnlyRoot != made.ReadOnlyRoot)
 	refuse("network", asked.Network != made.Network && asked.Offline())
+	refuse("allowed_hosts", !p.admitsHosts(made))
+	asked.AllowedHosts, asked.HostCeilings = made.AllowedHosts, made.HostCeilings
 	refuse("allowed_read_paths", !sameList(asked.AllowedReadPaths, made.AllowedReadPaths))
 	refuse("allowed_write_paths", !sameList(asked.AllowedWritePaths, made.AllowedWritePaths))
 	refuse("execution_mode", asked.LeavesHost() && !made.LeavesHost() && !asked.ForceDocker)
@@ -117,6 +119,7 @@ func (c *ceiling) boundConstraints() {
 	lower(c, "max_file_size", &asked.MaxFileSize, most.MaxFileSize)
 	tighten(c, "read_only_root", &asked.ReadOnlyRoot, most.ReadOnlyRoot, false, true)
 	tighten(c, "force_docker", &asked.ForceDocker, most.ForceDocker, false, true)
+	c.boundHosts()
 	tighten(c, "network", &asked.Network, most.Network, "", "open", "services", "none")
 	tighten(c, "execution_mode", &asked.ExecutionMode, most.ExecutionMode, "", "local_only", "prefer_docker")
 
@@ -174,8 +177,11 @@ func only(list []string) string {
 // impose lets the policy's value replace a default, and reports one that was written.
 func (c *ceiling) impose(field, asked, most string) {
 	written := c.Constraints.Written
-	// Writes are limited by the other two as well.
+	// Writes are limited by the other two as well, and hosts by the network.
 	at := cmp.Or(written[field], written["allowed_read_paths"], written["read_only_root"])
+	if field == "allowed_hosts" {
+		at = cmp.Or(written[field], written["network"])
+	}
 	if pos, set := c.asked.Written[field]; set {
 		c.exceed(pos, "constraints."+field, asked, at, most)
 	} else {

@@ -11,6 +11,34 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
+func hosts(list string) string {
+	return `constraints: {network: "services", allowed_hosts: [` + list + `]}`
+}
+
+func TestASandboxIsAdmittedOnlyIfOneOfItsListsIsNoWider(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "policy.cue")
+	assert.NilError(t, os.WriteFile(file, []byte(hosts(`"*.a.test", "b.test"`)), 0o644))
+	policy, err := ceiling.Load(t.Context(), file, nil)
+	assert.NilError(t, err)
+	for _, test := range []struct {
+		made     spec.Limits
+		admitted bool
+	}{
+		{spec.Limits{}, true},
+		{spec.Limits{AllowedHosts: []string{"*.x.a.test", "b.test:1"}}, true},
+		{spec.Limits{AllowedHosts: []string{"x.a.test"}, HostCeilings: [][]string{{"*.a.test"}}}, true},
+		{spec.Limits{AllowedHosts: []string{}, AuditHosts: true, HostCeilings: [][]string{{"b.test"}}}, true},
+		{spec.Limits{AllowedHosts: []string{"x.a.test"}}, false}, // It may lead to a private address.
+		{spec.Limits{AllowedHosts: []string{"c.test"}}, false},
+		{spec.Limits{AllowedHosts: []string{}, AuditHosts: true}, false},
+	} {
+		test.made.Network = "services"
+		limits, err := policy.Admit("id", test.made)
+		assert.Check(t, (err == nil) == test.admitted, "%+v: %v", test.made, err)
+		assert.DeepEqual(t, limits, test.made)
+	}
+}
+
 func TestPolicyIsACeiling(t *testing.T) {
 	for _, test := range []struct {
 		policy, profile string
@@ -24,11 +52,23 @@ func TestPolicyIsACeiling(t *testing.T) {
 		{policy: `constraints: command_allowlist: []`, want: spec.Limits{CommandAllowlist: []string{}}},
 		{policy: `constraints: allowed_read_paths: ["/a"]`, profile: `constraints: allowed_read_paths: ["/a/b", "src"]`, want: spec.Limits{AllowedReadPaths: []string{"/a/b"}}},
 		{policy: `constraints: timeout: "1m"`},
+		{policy: hosts(`"*.a.test"`), want: spec.Limits{Network: "services", AllowedHosts: []string{"*.a.test"}, HostCeilings: [][]string{{"*.a.test"}}}},
+		{policy: hosts(`"*.a.test"`), profile: `constraints: network: "services"`, want: spec.Limits{Network: "services"}},
+		{policy: hosts(`"*.a.test"`), profile: `constraints: network: "none"`, want: spec.Limits{Network: "none"}},
+		{
+			policy: hosts(`"*.a.test"`), profile: hosts(`"*.b.a.test", "c.a.test:1"`),
+			want: spec.Limits{Network: "services", AllowedHosts: []string{"*.b.a.test", "c.a.test:1"}, HostCeilings: [][]string{{"*.a.test"}}},
+		},
 		{policy: `pass_env: ["GO*"]`, profile: `pass_env: ["GOOS", "GOA*"]`},
 		{policy: `pass_env: [], secrets: env: ["KEY"]`, profile: `secrets: A: env: "KEY"`},
 
 		{policy: `constraints: timeout: "1m"`, profile: `constraints: timeout: "2m"`, refusal: "constraints.timeout"},
 		{policy: `constraints: network: "services"`, profile: `constraints: network: "open"`, refusal: "constraints.network"},
+		{policy: `constraints: network: "services"`, profile: hosts(`"a.test"`), refusal: "a.test is more than"},
+		{policy: `constraints: network: "none"`, profile: hosts(`"a.test"`), refusal: "constraints.network"},
+		{policy: hosts(`"a.test:1"`), profile: hosts(`"a.test"`), refusal: "a.test is more than"},
+		{policy: hosts(`"*.a.test"`), profile: hosts(`"a.test"`), refusal: "a.test is more than"},
+		{policy: hosts(`"*.a.test", "b.test"`), profile: hosts(`"*.test"`), refusal: "*.test is more than"},
 		{policy: `constraints: force_docker: true`, profile: `constraints: force_docker: false`, refusal: "constraints.force_docker"},
 		{policy: `constraints: execution_mode: "prefer_docker"`, profile: `constraints: execution_mode: "local_only"`, refusal: "constraints.execution_mode"},
 		{policy: `constraints: command_allowlist: ["a"]`, profile: `constraints: command_allowlist: ["a", "b"]`, refusal: "b is more than"},

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/hosts"
 	"github.com/cuebox/cuebox/engine/internal/limits"
 	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/engine/internal/script"
@@ -31,28 +33,33 @@ func New(s *session.Session, spawned func(plan.Command, runners.Process)) *Execu
 }
 
 // Run runs a command to its end, if the lists allow it, and kills its whole process tree if ctx ends.
-func (x *Executor) Run(ctx context.Context, step plan.Step, streams runners.Streams) (int, error) {
-	if err := x.check(ctx, step); err != nil {
+// who is the step, service or process that it runs for.
+func (x *Executor) Run(ctx context.Context, who string, step plan.Step, streams runners.Streams) (int, error) {
+	if err := x.check(ctx, who, step); err != nil {
 		return 0, err
 	}
+	if s := x.session; step.OneOff != nil && s.Plan.Limits.AllowedHosts != nil {
+		s.Hosts.Assign(who, s.Named(step.OneOff.Container.Name), s.Named(step.Warm))
+		defer s.Hosts.Collect(context.WithoutCancel(ctx)) //nolint:errcheck // It is for the next step's sake; the round hears of a death.
+	}
 	return limits.WithinQuota(ctx, x.session.Plan.Limits.MaxOutput, streams, func(ctx context.Context, streams runners.Streams) (int, error) {
-		return x.dispatch(ctx, step, streams)
+		return x.dispatch(ctx, who, step, streams)
 	})
 }
 
-func (x *Executor) check(ctx context.Context, step plan.Step) error {
+func (x *Executor) check(ctx context.Context, who string, step plan.Step) error {
 	s := x.session
 	runThere := func(ctx context.Context, args []string, streams runners.Streams) (int, error) {
 		if step.OneOff != nil {
 			return x.runBeside(ctx, *step.OneOff, args, streams)
 		}
-		return x.dispatch(ctx, plan.Step{Command: plan.Command{Args: args}, Container: step.Container}, streams)
+		return x.dispatch(ctx, who, plan.Step{Command: plan.Command{Args: args}, Container: step.Container}, streams)
 	}
 	target := limits.Target{Workspace: s.Handle.Record().Workspace, Remote: s.Host().Remote, Run: runThere}
 	return s.Env.Checker.CheckStep(ctx, s.Plan, step, target)
 }
 
-func (x *Executor) dispatch(ctx context.Context, step plan.Step, streams runners.Streams) (int, error) {
+func (x *Executor) dispatch(ctx context.Context, who string, step plan.Step, streams runners.Streams) (int, error) {
 	switch {
 	case step.Warm != "":
 		return x.runWarm(ctx, step, streams)
@@ -61,7 +68,7 @@ func (x *Executor) dispatch(ctx context.Context, step plan.Step, streams runners
 	case step.Container != "":
 		return x.runInService(ctx, step, streams)
 	}
-	return x.runOnHost(ctx, step.Command, streams)
+	return x.runOnHost(ctx, who, step.Command, streams)
 }
 
 // RunAsked runs a command that is no part of the plan, under the same constraints as one that is.
@@ -93,7 +100,20 @@ func (x *Executor) RunAsked(ctx context.Context, run spec.Run, like plan.Step, s
 		defer s.Stack.TryRemove(ctx, s.Named(shell.Container.Name))
 		defer s.Stack.TryRemove(ctx, s.Named(step.Warm))
 	}
-	return x.Run(ctx, step, streams)
+	defer x.tellRefusals(ctx, streams)
+	return x.Run(ctx, "the command", step, streams)
+}
+
+// tellRefusals is for a command that is part of no round, and so has no report.
+func (x *Executor) tellRefusals(ctx context.Context, streams runners.Streams) {
+	s := x.session
+	if err := s.Hosts.Collect(ctx); err != nil && ctx.Err() == nil {
+		tell(streams, "cuebox: %v", fault.From(err))
+	}
+	asked, _ := s.Hosts.Take(s.Plan.Services())
+	for _, line := range hosts.Describe(asked) {
+		tell(streams, "cuebox: %s", s.Secrets.Mask.String(line))
+	}
 }
 
 // tell adds a line to a command's output.

@@ -14,16 +14,17 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/environ"
 	"github.com/cuebox/cuebox/engine/internal/limits"
 	"github.com/cuebox/cuebox/engine/internal/registry"
+	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
 
-func (x *Executor) runOnHost(ctx context.Context, planned plan.Command, streams runners.Streams) (int, error) {
+func (x *Executor) runOnHost(ctx context.Context, who string, planned plan.Command, streams runners.Streams) (int, error) {
 	command := x.hostCommand(planned)
 	command.Streams = streams
-	started, err := x.start(ctx, command, "")
+	started, err := x.start(ctx, who, command)
 	if err != nil {
 		return 0, err
 	}
@@ -40,7 +41,7 @@ func (x *Executor) runOnHost(ctx context.Context, planned plan.Command, streams 
 // StartProcess starts one of the stack's long-running processes.
 func (x *Executor) StartProcess(ctx context.Context, name string, process plan.Process) error {
 	s := x.session
-	if err := x.check(ctx, plan.Step{Command: process.Command}); err != nil {
+	if err := x.check(ctx, name, plan.Step{Command: process.Command}); err != nil {
 		return err
 	}
 	// A process that is started again keeps its port, which containers may know.
@@ -57,7 +58,7 @@ func (x *Executor) StartProcess(ctx context.Context, name string, process plan.P
 	command.Env = environ.Merge(command.Env, []string{"PORT=" + strconv.Itoa(port)})
 	return s.Stack.Processes.Start(ctx, name, port, func(output *os.File) (stack.Started, error) {
 		command.Stdout, command.Stderr = output, output
-		return x.start(ctx, command, name)
+		return x.start(ctx, name, command)
 	})
 }
 
@@ -80,8 +81,8 @@ func (x *Executor) hostCommand(command plan.Command) runners.Command {
 	return runners.Command{Sandbox: s.ID, Args: command.Args, Dir: dir, Env: environ.Merge(host.Env, tools, s.StepEnv(command.Env, values))}
 }
 
-// start starts a command within the plan's limits. process names it if it is one of the stack's.
-func (x *Executor) start(ctx context.Context, command runners.Command, process string) (stack.Started, error) {
+// start starts a command within the plan's limits. It has a name if it is one of the stack's processes.
+func (x *Executor) start(ctx context.Context, who string, command runners.Command) (stack.Started, error) {
 	s := x.session
 	if err := x.writeOverride(ctx); err != nil {
 		return stack.Started{}, err
@@ -97,11 +98,14 @@ func (x *Executor) start(ctx context.Context, command runners.Command, process s
 	}
 	confinement := x.paths().Confinement()
 	for _, local := range s.Plan.Localhost {
-		if to := local.To; to.Container != "" || to.Process != process {
+		if to := local.To; to.Container != "" || to.Process != command.Name {
 			to.Container = s.Named(to.Container)
 			dial := func(ctx context.Context) (net.Conn, error) { return s.Stack.DialPrivate(ctx, to) }
 			confinement.Forwards = append(confinement.Forwards, runners.Forward{Port: uint16(local.Port), Dial: dial})
 		}
+	}
+	if allowed := rules.Hosts(s.Plan.Limits); allowed != nil {
+		confinement.Gateway = &runners.Gateway{Rules: *allowed, Report: func(request runners.HostRequest) { s.Hosts.Note(who, request) }}
 	}
 	confined, err := confiner.StartConfined(ctx, command, confinement)
 	return stack.Started{Process: confined, Confined: confined}, err

@@ -185,21 +185,21 @@ func (o *operator) awaitReady(ctx context.Context, op plan.Operation) error {
 	s := o.session
 	return s.Stack.Supervisor.AwaitReady(ctx, supervise.Check{
 		Name: op.Name, Ready: symbol.Expand(*op.Ready, s.ContainerValues()), Images: s.Sandbox, Dial: s.Stack.Dial,
-		Run:     func(ctx context.Context) (int, string, error) { return o.probe(ctx, *op.Ready) },
+		Run:     func(ctx context.Context) (int, string, error) { return o.probe(ctx, op.Name, *op.Ready) },
 		Waiting: func(text string) { s.Events.Emit(event.Progress{ID: op.ID, Text: s.Secrets.Mask.String(text)}) },
 		Warn:    o.report.warn,
 	})
 }
 
 // probe runs a probe's command once, and returns its status and last output.
-func (o *operator) probe(ctx context.Context, ready plan.Ready) (int, string, error) {
+func (o *operator) probe(ctx context.Context, name string, ready plan.Ready) (int, string, error) {
 	step := plan.Step{Command: *ready.Probe.Run, Container: ready.Probe.RunIn}
 	if step.Container == "" && ready.Process != "" {
 		step.Env = environ.Merge(step.Env, []string{"PORT=" + strconv.Itoa(o.session.ProcessPort(ready.Process))})
 	}
 	var tail fault.Tail
 	out := o.session.Secrets.Mask.Writer(&tail)
-	exit, err := o.commands.Run(ctx, step, runners.Streams{Stdout: out, Stderr: out})
+	exit, err := o.commands.Run(ctx, name, step, runners.Streams{Stdout: out, Stderr: out})
 	out.Close()
 	return exit, tail.String(), err
 }

@@ -18,6 +18,8 @@ import (
 type Report struct {
 	events     *session.Events
 	operations []plan.Operation
+	// session is nil until a round begins.
+	session *session.Session
 
 	mu     sync.Mutex
 	tally  tally
@@ -174,6 +176,9 @@ func (r *Report) Finish() event.Result {
 	result.Verdict, result.Refused, result.Failures = r.tally.verdict, r.tally.refused, r.failures()
 	if result.Verdict == event.Error {
 		result.Cause = r.tally.cause
+	}
+	if r.session != nil {
+		addHosts(&result, r.session, r.operations)
 	}
 	result.Duration = time.Since(result.Started)
 	r.events.Emit(event.RunFinished{Result: result})

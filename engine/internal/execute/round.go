@@ -76,6 +76,7 @@ type Round struct {
 // NewRound returns a round over the operations of report. The session must own its sandbox.
 func NewRound(s *session.Session, report *Report, options Options) *Round {
 	report.Amend(func(result *event.Result) { result.Logs = s.Env.Store.Logs(s.ID) })
+	report.session = s
 	commands := command.New(s, options.Hooks.Spawned)
 	o := &operator{session: s, commands: commands, report: report, options: options}
 	o.seeding = &seeding{operator: o, session: s, seeder: seed.New(s, options.Reseed)}
@@ -93,6 +94,7 @@ func (r *Round) ProvisionAndValidate(ctx context.Context) {
 	defer abort(nil)
 	stopListening := r.abortOnDeath(abort)
 	defer stopListening()
+	defer r.guardGateways(work, abort)()
 
 	if r.has(plan.Provision) || r.session.Handle.Record().State != state.Ready {
 		provisioned := r.moveTo(work, state.Provisioning) && r.runStage(work, abort, plan.Provision) && r.moveTo(work, state.Ready)

@@ -222,7 +222,7 @@ func (r *stepRun) attempt(ctx context.Context, files []string) (try attempt) {
 			if limited == nil {
 				limited, cancel = withStepTimeout(ctx, op)
 			}
-			exit, err := o.commands.Run(limited, step, o.streams(op, r.out))
+			exit, err := o.commands.Run(limited, op.Name, step, o.streams(op, r.out))
 			if limited.Err() != nil && !errors.Is(err, runners.ErrHung) {
 				// Even a status of 0 means nothing now: a test may well exit so when it is killed.
 				return 0, context.Cause(limited)

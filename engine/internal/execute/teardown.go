@@ -36,6 +36,7 @@ func (r *Round) TearDown(ctx context.Context, keep bool) {
 	runSteps := !keep
 	r.operator.untested = keep && !r.has(plan.Validate)
 	r.walkTeardown(ctx, runSteps)
+	_ = s.Hosts.Collect(ctx) // The tests are over, so a gateway that dies now spoils nothing.
 	r.returnWrites(ctx, keep)
 	if keep && r.report.result.Reused && r.report.passing() {
 		listServices(s, r.report) // their logs grow for as long as the sandbox lives

@@ -31,8 +31,8 @@ func (ps Policies) load(ctx context.Context) ([]*ceiling.Policy, error) {
 }
 
 // Bound holds a profile to every policy. Each judges the profile as it is written, so that
-// one policy's value is not taken for a request that another forbids.
-func (ps Policies) Bound(ctx context.Context, profile *spec.Profile) (*spec.Profile, error) {
+// one policy's value is not taken for a request that another forbids. With audit, only they limit the outside names.
+func (ps Policies) Bound(ctx context.Context, profile *spec.Profile, audit bool) (*spec.Profile, error) {
 	policies, err := ps.load(ctx)
 	if err != nil {
 		return nil, err
@@ -44,6 +44,9 @@ func (ps Policies) Bound(ctx context.Context, profile *spec.Profile) (*spec.Prof
 		problems, _ := errors.AsType[spec.Problems](err)
 		all = append(all, problems...)
 		bounded, _ = policy.Bound(bounded) // it takes the tighter value, whatever it reports
+	}
+	if audit && len(all) == 0 {
+		return ceiling.Audited(bounded, policies)
 	}
 	return bounded, all.Err()
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/builds"
 	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
@@ -108,6 +109,9 @@ func (m keyMaker) key(ctx context.Context) (key, error) {
 		"the format of seeds": format, "the architecture": runtime.GOARCH,
 		"provision.seeded": digestOf(fmt.Sprintf("%q %q %q", seed.Services, seed.By, seed.Sources)),
 	}}
+	if hosts := rules.Hosts(m.plan.Limits); hosts != nil { // what was fetched under one list may be refused under another
+		k.inputs["constraints.allowed_hosts"] = digestOf(fmt.Sprintf("%q %t %q", hosts.Allowed, hosts.Audit, hosts.Ceilings))
+	}
 	m.addDefinitions(k, makers)
 	if err := m.addFiles(ctx, &k, makers); err != nil {
 		return key{}, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/hosts"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/internal/state"
@@ -99,8 +100,9 @@ func (r *Recorded) open(ctx context.Context, containers bool) (*Session, error) 
 func (r *Recorded) session(ctx context.Context, sandbox runners.Sandbox) *Session {
 	s := &Session{
 		Env: r.Env, ID: r.ID, Handle: r.Handle, Plan: r.Plan, Secrets: r.Secrets, Events: r.Events, Sandbox: sandbox,
-		Stack: stack.New(ctx, sandbox, r.Env.Store.Scratch(r.ID), r.Secrets.Mask),
+		Stack: stack.New(ctx, sandbox, r.Env.Store.Scratch(r.ID), r.Secrets.Mask), Hosts: hosts.NewLog(sandbox.Capabilities().Gateways),
 	}
+	s.assignContainers()
 	s.Files = &Files{
 		env: r.Env, id: r.ID, handle: r.Handle, events: r.Events, sandbox: sandbox,
 		images: s.Images, above: r.Plan.Workspace.Root, inPlace: r.Plan.Workspace.Strategy == workspace.None,

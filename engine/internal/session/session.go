@@ -6,6 +6,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/robustio"
 
+	"github.com/cuebox/cuebox/engine/internal/hosts"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/internal/state"
@@ -26,6 +27,7 @@ type Session struct {
 	Sandbox runners.Sandbox
 	Stack   *stack.Stack
 	Files   *Files
+	Hosts   *hosts.Log
 
 	// hadBuilds is set if an earlier plan of this sandbox built an image.
 	hadBuilds bool
@@ -54,7 +56,18 @@ func (s *Session) ReplacePlan(next *plan.Plan) error {
 	}
 	s.hadBuilds = s.hadBuilds || s.Plan.Has(plan.KindBuild)
 	s.Plan = index.New(next)
+	s.assignContainers()
 	return nil
+}
+
+// assignContainers tells the log of hosts which service each container is.
+func (s *Session) assignContainers() {
+	for _, op := range s.Plan.Of(plan.KindStart) {
+		s.Hosts.Assign(op.Name, s.Named(op.Start.Container))
+		for _, hook := range op.Start.Before {
+			s.Hosts.Assign(op.Name, s.Named(hook.Container.Name))
+		}
+	}
 }
 
 // ApplyPolicies holds the sandbox to the operator's policies as they are now.
