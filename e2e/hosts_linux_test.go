@@ -258,6 +258,12 @@ func TestAnAuditLetsContainersThrough(t *testing.T) {
 	})
 }
 
+func TestAllowedHostsAreRefusedOnAnEngineElsewhere(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, engineNamed(t, "distant"), stepWithHosts)
+	f.run(2, "run", "--", "true").await(`cannot enforce constraints.allowed_hosts in containers: the engine is not on this Linux machine`)
+}
+
 // killGateway kills the process of the fixture's one gateway.
 func (f *fixture) killGateway() {
 	f.t.Helper()
@@ -292,7 +298,11 @@ func TestAGatewayOutlivesCueboxAndFailsClosed(t *testing.T) {
 
 		run := f.start("run", "--reuse", "--json", "--", "sh", "-c", "echo testing; sleep 600")
 		run.await(`testing$`)
-		f.killGateway()
+		if f.engine.Kind == "docker" {
+			f.killGateway()
+		} else {
+			f.cli("kill", "cuebox-"+id+"_default_cuebox.gateway")
+		}
 		run.exits(3).await(`the gateway of the network default has died`)
 		assert.Check(t, is.Equal(run.json("runs.0.cause"), "infrastructure"))
 		o.heardOf("")
@@ -300,6 +310,37 @@ func TestAGatewayOutlivesCueboxAndFailsClosed(t *testing.T) {
 		assert.Check(t, !o.heardOf(""))
 
 		f.run(0, "down", f.run(0, "run", "--reuse", "--json").json("runs.0.sandbox_id"))
+	})
+}
+
+const seededWithHosts = `-- compose.yaml --
+services:
+  app: # Its first start fails, and the second has a new network namespace.
+    image: debian:bookworm-slim
+    command: [sh, -c, "test -e /again || { touch /again; exit 1; }; curl -fsS http://api.test:@WEB@/ && exec sleep 600"]
+    restart: on-failure
+    init: true
+    volumes: [/data]
+    networks: {default: {ipv4_address: 10.209.251.2}}
+networks:
+  default: {ipam: {config: [{subnet: 10.209.251.0/24}]}}
+-- cuebox.cue --
+profiles: e2e: {
+	constraints: {network: "services", allowed_hosts: ["api.test"]}
+	provision: {
+		compose: files: ["compose.yaml"]
+		ready: app: log: "hello from api.test"
+		steps: load: {service: "app", run: "curl -fsS http://unlisted.test:@WEB@/ >/data/got"}
+		seeded: {services: ["app"], by: ["load"]}
+	}
+	validate: steps: check: {service: "app", run: "grep hello /data/got && curl -fsS http://api.test:@WEB@/"}
+}`
+
+func TestWhatAnAuditSeededServesNoRunThatIsHeld(t *testing.T) {
+	t.Parallel()
+	onEnginesAndUsers(t, "docker28", seededWithHosts, func(t *testing.T, f *fixture, _ *outside) {
+		assert.Equal(t, f.run(0, "run", "--audit-hosts", "--json").json("runs.0.seeded"), "miss")
+		f.run(3, "run").await(`app was refused unlisted.test`)
 	})
 }
 
