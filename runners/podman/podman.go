@@ -79,7 +79,7 @@ func (e *engine) introduce(ctx context.Context, opts Options) error {
 	if !e.since(4, 0) {
 		return endpoint.Unavailable("upgrade to Podman 4.3 or later", "Podman %s at %s is too old", version, address.URL())
 	}
-	traits, err := e.traits(ctx, opts)
+	traits, err := traitFinder{e.host, e.link, e.api}.find(ctx, opts)
 	e.info = runners.EngineInfo{
 		Name:        "podman",
 		Version:     version,

@@ -30,18 +30,25 @@ type traits struct {
 	Enforces runners.Enforcement `json:"enforces"`
 }
 
-func (e *engine) traits(ctx context.Context, opts Options) (traits, error) {
-	if known, ok := e.localTraits(ctx); ok {
+// traitFinder learns an engine's traits in the cheapest way.
+type traitFinder struct {
+	host runners.Host
+	link *endpoint.Link
+	api  *api
+}
+
+func (f traitFinder) find(ctx context.Context, opts Options) (traits, error) {
+	if known, ok := f.fromPeer(ctx); ok {
 		return known, nil
 	}
-	path := e.traitsPath(ctx, opts.StateDir)
+	path := f.cachePath(ctx, opts.StateDir)
 	var known traits
 	if saved, err := os.ReadFile(path); err == nil && json.Unmarshal(saved, &known) == nil &&
-		known.Format == traitsFormat && known.Version == e.link.PodmanVersion && time.Since(known.Learnt).Abs() < traitsLifetime {
+		known.Format == traitsFormat && known.Version == f.link.PodmanVersion && time.Since(known.Learnt).Abs() < traitsLifetime {
 		return known, nil
 	}
-	err := endpoint.Bounded(ctx, e.link.Address, func(ctx context.Context) (err error) {
-		known, err = e.askTraits(ctx)
+	err := endpoint.Bounded(ctx, f.link.Address, func(ctx context.Context) (err error) {
+		known, err = f.ask(ctx)
 		return err
 	})
 	if err == nil && path != "" && !opts.NoStart {
@@ -50,11 +57,11 @@ func (e *engine) traits(ctx context.Context, opts Options) (traits, error) {
 	return known, err
 }
 
-func (e *engine) localTraits(ctx context.Context) (traits, bool) {
-	if e.host.Info().Remote || e.link.Address.Scheme != "unix" {
+func (f traitFinder) fromPeer(ctx context.Context) (traits, bool) {
+	if f.host.Info().Remote || f.link.Address.Scheme != "unix" {
 		return traits{}, false
 	}
-	conn, err := e.link.Dial(ctx)
+	conn, err := f.link.Dial(ctx)
 	if err != nil {
 		return traits{}, false
 	}
@@ -62,16 +69,16 @@ func (e *engine) localTraits(ctx context.Context) (traits, bool) {
 	return peerTraits(conn)
 }
 
-// traitsPath returns nothing where an answer cannot be told from another engine's.
-func (e *engine) traitsPath(ctx context.Context, stateDir string) string {
+// cachePath returns nothing where an answer cannot be told from another engine's.
+func (f traitFinder) cachePath(ctx context.Context, stateDir string) string {
 	if stateDir == "" {
 		return ""
 	}
-	host := e.host.Info()
-	key := fmt.Appendf(nil, "%s %d ", e.link.Address, host.UID)
+	host := f.host.Info()
+	key := fmt.Appendf(nil, "%s %d ", f.link.Address, host.UID)
 	if host.Remote {
 		// The same socket path leads to another engine on each host.
-		boot, err := e.host.ReadFile(ctx, "/proc/sys/kernel/random/boot_id")
+		boot, err := f.host.ReadFile(ctx, "/proc/sys/kernel/random/boot_id")
 		if err != nil {
 			return ""
 		}
@@ -80,12 +87,12 @@ func (e *engine) traitsPath(ctx context.Context, stateDir string) string {
 	return filepath.Join(stateDir, "podman", fmt.Sprintf("engine-%.8x.json", sha256.Sum256(key)))
 }
 
-func (e *engine) askTraits(ctx context.Context) (traits, error) {
+func (f traitFinder) ask(ctx context.Context) (traits, error) {
 	var info struct{ Host machine }
-	err := e.api.call(ctx, get("/info", ""), &info)
+	err := f.api.call(ctx, get("/info", ""), &info)
 	return traits{
 		Format:   traitsFormat,
-		Version:  e.link.PodmanVersion,
+		Version:  f.link.PodmanVersion,
 		Learnt:   time.Now(),
 		Rootless: info.Host.Security.Rootless,
 		SELinux:  info.Host.Security.SELinuxEnabled,

@@ -109,9 +109,9 @@ func (x *Executor) LabelForCompose(ctx context.Context, create *plan.Create) err
 // askForHashes reports no failure: the tests may use no compose program, and one that they do use says what is wrong.
 func (x *Executor) askForHashes(ctx context.Context) map[string]string {
 	hashes := map[string]string{}
-	for _, program := range [][]string{{"docker", "compose"}, {"docker-compose"}} {
+	for _, program := range []string{"docker compose", "docker-compose"} {
 		var out strings.Builder
-		exit, err := x.runUnplanned(ctx, append(program, "config", "--hash", "*"), []string{"COMPOSE_PROFILES=*"}, runners.Streams{Stdout: &out})
+		exit, err := x.runUnplanned(ctx, strings.Fields(program+" config --hash *"), []string{"COMPOSE_PROFILES=*"}, runners.Streams{Stdout: &out})
 		if err != nil || exit != 0 {
 			continue
 		}

@@ -3,6 +3,7 @@ package coretest
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ import (
 func TestAFaultWhileSavingSpoilsNoLaterRun(t *testing.T) {
 	for _, method := range []string{"Stop", "Save", "Clone", "Bases", "Export"} {
 		for _, effect := range []memrunner.Effect{memrunner.Fail, memrunner.LoseAnswer} {
-			seeding(t, strings.Replace(seedProfile, "secrets: {TOKEN: {env: TOKEN}}", "", 1), func(t *testing.T, w *world) {
+			seeding(t, seedProfile, func(t *testing.T, w *world) {
 				w.config.CacheDir = t.TempDir()
 				mend := w.place.Inject(memrunner.Fault{Call: memrunner.Call{Method: method}, Effect: effect})
 				w.run()
@@ -31,12 +32,14 @@ func TestAFaultWhileSavingSpoilsNoLaterRun(t *testing.T) {
 
 // A later release may plan the same profile in other words, and so miss. It must still read the entry, and say so.
 func TestACarriedSeedOfFormat1StillOpens(t *testing.T) {
-	seeding(t, seedProfile, func(t *testing.T, w *world) {
-		w.config.CacheDir = t.TempDir()
+	seeding(t, seedProfile+withSecret, func(t *testing.T, w *world) {
+		w.config.CacheDir, w.config.Environ = t.TempDir(), []string{"TOKEN=first-token"}
 		assert.NilError(t, os.CopyFS(w.config.CacheDir, os.DirFS(filepath.Join("testdata", "format1"))))
-		result := w.run()
-		expect(t, result, event.Passed)
-		assert.Check(t, result.Seeded == "hit" || strings.Contains(result.SeededReason, " changed"), result.SeededReason)
+		if runtime.GOARCH == "amd64" { // where it was made
+			w.expectSeed("hit", "")
+		} else {
+			w.expectSeed("miss", "the architecture changed")
+		}
 		assert.Check(t, is.Equal(w.output("step:test"), "rows\n"))
 	})
 }

@@ -23,7 +23,6 @@ import (
 // seedProfile has a store whose image has a volume, and a step that fills it from a file.
 const seedProfile = `
 env: {FLAVOUR: plain}
-secrets: {TOKEN: {env: TOKEN}}
 provision:
 	compose:
 		services:
@@ -40,7 +39,6 @@ func seeding(t *testing.T, profile string, test func(t *testing.T, w *world)) {
 	t.Helper()
 	simulate(t, profile, func(t *testing.T, w *world) {
 		w.place.AddImage("store", runners.Image{Volumes: []string{"/data"}}, "sleep", "inf")
-		w.config.Environ = []string{"TOKEN=first-token"}
 		w.write("db/rows", "rows\n")
 		test(t, w)
 	})
@@ -76,7 +74,7 @@ func TestAHitSkipsTheSeedingAndSeesNoTestsData(t *testing.T) {
 func TestTheKeyFollowsTheInputsAndNothingElse(t *testing.T) {
 	seeding(t, seedProfile, func(t *testing.T, w *world) {
 		random := rand.New(rand.NewPCG(16, 1))
-		inputs, seen := [6]int{}, map[[6]int]bool{}
+		inputs, seen := [5]int{}, map[[5]int]bool{}
 		for round := range 30 {
 			edited := random.IntN(2 * len(inputs))
 			if edited < len(inputs) {
@@ -94,7 +92,7 @@ func TestTheKeyFollowsTheInputsAndNothingElse(t *testing.T) {
 				"MODE: a", fmt.Sprint("MODE: a", inputs[2]), "echo loaded", fmt.Sprint("echo loaded ", inputs[3]), "plain", fmt.Sprint("plain", inputs[4]),
 				"red", fmt.Sprint("red", round), "spoilt", fmt.Sprint("spoilt", round),
 			).Replace(seedProfile))
-			w.config.Environ = []string{fmt.Sprint("TOKEN=token-number-", inputs[5]), fmt.Sprint("UNRELATED=", round)}
+			w.config.Environ = []string{fmt.Sprint("UNRELATED=", round)}
 
 			result := w.run()
 			expect(t, result, event.Passed)
@@ -113,7 +111,6 @@ func TestAMissNamesTheInput(t *testing.T) {
 			reason string
 			edit   func()
 		}{
-			{"a secret changed", func() { w.config.Environ = []string{"TOKEN=second-token"} }},
 			{"the file db/rows changed", func() { w.write("db/rows", "more\n") }},
 			{"the file db/new is new", func() { w.write("db/new", "") }},
 			{"the service db changed", func() { w.setProfile(strings.Replace(seedProfile, "MODE: a", "MODE: b", 1)) }},
@@ -126,6 +123,19 @@ func TestAMissNamesTheInput(t *testing.T) {
 			w.expectSeed("miss", step.reason)
 			w.expectSeed("hit", "")
 		}
+	})
+}
+
+// The other tests have no secret, since its hash is slow on purpose.
+const withSecret = "\nsecrets: {TOKEN: {env: TOKEN}}"
+
+func TestAnotherSecretIsAMiss(t *testing.T) {
+	seeding(t, seedProfile+withSecret, func(_ *testing.T, w *world) {
+		w.config.Environ = []string{"TOKEN=first-token"}
+		w.expectSeed("miss", "")
+		w.expectSeed("hit", "")
+		w.config.Environ = []string{"TOKEN=second-token"}
+		w.expectSeed("miss", "a secret changed")
 	})
 }
 
