@@ -16,6 +16,7 @@ func TestTheGuideIsTrue(t *testing.T) {
 	t.Parallel()
 	testbed.Tool(t, "pytest")
 	f := newFixture(t, engineNamed(t, "docker"), "")
+	f.install(plainBinary) // with the race detector, compressing an image takes minutes
 	assert.NilError(t, os.CopyFS(f.repo, os.DirFS("examples/shop")))
 	assert.NilError(t, os.Remove(f.abs("cuebox.cue")))
 
