@@ -32,9 +32,7 @@ func TestInitPlansTheCorpus(t *testing.T) {
 			return err
 		})
 		assert.Check(t, err == nil || strings.Contains(name, "wrong-composefile"), "%s: %v", name, err) // its compose.yaml is invalid
-		for _, problem := range proposal.Problems {
-			assert.Check(t, strings.HasSuffix(problem.Field, ".provider"), "%s: %s", name, problem) // nothing can stand in for a plugin
-		}
+		assert.Check(t, len(proposal.Problems) == 0, "%s: %s", name, proposal.Problems)
 	}
 	assert.Assert(t, len(seen) > 0)
 }

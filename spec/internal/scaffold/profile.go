@@ -108,9 +108,13 @@ func (p *Profile) Avoid(problem source.Problem) bool {
 		return true
 	}
 	match := refusedKey().FindStringSubmatch(problem.Field)
-	if match == nil || slices.Contains([]string{"image", "build", "provider"}, match[2]) || problem.Pos.Line == 0 ||
+	if match == nil || slices.Contains([]string{"image", "build"}, match[2]) || problem.Pos.Line == 0 ||
 		!p.override(match[1], match[2], "null", fmt.Sprintf("%s: %s.", problem.Pos, problem.Message)) {
 		return false
+	}
+	if match[2] == "provider" { // others may depend on the service
+		p.override(match[1], "image", `"busybox"`, "An idle stand-in.")
+		p.override(match[1], "command", `["sleep", "infinity"]`, "An idle stand-in.")
 	}
 	p.Gaps = append(p.Gaps, fmt.Sprintf("%s of the service %s was taken out: make sure that the tests do without", match[2], match[1]))
 	return true

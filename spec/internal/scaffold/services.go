@@ -15,8 +15,9 @@ import (
 var (
 	testLike = lazy.Regexp(`(?i)(^|[-_.])(tests?|tester|e2e|sut|smoke|integration|acceptance|pytest|rspec|cypress|playwright)([-_.]?runner)?$`)
 	// idles matches a script that ends by waiting for ever, and trivial one that does nothing.
-	idles   = lazy.Regexp(`\btail (-\S+ )*(-[fF]|--follow)|\btail /dev/null -f|\bsleep (inf|\d{3,}|\d+[hd])[^;&]*($|& *wait)|\bwhile (true|:|sleep|\[ 1 \])|\bread\b[^;]*$|\bpause$`)
+	idles   = lazy.Regexp(`\btail (-\S+ )*(-[fF]|--follow)|\btail /dev/null -f|\bsleep (inf|\d{3,}|\d+[hd])[^;&]*($|& *wait)|\bwhile (true|:|sleep|\[ 1 \])|\bread\b[^;]*$|\bpause$|^(sh -c )?(watch |ping [^-\s]+$)`)
 	trivial = lazy.Regexp(`^(\S*/)?((ba|a|z|da)?sh( -[il]+| -c (true|:|exit 0|echo [^;&|]*|sleep \S+))?|cat( -)?|top|true|yes|init|python3?|node|irb|echo( [^;&|]*)?|sleep \S+)$`)
+	serves  = lazy.Regexp(`(^|-c |[;&] *|exec |-m |manage\.py )(httpd -f|nginx|http\.server|runserver|uvicorn|gunicorn|rails s(erver)?|(npm|yarn|pnpm)( run)? (start|dev|serve)|nc -l\w*)( [^;&|]*)?$`)
 	// bareImage matches the images that run nothing of their own.
 	bareImage      = lazy.Regexp(`(^|/)(alpine|busybox|debian|ubuntu|fedora|centos|node|python|golang|ruby|rust|elixir|openjdk|eclipse-temurin|maven|gradle|bash)([:@]|$)`)
 	runsFile       = lazy.Regexp(`^(python[\d.]*|node|tsx|ts-node|ruby|php|perl|deno run|go run|cargo run|dotnet run|npx|npm|yarn|pnpm|make|just|task|uv run|poetry run|bundle exec) [^-]`)
@@ -84,8 +85,15 @@ func Suites(root source.Root, project *types.Project) []string {
 		s := project.Services[name]
 		named := namedForTests(name) && (s.Build != nil || len(s.Command)+len(s.Entrypoint)+len(s.DependsOn) > 0)
 		return !named && !mentionsTest().MatchString(strings.Join(slices.Concat(s.Entrypoint, s.Command), " ")) ||
-			len(s.Ports) > 0 || s.HealthCheck != nil || len(project.GetDependentsForService(s)) > 0 || runsNothing(root, s)
+			len(s.Ports) > 0 || s.HealthCheck != nil || len(project.GetDependentsForService(s)) > 0 || runsNothing(root, s) || isServer(root, s)
 	})
+}
+
+// isServer reports whether a service ends with a well-known server, and so never by itself.
+func isServer(root source.Root, s types.ServiceConfig) bool {
+	command, image := commandOf(root, s)
+	text := strings.Join(command, " ")
+	return len(command) == 0 && serverPort(image) != 0 || serves().MatchString(text) && !mentionsTest().MatchString(text)
 }
 
 // isAwaitedJob reports whether another service waits for this one to end.

@@ -213,13 +213,9 @@ func (u *suite) names() string {
 }
 
 func (u *suite) isEndToEnd() bool {
-	words := u.names() + " " + strings.Join(u.files, " ") + " " + strings.Join(u.profiles, " ")
-	for _, a := range u.actions {
-		if a.role == tests {
-			a.Any(func(c *tasks.Call) bool { words += " " + line(c.Args); return false })
-		}
-	}
-	return endToEnd().MatchString(words)
+	says := func(c *tasks.Call) bool { return endToEnd().MatchString(line(c.Args)) }
+	return endToEnd().MatchString(u.names()+" "+strings.Join(slices.Concat(u.files, u.profiles), " ")) ||
+		slices.ContainsFunc(u.actions, func(a action) bool { return a.role == tests && a.Any(says) })
 }
 
 // keys tell one suite's tests from another's, by whichever task they are reached.
@@ -233,7 +229,7 @@ func (u *suite) keys() (keys []string) {
 			what = a.Args
 			a.Any(func(c *tasks.Call) bool {
 				if isRunner(c) {
-					what = append(tasks.ParseFlags(c.Args, "", true).Operands, c.Dir)
+					what = slices.Concat(tasks.ParseFlags(c.Args, "", true).Operands, []string{c.Dir})
 				}
 				return false
 			})
