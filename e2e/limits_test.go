@@ -153,6 +153,7 @@ func TestAScriptOf200kBRuns(t *testing.T) {
 			fmt.Fprintf(&steps, "%s: {%s run: %q},", name, place, strings.Replace(script, "PLACE", name, 1))
 		}
 		f := newFixture(t, engine, "")
+		f.install(plainBinary) // with the race detector, checking the script takes a minute
 		f.write("cuebox.yaml", fmt.Sprintf("profiles: {e2e: {constraints: {command_denylist: [curl]}, provision: %s, validate: {steps: {%s}}}}", provision, steps.String()))
 		run := f.run(0, "run")
 		for name := range places {
