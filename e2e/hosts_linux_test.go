@@ -196,6 +196,7 @@ profiles: e2e: {
 		tls: {image: "debian:bookworm-slim", run: "curl -fsSIk https://api.test:@SECURE@/ http://web/"}
 		port: {image: "debian:bookworm-slim", run: "curl -fsS telnet://db.test:@GREETER@ | grep greetings; curl -fsS http://db.test:@WEB@/ || test $? = 7"}
 		name: {image: "debian:bookworm-slim", run: "! curl -fsS -H 'Host: unlisted.test' http://api.test:@WEB@/"}
+		bridge: {image: "debian:bookworm-slim", run: #"web=$(getent hosts web); set -- $web; ! curl -fsS -m 1 "http://${1%.*}.1:@WEB@/""#}
 		address: {image: "debian:bookworm-slim", run: "curl -fsS -m 50 http://@MACHINE@:@WEB@/ && exit 1 || test $? = 7"}
 	}
 }

@@ -67,7 +67,7 @@ type message struct {
 	Port    uint16 `json:",omitempty"`
 	Started bool   `json:",omitempty"`
 	Error   string `json:",omitempty"`
-	// Gateway comes with the channel to a link. On that, Link describes it and Listen asks for a listener.
+	// Gateway comes with the channel to a link. On that, Link describes it, Listen asks for a listener, and an empty message for a bare socket.
 	Gateway bool           `json:",omitempty"`
 	Link    *link          `json:",omitempty"`
 	Listen  netip.AddrPort `json:",omitzero"`

@@ -8,7 +8,9 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -26,21 +28,23 @@ const (
 // gatekeeper is the caller's side of a [link].
 type gatekeeper struct {
 	gateway *gateway.Gateway
-	helper  channel
 	relay   *relay
 	raw     *net.IPConn
+	// asking gives one question at a time to the helper.
+	asking sync.Mutex
+	helper channel
 	// opened says when each listener was made.
 	opened map[netip.AddrPort]time.Time
 }
 
 // keepGate serves a link until the relay is closed. If it cannot go on, it closes the relay itself.
-func keepGate(g *gateway.Gateway, helper channel, r *relay) error {
+func keepGate(g *gateway.Gateway, helper channel, r *relay) (*gatekeeper, error) {
 	context.AfterFunc(r.ended, func() { helper.Close() })
 	var sockets []net.PacketConn
 	for range 2 {
 		socket, err := take(helper, net.FilePacketConn)
 		if err != nil {
-			return fmt.Errorf("open the gateway: %w", err)
+			return nil, fmt.Errorf("open the gateway: %w", err)
 		}
 		context.AfterFunc(r.ended, func() { socket.Close() })
 		sockets = append(sockets, socket)
@@ -48,7 +52,7 @@ func keepGate(g *gateway.Gateway, helper channel, r *relay) error {
 	k := &gatekeeper{gateway: g, helper: helper, relay: r, raw: sockets[0].(*net.IPConn), opened: map[netip.AddrPort]time.Time{}}
 	go func() { r.fail(g.ServeDNS(r.ended, sockets[1].(*net.UDPConn))) }()
 	go func() { r.fail(k.admitAll()) }()
-	return nil
+	return k, nil
 }
 
 func (k *gatekeeper) admitAll() error {
@@ -86,8 +90,7 @@ func (k *gatekeeper) admit(packet []byte) error {
 }
 
 func (k *gatekeeper) listen(at netip.AddrPort) error {
-	_ = k.helper.send(message{Listen: at}) // If that fails, no answer comes.
-	listener, err := take(k.helper, net.FileListener)
+	listener, err := ask(k, message{Listen: at}, net.FileListener)
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return nil // The helper has ended with its command, and whoever waits for it sees to the rest.
 	} else if err != nil {
@@ -96,6 +99,13 @@ func (k *gatekeeper) listen(at netip.AddrPort) error {
 	k.opened[at] = time.Now()
 	k.relay.accept(listener, route{dial: k.gateway.Dial, send: k.gateway.Send})
 	return nil
+}
+
+func ask[Socket any](k *gatekeeper, question message, open func(*os.File) (Socket, error)) (Socket, error) {
+	k.asking.Lock()
+	defer k.asking.Unlock()
+	_ = k.helper.send(question) // If that fails, no answer comes.
+	return take(k.helper, open)
 }
 
 // setChecksum finishes what the sender has left to a network card.

@@ -85,7 +85,7 @@ func (l link) setUp() error {
 	return nil
 }
 
-// serve hands the caller a raw socket and the name server's, and then a listener for each address that it asks for.
+// serve hands the caller a raw socket and the name server's, and then each that it asks for.
 func (l link) serve(control channel) {
 	defer control.Close()
 	control.hand(openRaw())
@@ -95,10 +95,23 @@ func (l link) serve(control channel) {
 		if err != nil {
 			return
 		}
-		listener, err := marked().Listen(context.Background(), "tcp4", m.Listen.String())
-		tcp, _ := listener.(*net.TCPListener)
-		control.hand(fileOf(tcp, err))
+		if m.Listen.IsValid() {
+			listener, err := marked().Listen(context.Background(), "tcp4", m.Listen.String())
+			tcp, _ := listener.(*net.TCPListener)
+			control.hand(fileOf(tcp, err))
+		} else {
+			control.hand(openBare())
+		}
 	}
+}
+
+// openBare returns a TCP socket that is yet to be connected.
+func openBare() (*os.File, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "bare"), unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MARK, ourMark)
 }
 
 func marked() *net.ListenConfig {

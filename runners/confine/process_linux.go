@@ -129,7 +129,8 @@ func (p *process) openGateway(socket *os.File, gateway *runners.Gateway) error {
 	if err != nil {
 		return err
 	}
-	return keepGate(commandGateway(gateway), helper, p.relay)
+	_, err = keepGate(commandGateway(gateway), helper, p.relay)
+	return err
 }
 
 // follow lasts until the last process of the tree has ended.

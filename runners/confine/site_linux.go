@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -17,13 +18,13 @@ import (
 )
 
 // ServeGateway keeps a helper in the network namespace that has the site's interface.
-func (h *host) ServeGateway(ctx context.Context, site gateway.Site, g *gateway.Gateway) (_ <-chan struct{}, err error) {
+func (h *host) ServeGateway(ctx context.Context, site gateway.Site, g *gateway.Gateway) (none gateway.Serving, err error) {
 	if len(h.helper) == 0 {
-		return nil, errors.New("no helper program was given")
+		return none, errors.New("no helper program was given")
 	}
 	control, theirs, err := channelPair()
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	r := newRelay(nil)
 	context.AfterFunc(ctx, r.close)
@@ -35,7 +36,7 @@ func (h *host) ServeGateway(ctx context.Context, site gateway.Site, g *gateway.G
 	theirs.Close()
 	if err != nil {
 		r.close()
-		return nil, fmt.Errorf("start the gateway's helper: %w", err)
+		return none, fmt.Errorf("start the gateway's helper: %w", err)
 	}
 	ended := make(chan struct{})
 	go func() {
@@ -48,18 +49,38 @@ func (h *host) ServeGateway(ctx context.Context, site gateway.Site, g *gateway.G
 	if err == nil {
 		err = control.send(message{Link: &link{Address: site.Address, Range: g.Range()}})
 	}
+	var keeper *gatekeeper
 	if err == nil {
-		err = keepGate(g, control, r)
+		keeper, err = keepGate(g, control, r)
 	}
 	if err != nil {
 		r.close()
 		<-ended
 		if complaint := strings.TrimSpace(said.String()); complaint != "" {
-			return nil, errors.New(complaint)
+			return none, errors.New(complaint)
 		}
-		return nil, err
+		return none, err
 	}
-	return ended, nil
+	return gateway.Serving{Ended: ended, Lend: keeper.lend}, nil
+}
+
+func (k *gatekeeper) lend(to *net.UnixConn) {
+	if _, err := ask(k, message{}, func(socket *os.File) (bool, error) { return true, channel{to}.send(message{}, socket) }); err != nil {
+		channel{to}.hand(nil, err)
+	}
+}
+
+func (*host) DialLent(ctx context.Context, lender *net.UnixConn, address string) (net.Conn, error) {
+	return take(channel{lender}, func(lent *os.File) (net.Conn, error) {
+		// A dialer takes no socket, but its own can be replaced before it connects.
+		dialer := net.Dialer{Timeout: dialPatience, Control: func(_, _ string, own syscall.RawConn) (err error) {
+			closed := own.Control(func(fd uintptr) {
+				err = errors.Join(unix.Dup3(int(lent.Fd()), int(fd), unix.O_CLOEXEC), unix.SetNonblock(int(fd), true))
+			})
+			return errors.Join(closed, err)
+		}}
+		return dialer.DialContext(ctx, "tcp4", address)
+	})
 }
 
 func (h *host) siteHelper(ctx context.Context, site gateway.Site) *exec.Cmd {

@@ -46,7 +46,7 @@ func serveGateway(ctx context.Context, p place, t task, opened func() error) err
 	}
 	var asked requests
 	members := &members{engine: p.engine, files: files, network: t.Network, seen: map[string]sighting{}}
-	ended, err := p.gatewayHost.ServeGateway(ctx, site, gateway.New(gateway.Config{
+	serving, err := p.gatewayHost.ServeGateway(ctx, site, gateway.New(gateway.Config{
 		Rules: record.Rules, Range: runners.GatewayRange(record.Subnet), Neighbor: members.lookUp,
 		Report: func(from netip.Addr, request runners.HostRequest) {
 			request.Container = members.at(ctx, from)
@@ -60,13 +60,13 @@ func serveGateway(ctx context.Context, p place, t task, opened func() error) err
 	if err != nil {
 		return err
 	}
-	go asked.serve(listener, func() bool { return own.alive(ctx, state) })
+	go asked.serve(listener, serving, func() bool { return own.alive(ctx, state) })
 	go func() {
 		defer cancel()
 		_, _ = p.engine.Wait(ctx, name) // Without its engine it could not name a container either.
 	}()
 	err = opened()
-	<-ended
+	<-serving.Ended
 	return errors.Join(err, listener.Close())
 }
 
@@ -107,19 +107,32 @@ func (r *requests) add(request runners.HostRequest) {
 	}
 }
 
-// serve answers [gateways.ask] for as long as the gateway is alive.
-func (r *requests) serve(listener net.Listener, alive func() bool) {
+// question is what a program wants of a gateway's process.
+type question string
+
+const (
+	askAlive    question = "alive"
+	askRequests question = "requests"
+	askSocket   question = "socket"
+)
+
+// serve answers questions for as long as the gateway is alive.
+func (r *requests) serve(listener *net.UnixListener, serving gateway.Serving, alive func() bool) {
 	for {
-		conn, err := listener.Accept()
+		conn, err := listener.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
 			time.Sleep(50 * time.Millisecond) // Descriptors may have run out for a moment.
 			continue
 		}
-		var take bool
-		if conn.SetDeadline(time.Now().Add(enginePatience)) == nil && json.NewDecoder(conn).Decode(&take) == nil && alive() {
-			_ = json.NewEncoder(conn).Encode(r.list(take)) // Who gets no answer says so.
+		var asked question
+		switch err := errors.Join(conn.SetDeadline(time.Now().Add(enginePatience)), json.NewDecoder(conn).Decode(&asked)); {
+		case err != nil || !alive(): // Who gets no answer says so.
+		case asked == askSocket:
+			serving.Lend(conn)
+		default:
+			_ = json.NewEncoder(conn).Encode(r.list(asked == askRequests))
 		}
 		conn.Close()
 	}

@@ -47,11 +47,6 @@ func (p place) gatewaySupport() runners.Mechanism {
 
 func (p place) entersContainers() bool { return p.host.Info().UID == 0 || p.engine.Info().Rootless }
 
-// isOffGatewayNetworks reports whether the sandbox has networks on which, for want of a name server, Podman gives the host no address.
-func (p place) isOffGatewayNetworks() bool {
-	return p.engine.Info().Name == "podman" && len(p.gatewayFiles.list(runners.KindNetwork)) > 0
-}
-
 // gatewayRecord is a network that has a gateway.
 type gatewayRecord struct {
 	Subnet netip.Prefix      `json:"subnet"`
@@ -94,6 +89,28 @@ func withSocket[Socket any](f gatewayFiles, network string, use func(path string
 	}
 	defer folder.Close()
 	return use(fmt.Sprintf("/proc/self/fd/%d/%.8x.sock", folder.Fd(), sha256.Sum256([]byte(network))))
+}
+
+// call puts a question to the process of a network's gateway.
+func (f gatewayFiles) call(ctx context.Context, network string, asked question) (*net.UnixConn, error) {
+	conn, err := withSocket(f, network, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(conn.SetDeadline(time.Now().Add(enginePatience)), json.NewEncoder(conn).Encode(asked)); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn.(*net.UnixConn), nil
+}
+
+// dialFromGateway connects to a container on a network where the host has no address, and only the gateway has.
+func (p place) dialFromGateway(ctx context.Context, network, address string) (net.Conn, error) {
+	lender, err := p.gatewayFiles.call(ctx, network, askSocket)
+	if err != nil {
+		return nil, fmt.Errorf("reach the network's gateway: %w", err)
+	}
+	defer lender.Close()
+	return p.gatewayHost.DialLent(ctx, lender, address)
 }
 
 // gateways is a sandbox's. Each is a process of the sandbox, on the interface of an idle container.
@@ -286,7 +303,7 @@ func (g *gateways) close(ctx context.Context, network string) error {
 
 func (g *gateways) Mend(ctx context.Context) error {
 	for _, network := range g.files.list(runners.KindNetwork) {
-		if _, err := g.ask(ctx, network, false); err == nil {
+		if _, err := g.ask(ctx, network, askAlive); err == nil {
 			continue
 		}
 		record, _, err := g.files.network(network).Read()
@@ -302,7 +319,7 @@ func (g *gateways) Mend(ctx context.Context) error {
 
 func (g *gateways) Requests(ctx context.Context) (all []runners.HostRequest, failure error) {
 	for _, network := range g.files.list(runners.KindNetwork) {
-		requests, err := g.ask(ctx, network, true)
+		requests, err := g.ask(ctx, network, askRequests)
 		if _, exists, _ := g.files.network(network).Read(); exists { // It may have been removed meanwhile.
 			all, failure = append(all, requests...), cmp.Or(failure, err)
 		}
@@ -310,8 +327,8 @@ func (g *gateways) Requests(ctx context.Context) (all []runners.HostRequest, fai
 	return all, failure
 }
 
-// ask fails unless a gateway works, or is still being opened. With take, it returns its requests.
-func (g *gateways) ask(ctx context.Context, network string, take bool) (requests []runners.HostRequest, err error) {
+// ask fails unless a gateway works, or is still being opened.
+func (g *gateways) ask(ctx context.Context, network string, asked question) (requests []runners.HostRequest, err error) {
 	if o := g.opening(network); o != nil {
 		select {
 		case <-o.done:
@@ -322,11 +339,11 @@ func (g *gateways) ask(ctx context.Context, network string, take bool) (requests
 			return nil, nil
 		}
 	}
-	conn, err := withSocket(g.files, network, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
+	conn, err := g.files.call(ctx, network, asked)
 	if err == nil {
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { conn.Close() })()
-		err = errors.Join(conn.SetDeadline(time.Now().Add(enginePatience)), json.NewEncoder(conn).Encode(take), json.NewDecoder(conn).Decode(&requests))
+		err = json.NewDecoder(conn).Decode(&requests)
 	}
 	if err != nil {
 		short := strings.TrimPrefix(network, runners.ProjectName(g.identity.ID)+"_")

@@ -183,9 +183,12 @@ func (i *instance) Dial(ctx context.Context, port int) (net.Conn, error) {
 	ip := loopback
 	if networks := slices.Sorted(maps.Keys(state.Addresses)); len(networks) > 0 && state.Addresses[networks[0]] != "" {
 		ip = state.Addresses[networks[0]]
+		if slices.Contains(i.place.gatewayFiles.list(runners.KindNetwork), networks[0]) {
+			return i.place.dialFromGateway(ctx, networks[0], net.JoinHostPort(ip, strconv.Itoa(port)))
+		}
 	}
 	address := net.JoinHostPort(ip, strconv.Itoa(port))
-	if ip == loopback || i.place.engine.Info().Rootless || i.place.dropsGateways(ctx) || i.place.isOffGatewayNetworks() {
+	if ip == loopback || i.place.engine.Info().Rootless || i.place.dropsGateways(ctx) {
 		return i.place.confiner.DialWithin(ctx, state.PID, address)
 	}
 	return i.place.host.Dial(ctx, "tcp", address)

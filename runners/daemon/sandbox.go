@@ -134,7 +134,7 @@ func (s *sandbox) requireExternal(ctx context.Context, kind runners.Kind, name s
 }
 
 func (s *sandbox) createNetwork(ctx context.Context, network runners.Network) error {
-	if network.NoGateway && s.place.dropsGateways(ctx) {
+	if network.NoGateway && s.place.dropsGateways(ctx) || network.Hosts != nil && s.engine.Info().Name == "docker" {
 		network.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
 	}
 	create := func(network runners.Network) error {

@@ -20,8 +20,17 @@ import (
 
 // Host is a machine that can put a gateway on a container's network.
 type Host interface {
-	// ServeGateway returns once g answers there. It serves until ctx ends, or until it breaks, and then closes ended.
-	ServeGateway(ctx context.Context, site Site, g *Gateway) (ended <-chan struct{}, err error)
+	// ServeGateway returns once g answers there. It serves until ctx ends, or until it breaks.
+	ServeGateway(ctx context.Context, site Site, g *Gateway) (Serving, error)
+	// DialLent connects to an address on a gateway's network, with the socket that [Serving.Lend] sends.
+	DialLent(ctx context.Context, lender *net.UnixConn, address string) (net.Conn, error)
+}
+
+// Serving is a gateway at its site.
+type Serving struct {
+	Ended <-chan struct{}
+	// Lend sends another program a socket of the site's network, on which the machine itself has no address.
+	Lend func(to *net.UnixConn)
 }
 
 // Site is a container that does nothing but lend its interface, eth0, to a gateway.
