@@ -56,6 +56,9 @@ func newFixture(t testing.TB, engine testbed.Engine, archive string) *fixture {
 	}
 	f.env = f.environment()
 	f.install(binary)
+	if engine.Name == "kubernetes" {
+		f.useCluster()
+	}
 	if engine.Rootless {
 		for _, dir := range []string{".", "home", "tmp"} {
 			assert.NilError(t, os.Chown(f.path(dir), engine.UID, engine.GID))
@@ -199,6 +202,11 @@ func engineNamed(t testing.TB, name string) testbed.Engine {
 	t.Helper()
 	if name == "distant" {
 		return testbed.Distant(t)
+	}
+	if name == "kubernetes" { // Docker builds its images.
+		engine := engineNamed(t, "docker")
+		engine.Name = name
+		return engine
 	}
 	for _, engine := range testbed.Engines(t) {
 		if name == engine.Name || name == "any" {

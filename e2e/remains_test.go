@@ -64,6 +64,9 @@ func (f *fixture) leftovers() []leftover {
 	if f.engine == noEngine || len(ids) == 0 {
 		return found
 	}
+	if f.engine.Name == "kubernetes" {
+		found = append(found, f.inCluster(ids)...)
+	}
 	return append(found, f.resources(ids)...)
 }
 

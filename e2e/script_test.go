@@ -72,6 +72,8 @@ func engineCondition(engine testbed.Engine, name string) (bool, error) {
 	switch name {
 	case "docker28", "docker", "podman", "podman4", "podman5", "rootless":
 		return name == engine.Name || name == engine.Kind, nil
+	case "kubernetes":
+		return name == engine.Name, nil
 	case "root":
 		return os.Getuid() == 0 && !engine.Rootless, nil
 	}

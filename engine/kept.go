@@ -152,7 +152,7 @@ func (e *Engine) Extend(ctx context.Context, id string, by time.Duration) (Sandb
 			}}
 		}
 		r.ExpiresAt = r.ExpiresAt.Add(by)
-		return nil
+		return recorded.ExtendLease(ctx, *r)
 	})
 	return e.describe(recorded.Handle.Record()), err
 }

@@ -121,6 +121,9 @@ type EngineInfo struct {
 	NoGatewayPorts bool
 	// NoIPv6Proxy is set if no port can be published on ::1, and none on another IPv6 address for a container that lacks one.
 	NoIPv6Proxy bool
+	// Place says, for people, where in a cluster the containers run. Nothing there is known to keep a
+	// container from an address, none can reach the Host, and no compose program can reach them.
+	Place string
 	// Enforces tells which resource limits hold; an engine may accept and ignore the others.
 	Enforces Enforcement
 	// Gateway is filled in by a runner that knows [Network.Hosts].

@@ -35,6 +35,8 @@ type Traits struct {
 	// OffHost is set if its processes run in a system of their own, which the Locator's Distro
 	// and User pick. It then needs containers only where the profile does, and takes no SSH host.
 	OffHost bool
+	// InCluster is set if its containers run in a cluster, which the Locator's Cluster picks. It takes no SSH host.
+	InCluster bool
 	// OS, if set, is the only GOOS on which it can work.
 	OS string
 	// Caveat is added to the reason whenever it is chosen.
@@ -48,6 +50,8 @@ type Locator struct {
 	// Distro and User place a runner that is [Traits.OffHost].
 	Distro string `json:"distro,omitempty"`
 	User   string `json:"user,omitempty"`
+	// Cluster places a runner that is [Traits.InCluster].
+	Cluster Cluster `json:"cluster,omitzero"`
 	// Endpoint is the [EngineInfo.Endpoint] that an earlier connection reported. Only its runner reads it.
 	Endpoint string `json:"endpoint,omitempty"`
 }
@@ -81,6 +85,12 @@ type Capabilities struct {
 	Volumes VolumeStore
 	// Gateways lead the networks of an open sandbox to outside names.
 	Gateways Gateways
+	// Archiver takes images out of the engine, and in.
+	Archiver ImageArchiver
+	// Refuser knows what the place cannot do. Without one it does all that Docker does.
+	Refuser Refuser
+	// Lease is that of an open sandbox which its place removes once no program uses it.
+	Lease Lease
 }
 
 // LogReader is [Access.Logs], but each line begins with when it was printed, in RFC 3339, and a space.

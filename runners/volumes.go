@@ -11,7 +11,7 @@ import (
 var ErrDamaged = errors.New("the saved data has changed")
 
 // VolumeStore saves the data of a sandbox where the sandbox lives, and gives clones of it to others.
-// Owners, modes and links survive. Nothing passes through the caller but in Export and Import.
+// Owners, modes and links survive.
 type VolumeStore interface {
 	// Frozen calls do while no container of the sandbox runs, so that what they
 	// have stored is as after a power cut, which databases survive.

@@ -20,6 +20,8 @@ package schema
 	host?: #Text
 	// Where the wsl2 runner goes.
 	wsl2?: #WSL2
+	// Where the kubernetes runner goes.
+	kubernetes?: #Kubernetes
 	// How the sandbox gets its view of the repository.
 	workspace: #Workspace
 	// Variables for steps, processes and Compose interpolation.
@@ -47,6 +49,23 @@ package schema
 	distro?: #Text
 	// The user's name, if not the distro's default one.
 	user?: #Text
+}
+
+#Kubernetes: {
+	// The kubeconfig's context, if not the current one.
+	context?: #Text
+	// The namespace, if not the context's.
+	namespace?: #Text
+	// Where built images are pushed, as in registry.example.com/e2e.
+	registry?: #Text
+	// A registry that this machine asks in place of Docker Hub.
+	mirror?: #Text
+	// A BuildKit that builds in place of a local engine, as in tcp://buildkitd:1234.
+	builder?: #Text
+	// The class of a sandbox's claim, if not the default one.
+	storage_class?: #Text
+	// The size of that claim, if not 10GiB.
+	storage?: #Size
 }
 
 #Workspace: {
@@ -272,7 +291,7 @@ package schema
 }
 
 // A program that embeds cuebox may add its own.
-#Runner: "podman" | "docker" | "wsl2" | "local"
+#Runner: "podman" | "docker" | "wsl2" | "local" | "kubernetes"
 #Shell:  *"sh" | "bash" | "powershell"
 #Run:    #Text | [...#Scalar]
 #Env: [#Variable]: #Scalar

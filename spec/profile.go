@@ -29,10 +29,11 @@ type Profile struct {
 	// Runners is the order of preference; empty if the spec leaves it open.
 	Runners []string
 	// Host is the machine to run on, as ssh names it; empty for this one.
-	Host      string
-	WSL2      WSL2
-	Workspace Workspace
-	Env       map[string]string
+	Host       string
+	WSL2       WSL2
+	Kubernetes Kubernetes
+	Workspace  Workspace
+	Env        map[string]string
 	// PassEnv holds names, or patterns with *, of the caller's variables that steps get.
 	PassEnv     []string
 	Secrets     []Secret
@@ -49,6 +50,17 @@ type Profile struct {
 type WSL2 struct {
 	Distro string
 	User   string
+}
+
+// Kubernetes says where the kubernetes runner goes. Empty fields mean the kubeconfig's defaults.
+type Kubernetes struct {
+	Context      string
+	Namespace    string
+	Registry     string
+	Mirror       string
+	Builder      string
+	StorageClass string
+	Storage      Size
 }
 
 // Workspace says how the sandbox gets its view of the repository.

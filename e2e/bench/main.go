@@ -34,6 +34,7 @@ func workloads() []workload {
 		{"hosts", 7, measureHosts},
 		{"ssh", 7, measureSSH},
 		{"distant", 7, measureDistant},
+		{"kubernetes", 3, measureKubernetes},
 		{"watch", 5, measureWatch},
 		{"reuse", 7, measureReuse},
 		{"shop", 1, measureShop},

@@ -21,7 +21,7 @@ usage() {
 		usage: testbed.sh COMMAND
 
 		  install   install the engines and tools, and make the images' root filesystem
-		  up        start the engines and registries that are missing
+		  up        start the engines, registries and cluster that are missing
 		  status    succeed if all of them answer
 		  env       print the variables that tests read: eval "\$(testbed.sh env)"
 		  down      stop them and remove all that they stored
@@ -35,6 +35,8 @@ die() {
 	say "$@"
 	exit 1
 }
+
+cluster() { "$here/cluster.sh" "$@"; }
 
 # Two commands that change the testbed take turns.
 take_lock() {
@@ -58,7 +60,7 @@ intact() {
 	for name in "${!registry_addr[@]}"; do registry_answers "$name" || return 1; done
 }
 
-status() { intact && [[ -z $(missing_engines) ]]; }
+status() { intact && [[ -z $(missing_engines) ]] && cluster status; }
 
 up() {
 	local missing
@@ -79,11 +81,13 @@ up() {
 	warm_engines "${missing[@]}"
 	touch "$live/started"
 	load_stand_ins
-	say "up: ${all_engines[*]}"
+	cluster up
+	say "up: ${all_engines[*]}, and the cluster"
 }
 
 # Asks nothing of the engines, so that it works however they ended.
 down() {
+	cluster down
 	kill_daemons
 	restore_network
 	rm -rf --one-file-system "$live"
@@ -100,11 +104,12 @@ print_env() {
 		CUEBOX_TEST_REGISTRY "${registry_addr[open]}" \
 		CUEBOX_TEST_AUTH_REGISTRY "${registry_addr[auth]}" \
 		CUEBOX_TEST_AUTH_REGISTRY_LOGIN "$registry_user:$registry_password"
+	cluster env
 }
 
 (($# == 1)) || usage
 case $1 in
-install) take_lock; install_all ;;
+install) take_lock; install_all; cluster install ;;
 up) take_lock; up ;;
 down) take_lock; down ;;
 status) status ;;

@@ -34,7 +34,7 @@ func choose(profile *spec.Profile, request Request, facts Facts) choice {
 	take := func(runner runners.Traits, reason string) choice {
 		at := locate(profile, request, runner)
 		c.traits, c.answer = runner, facts.runner(runner.Name)
-		c.runner.Name, c.runner.Reason, c.runner.Distro, c.runner.User = runner.Name, reason, at.Distro, at.User
+		c.runner.Name, c.runner.Reason, c.runner.Distro, c.runner.User, c.runner.Cluster = runner.Name, reason, at.Distro, at.User, at.Cluster
 		c.runner.Provisional = c.answer.Unavailable != nil
 		if runner.Caveat != "" {
 			c.runner.Reason += "; " + runner.Caveat
@@ -42,7 +42,7 @@ func choose(profile *spec.Profile, request Request, facts Facts) choice {
 		if !c.runner.Provisional {
 			c.host = c.answer.Host
 			if c.answer.Engine != nil {
-				c.enforces, c.runner.Platform = c.answer.Engine.Enforces, c.answer.Engine.DefaultPlatform
+				c.enforces, c.runner.Platform, c.runner.Place = c.answer.Engine.Enforces, c.answer.Engine.DefaultPlatform, c.answer.Engine.Place
 			}
 		}
 		return c
@@ -159,6 +159,12 @@ func locate(profile *spec.Profile, request Request, runner runners.Traits) runne
 	if runner.OffHost {
 		at.Distro, at.User = profile.WSL2.Distro, profile.WSL2.User
 	}
+	if k := profile.Kubernetes; runner.InCluster {
+		at.Cluster = runners.Cluster{
+			Context: k.Context, Namespace: k.Namespace, Registry: k.Registry, Mirror: k.Mirror, Builder: k.Builder,
+			StorageClass: k.StorageClass, Storage: int64(k.Storage),
+		}
+	}
 	return at
 }
 
@@ -192,7 +198,7 @@ func candidates(profile *spec.Profile, request Request, known runnerList) (runne
 	}
 
 	host := cmp.Or(request.Host, profile.Host)
-	reachesHost := func(runner runners.Traits) bool { return host == "" || !runner.OffHost }
+	reachesHost := func(runner runners.Traits) bool { return host == "" || !runner.OffHost && !runner.InCluster }
 	reaching := wanted.where(reachesHost)
 	if len(reaching) == 0 {
 		return refuse(known.where(reachesHost), "%s is a runner of this machine, not of the host %s", wanted[0].Name, host)

@@ -55,6 +55,12 @@ func cannotEnforce(profile *spec.Profile, traits runners.Traits, runner RunnerFa
 		return nil
 	}
 	where := placesOf(profile, traits)
+	if limits.Offline() && where.containers && runner.inCluster() {
+		return &PassedRunner{
+			Name: runner.Name, Reason: "it cannot enforce constraints.network: nothing shows that the cluster would",
+			Fix: "use Docker or Podman for this profile",
+		}
+	}
 	for _, need := range enforcedLimits(limits, runner) {
 		passed := &PassedRunner{Name: runner.Name, Reason: "it cannot enforce constraints." + need.field}
 		switch {

@@ -47,9 +47,13 @@ type RunnerFacts struct {
 	Host runners.HostInfo
 	// Engine is nil for a runner without containers.
 	Engine *runners.EngineInfo
+	// Refuser is nil for a runner that does all that Docker does.
+	Refuser runners.Refuser
 	// Confinement is asked for only if the profile has limits that need it.
 	Confinement runners.ConfinementSupport
 }
+
+func (r RunnerFacts) inCluster() bool { return valueOf(r.Engine).Place != "" }
 
 func (f Facts) runner(name string) RunnerFacts {
 	if i := slices.IndexFunc(f.Runners, func(r RunnerFacts) bool { return r.Name == name }); i >= 0 {

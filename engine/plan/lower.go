@@ -61,6 +61,10 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	plan.Runner, plan.Limits, plan.Claims = runner.runner, limits, fixed.list
 	plan.Partial = request.Only != nil
 	plan.ComposeOverride = services.shareWithCompose(profile, limits)
+	if plan.ComposeOverride != "" && runner.answer.inCluster() {
+		found.refuse(profilePlace(profile, profile.Pos, "validate"), "no compose program can control services in a cluster",
+			"use Docker or Podman for validate.controls, and for steps that call `compose up` or `compose run`")
+	}
 	plan.Secrets = secrets.all()
 	plan.Variables = variables(profile, plan.Secrets, facts.CallerVariables)
 	plan.Addresses = listAddresses(profile, st, g, found)

@@ -243,7 +243,7 @@ func (l *containerLowerer) attachments(n *node, s *service, c types.ContainerSpe
 func (l *containerLowerer) reachProcesses(networking *runners.Networking) {
 	processes := l.profile.Provision.Processes
 	ownNetwork := networking.Mode != "none" && !strings.HasPrefix(networking.Mode, types.ContainerPrefix)
-	if len(processes) == 0 || !ownNetwork || l.profile.Constraints.Offline() {
+	if len(processes) == 0 || !ownNetwork || l.profile.Constraints.Offline() || l.runner.answer.inCluster() {
 		return
 	}
 	names := []string{"host.docker.internal"}

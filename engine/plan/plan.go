@@ -106,6 +106,9 @@ type Runner struct {
 	Host   string `json:"host,omitempty"`
 	Distro string `json:"distro,omitempty"`
 	User   string `json:"user,omitempty"`
+	// Cluster places a runner that is in one, and Place says where that has led.
+	Cluster runners.Cluster `json:"cluster,omitzero"`
+	Place   string          `json:"place,omitempty"`
 	// Provisional is set if no runner answered, so that a run may choose otherwise.
 	Provisional bool `json:"provisional,omitempty"`
 	// Passed holds the runners that were preferred and could not be taken.
@@ -116,7 +119,7 @@ type Runner struct {
 
 // Locator returns where the sandbox is to live.
 func (r Runner) Locator() runners.Locator {
-	return runners.Locator{Host: r.Host, Distro: r.Distro, User: r.User}
+	return runners.Locator{Host: r.Host, Distro: r.Distro, User: r.User, Cluster: r.Cluster}
 }
 
 // PassedRunner is a runner that could not be taken, with why and, if it is known, how to mend that.

@@ -16,7 +16,7 @@ func New(profile *spec.Profile, request Request, facts Facts) (*Plan, error) {
 	runner := choose(profile, request, facts)
 	lowered := lower(profile, request, facts, runner)
 	constrained := constrain(lowered, profile, facts, runner)
-	return link(constrained, profile)
+	return link(refuseUnmet(constrained, runner), profile)
 }
 
 // draft is a plan between two stages. A stage returns a new one, and leaves the one that it is given as it is.

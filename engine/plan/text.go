@@ -79,6 +79,9 @@ func (p *Plan) summary() table {
 	if p.Runner.Host != "" {
 		t.add("Host", p.Runner.Host)
 	}
+	if p.Runner.Place != "" {
+		t.add("Cluster", p.Runner.Place)
+	}
 	if p.Seeded != nil {
 		t.add("Seed", p.Seeded.lines()...)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cuebox/cuebox/runners/confine"
 	"github.com/cuebox/cuebox/runners/daemon"
 	"github.com/cuebox/cuebox/runners/docker"
+	"github.com/cuebox/cuebox/runners/kubernetes"
 	"github.com/cuebox/cuebox/runners/local"
 	"github.com/cuebox/cuebox/runners/podman"
 	"github.com/cuebox/cuebox/runners/ssh"
@@ -30,7 +31,7 @@ type Options struct {
 	Confiner []string
 	// Carrier is a command that calls [Carry]. Without it, ports that are carried from an engine close when this program ends.
 	Carrier []string
-	// HelperImage stands in for busybox, with which files and ports are carried.
+	// HelperImage stands in for busybox, with which files and ports are carried, and pods are held.
 	HelperImage string
 	// Sharing, if set, says what to carry, in place of a test.
 	Sharing *runners.Sharing
@@ -50,12 +51,23 @@ func Runners(o Options) []runners.Runner {
 		daemon.New(daemon.Config{Traits: runners.Traits{Name: "docker", Containers: true}, Hosts: machines, Containers: o.openDocker, Carrying: carrying, Trace: o.Trace}),
 		daemon.New(daemon.Config{Traits: inDistro, Hosts: distros, Containers: o.openEither, Trace: o.Trace}),
 		daemon.New(daemon.Config{Traits: runners.Traits{Name: "local"}, Hosts: machines, Trace: o.Trace}),
+		kubernetes.New(kubernetes.Options{
+			StateDir: o.StateDir, Environ: o.Environ, HelperImage: o.HelperImage, Forwarder: o.Carrier, Trace: o.Trace,
+			Machine: daemon.New(daemon.Config{Hosts: machines, Trace: o.Trace}),
+			Builders: []runners.Runner{
+				daemon.New(daemon.Config{Traits: runners.Traits{Name: "docker"}, Hosts: machines, Containers: o.openDocker, Trace: o.Trace}),
+				daemon.New(daemon.Config{Traits: runners.Traits{Name: "podman"}, Hosts: machines, Containers: o.openPodman, Trace: o.Trace}),
+			},
+		}),
 	}
 }
 
 // Carry is the work of the command [Options.Carrier], whose last argument is task. It answers on out.
 // For the gateway of a network, o needs its Confiner.
 func Carry(ctx context.Context, o Options, task string, out io.Writer) error {
+	if kubernetes.IsTask(task) {
+		return kubernetes.Forward(ctx, o.Environ, task, out)
+	}
 	return daemon.Carry(ctx, Runners(o), task, out)
 }
 

@@ -22,10 +22,10 @@ func TestMain(m *testing.M) {
 }
 
 // named returns a function that makes the runner of that name.
-func named(t *testing.T, name string) func(*testing.T) runners.Runner {
+func named(t *testing.T, name string, environ ...string) func(*testing.T) runners.Runner {
 	self, err := os.Executable()
 	assert.NilError(t, err)
-	options := builtin.Options{StateDir: t.TempDir(), Environ: []string{"PATH=" + os.Getenv("PATH")}, Confiner: []string{self, "confine"}}
+	options := builtin.Options{StateDir: t.TempDir(), Environ: append(environ, "PATH="+os.Getenv("PATH")), Confiner: []string{self, "confine"}}
 	return func(t *testing.T) runners.Runner {
 		all := builtin.Runners(options)
 		chosen := slices.IndexFunc(all, func(runner runners.Runner) bool { return runner.Traits().Name == name })
@@ -50,6 +50,12 @@ func TestEnginesConform(t *testing.T) {
 		options := runnertest.RunnerOptions{Locator: runners.Locator{Endpoint: "unix://" + engine.Socket}, Image: testbed.Busybox}
 		runnertest.Runner(t, named(t, engine.Kind), options)
 	})
+}
+
+func TestKubernetesConforms(t *testing.T) {
+	t.Parallel()
+	environ := append(testbed.Engines(t)[0].Env(), "KUBECONFIG="+testbed.Kubernetes(t).Kubeconfig)
+	runnertest.Runner(t, named(t, "kubernetes", environ...), runnertest.RunnerOptions{Image: testbed.Busybox})
 }
 
 func TestAnEngineThatSharesNothingConforms(t *testing.T) {

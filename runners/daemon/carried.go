@@ -2,12 +2,12 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/carry"
 )
 
 // sendLimit bounds the sending of what a process wrote, which has no context by then.
@@ -34,12 +34,7 @@ func openCarriedSandbox(ctx context.Context, config Config, p place, identity ru
 		host.ports = newCarriedPorts(config, bare, p.engine, identity)
 		p.engine, p.ports = host.ports, host.ports
 	}
-	if p.host = host; p.confiner != nil {
-		p.confiner = carriedConfiner{p.confiner, host}
-	}
-	if p.finder != nil {
-		p.finder = carriedFinder{p.finder}
-	}
+	p.host, p.confiner, p.finder = host, carry.Enter(host.enter).Confiner(p.confiner), carry.Finder(p.finder)
 	return carriedSandbox{openSandbox(ctx, p, identity), host}
 }
 
@@ -98,15 +93,7 @@ func (h *carriedHost) Pull(ctx context.Context, sandbox, dir string) error {
 }
 
 func (h *carriedHost) Start(ctx context.Context, cmd runners.Command) (runners.Process, error) {
-	leave, err := h.enter(ctx)
-	if err != nil {
-		return nil, err
-	}
-	process, err := h.Host.Start(ctx, cmd)
-	if err != nil {
-		return nil, errors.Join(err, leave())
-	}
-	return carriedProcess{process, leave}, nil
+	return carry.Enter(h.enter).Start(ctx, h.Host, cmd)
 }
 
 // enter prepares for a process. leave is for when that has ended, and may be called again.
@@ -125,53 +112,4 @@ func (h *carriedHost) enter(ctx context.Context) (leave func() error, err error)
 		defer cancel()
 		return h.files.workspace.Leave(ctx)
 	}), h.files.workspace.Enter(ctx)
-}
-
-type carriedProcess struct {
-	runners.Process
-	leave func() error
-}
-
-func (p carriedProcess) Wait() (int, error) {
-	exit, err := p.Process.Wait()
-	return exit, errors.Join(err, p.leave())
-}
-
-// carriedFinder gives a host back the process that it started.
-type carriedFinder struct{ runners.Finder }
-
-func (f carriedFinder) Mark(process runners.Process) string {
-	switch wrapped := process.(type) {
-	case carriedProcess:
-		process = wrapped.Process
-	case carriedConfined:
-		process = wrapped.ConfinedProcess
-	}
-	return f.Finder.Mark(process)
-}
-
-type carriedConfiner struct {
-	runners.Confiner
-	host *carriedHost
-}
-
-func (c carriedConfiner) StartConfined(ctx context.Context, cmd runners.Command, limits runners.Confinement) (runners.ConfinedProcess, error) {
-	leave, err := c.host.enter(ctx)
-	if err != nil {
-		return nil, err
-	}
-	process, err := c.Confiner.StartConfined(ctx, cmd, limits)
-	if err != nil {
-		return nil, errors.Join(err, leave())
-	}
-	return carriedConfined{process, leave}, nil
-}
-
-type carriedConfined struct {
-	runners.ConfinedProcess
-	leave func() error
-}
-
-func (p carriedConfined) Wait() (int, error) {
-	return carriedProcess{p.ConfinedProcess, p.leave}.Wait()
 }

@@ -85,7 +85,7 @@ func (c Config) mayCarry(p place) bool {
 }
 
 func (p place) capabilities() runners.Capabilities {
-	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner, Stopper: p.stopper, Finder: p.finder, TimedLogs: p.timed}
+	offered := runners.Capabilities{Host: p.host.Info(), Confiner: p.confiner, Stopper: p.stopper, Finder: p.finder, TimedLogs: p.timed, Archiver: p.archiver}
 	if p.engine != nil {
 		offered.Engine = new(p.engine.Info())
 		offered.Engine.Gateway = p.gatewaySupport()

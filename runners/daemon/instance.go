@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/posix"
 )
 
 const (
@@ -232,7 +233,7 @@ func (i *instance) Sockets(ctx context.Context) (runners.Sockets, error) {
 		i.noCat.Store(true)
 		return runners.Sockets{}, errors.ErrUnsupported
 	}
-	return parseSockets(tables), err
+	return posix.ParseSockets(tables), err
 }
 
 func (i *instance) OOMKills(ctx context.Context) int {

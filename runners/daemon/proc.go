@@ -3,15 +3,13 @@ package daemon
 import (
 	"bytes"
 	"context"
-	"encoding/hex"
 	"fmt"
-	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/posix"
 )
 
 // proc looks at containers through the host's /proc, which is ten times faster than asking the engine, and never lags.
@@ -87,43 +85,5 @@ func (p *proc) sockets(ctx context.Context, pid int) runners.Sockets {
 			tables = append(tables, read("tcp"+family))
 		}
 	}
-	return parseSockets(strings.Join(tables, ""))
-}
-
-// parseSockets reads any mix of the kernel's tcp, tcp6 and unix tables.
-func parseSockets(tables string) runners.Sockets {
-	const (
-		tcpListening  = "0A"
-		unixListening = "00010000"
-	)
-	var found runners.Sockets
-	for line := range strings.Lines(tables) {
-		fields := strings.Fields(line)
-		if len(fields) < 4 {
-			continue
-		}
-		at, ok := parseAddress(fields[1])
-		switch {
-		case fields[3] == unixListening:
-			found.Unix = true
-		case fields[3] != tcpListening || !ok:
-		case at.Addr().IsLoopback():
-			found.Loopback = append(found.Loopback, int(at.Port()))
-		default:
-			found.Open = append(found.Open, int(at.Port()))
-		}
-	}
-	return found
-}
-
-// parseAddress reads "0100007F:1538", whose address is in little-endian words of four bytes.
-func parseAddress(text string) (netip.AddrPort, bool) {
-	address, portText, _ := strings.Cut(text, ":")
-	raw, hexErr := hex.DecodeString(address)
-	port, portErr := strconv.ParseUint(portText, 16, 16)
-	for word := range slices.Chunk(raw, 4) {
-		slices.Reverse(word)
-	}
-	ip, ok := netip.AddrFromSlice(raw)
-	return netip.AddrPortFrom(ip.Unmap(), uint16(port)), ok && hexErr == nil && portErr == nil
+	return posix.ParseSockets(strings.Join(tables, ""))
 }

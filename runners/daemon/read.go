@@ -4,49 +4,14 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path"
 	"strings"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/posix"
 )
-
-// readArchive gives visit the entries of the tar stream that produce writes, under the names that rename returns.
-func readArchive(produce func(io.Writer) error, rename func(string) string, visit runners.Visit) error {
-	reader, writer := io.Pipe()
-	produced := make(chan error, 1)
-	go func() {
-		err := produce(writer)
-		writer.CloseWithError(err)
-		produced <- err
-	}()
-	err := visitEntries(tar.NewReader(reader), rename, visit)
-	if err == nil {
-		_, err = io.Copy(io.Discard, reader) // tar pads its output
-	}
-	reader.Close()
-	return cmp.Or(err, <-produced)
-}
-
-func visitEntries(archive *tar.Reader, rename func(string) string, visit runners.Visit) error {
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		header.Name = rename(header.Name)
-		if header.Typeflag == tar.TypeLink {
-			header.Linkname = rename(header.Linkname)
-		}
-		if err := visit(header, archive); err != nil {
-			return err
-		}
-	}
-}
 
 // copyOut reads a container's file or folder through the engine, and calls it name.
 func copyOut(ctx context.Context, engine runners.Containers, container, source, name string, visit runners.Visit) error {
@@ -58,7 +23,7 @@ func copyOut(ctx context.Context, engine runners.Containers, container, source, 
 		return path.Join(name, below)
 	}
 	copyFrom := func(w io.Writer) error { return engine.CopyFrom(ctx, container, source, w) }
-	return readArchive(copyFrom, rename, func(header *tar.Header, content io.Reader) error {
+	return posix.ReadArchive(copyFrom, rename, func(header *tar.Header, content io.Reader) error {
 		if engine.Info().Name == "podman" {
 			header.Uid, header.Gid = runners.UnknownOwner, runners.UnknownOwner
 		}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/posix"
 )
 
 const reclaimMount = "/cuebox-workspace"
@@ -113,7 +114,7 @@ func (h helper) tar(ctx context.Context, paths []string, visit runners.Visit) er
 		return err
 	}
 	for batch := range slices.Chunk(paths, 1000) {
-		if err := readArchive(func(w io.Writer) error { return h.runTar(ctx, batch, w) }, path.Clean, visit); err != nil {
+		if err := posix.ReadArchive(func(w io.Writer) error { return h.runTar(ctx, batch, w) }, path.Clean, visit); err != nil {
 			return err
 		}
 	}

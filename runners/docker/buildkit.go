@@ -48,6 +48,39 @@ func (k buildKit) build(ctx context.Context, b runners.Build, buildContext io.Re
 	if err != nil {
 		return "", err
 	}
+	return solveContext(ctx, builder, options, b, buildContext, log)
+}
+
+// BuildKit is one that runs by itself, at an address such as tcp://buildkitd:1234.
+type BuildKit struct {
+	Address string
+	Environ []string
+	// Images maps names in a Dockerfile to those that a registry has them under.
+	Images map[string]string
+}
+
+// Push builds an image, pushes it under its tag, and returns its digest. The arguments are those of [runners.Images.BuildImage].
+func (k BuildKit) Push(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
+	builder, err := buildkit.New(ctx, k.Address)
+	if err == nil {
+		defer builder.Close()
+		_, err = builder.ListWorkers(ctx)
+	}
+	if err != nil {
+		return "", &runners.UnavailableError{Reason: fmt.Sprintf("the BuildKit at %s does not answer: %v", k.Address, err)}
+	}
+	options, err := buildKit{env: k.Environ, logins: credentials.ForDocker(k.Environ), containerd: true}.solveOptions(b, log)
+	if err != nil {
+		return "", err
+	}
+	options.Exports = []buildkit.ExportEntry{{Type: buildkit.ExporterImage, Attrs: map[string]string{"name": b.Tag, "push": "true"}}}
+	for name, ref := range k.Images {
+		options.FrontendAttrs["context:"+strings.TrimSuffix(name, ":latest")] = "docker-image://" + ref
+	}
+	return solveContext(ctx, builder, options, b, buildContext, log)
+}
+
+func solveContext(ctx context.Context, builder *buildkit.Client, options buildkit.SolveOpt, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
 	if buildContext != nil {
 		files, err := spoolContext(buildContext)
 		if err != nil {

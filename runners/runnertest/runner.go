@@ -126,11 +126,15 @@ func (c *sandboxCase) labels() map[string]string {
 	return map[string]string{runners.Label: c.identity.ID}
 }
 
-// workload returns a container that runs a script. Going without a network saves time.
+// workload returns a container that runs a script. Going without a network saves time, where that can be had.
 func (c *sandboxCase) workload(short, script string) runners.Workload {
-	return runners.Workload{Container: runners.Container{
+	workload := runners.Workload{Container: runners.Container{
 		Name: c.name(short), Image: c.options.Image, Labels: c.labels(), Command: inShell(script), Networking: runners.Networking{Mode: "none"},
 	}}
+	if refuser := c.sandbox.Capabilities().Refuser; refuser != nil && len(refuser.Refusals(runners.Need{Workload: &workload})) > 0 {
+		workload.Container.Networking.Mode = "bridge"
+	}
+	return workload
 }
 
 func (c *sandboxCase) start(workload runners.Workload) runners.Instance {

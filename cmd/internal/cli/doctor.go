@@ -13,6 +13,7 @@ import (
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/builtin"
 )
 
 // diagnosis is how one thing is on this machine.
@@ -53,6 +54,8 @@ func doctorCommand() command {
 					return usagef("unknown runner %q%s", only, didYouMean(only, names))
 				} else if only != "" {
 					names = []string{only}
+				} else {
+					names = slices.DeleteFunc(names, onlyByName)
 				}
 				found := checkup{Format: documentFormat}
 				if host := cmp.Or(s.request.Host, a.getenv("SANDBOXER_HOST")); host == "" {
@@ -82,6 +85,11 @@ func doctorCommand() command {
 	}
 }
 
+// onlyByName is true for a runner that must not even be asked unless the user names it.
+func onlyByName(runner string) bool {
+	return slices.ContainsFunc(builtin.Traits(), func(traits runners.Traits) bool { return traits.Name == runner && traits.OnlyByName })
+}
+
 func diagnoseRunners(ctx context.Context, e *engine.Engine, host string, names []string) []diagnosis {
 	var found []diagnosis
 	for _, name := range names {
@@ -99,7 +107,7 @@ func diagnoseRunner(facts plan.RunnerFacts) diagnosis {
 		shells := slices.DeleteFunc([]string{facts.Host.Sh, facts.Host.Bash, facts.Host.PowerShell}, func(path string) bool { return path == "" })
 		return diagnosis{Name: facts.Name, Works: true, Detail: facts.Host.OS + ", with " + cmp.Or(strings.Join(shells, ", "), "no shell")}
 	}
-	details := []string{info.Name + " " + info.Version + " at " + info.Endpoint}
+	details := []string{info.Name + " " + info.Version + " at " + cmp.Or(info.Place, info.Endpoint)}
 	if info.Rootless {
 		details = append(details, "rootless")
 	}

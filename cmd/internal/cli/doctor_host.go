@@ -65,5 +65,5 @@ func diagnoseLeftovers(survey engine.Survey, host string) diagnosis {
 func gigabytes(bytes int64) string { return fmt.Sprintf("%.1f GB", float64(bytes)/1e9) }
 
 func takesNoHost(runner string) bool {
-	return slices.ContainsFunc(builtin.Traits(), func(traits runners.Traits) bool { return traits.Name == runner && traits.OffHost })
+	return slices.ContainsFunc(builtin.Traits(), func(traits runners.Traits) bool { return traits.Name == runner && (traits.OffHost || traits.InCluster) })
 }

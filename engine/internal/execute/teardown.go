@@ -15,6 +15,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/runners"
 )
 
 // Each part of teardown has a deadline of its own, so that one that hangs cannot cost the next its turn.
@@ -203,6 +204,11 @@ func (r *Round) keep(ctx context.Context, teardownRan bool) bool {
 		record.TeardownRan = teardownRan
 		return nil
 	})
+	if err == nil {
+		if err = r.session.KeepUntil(ctx, r.session.Handle.Record().ExpiresAt); errors.Is(err, runners.ErrNotFound) {
+			err = nil // no container was created
+		}
+	}
 	if err != nil {
 		r.report.Fail(ctx, err)
 		return false

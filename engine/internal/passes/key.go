@@ -55,7 +55,7 @@ func KeyOf(ctx context.Context, draft *session.Draft, skip []string) (Key, error
 		return Key{}, err
 	}
 	key := Key{workspace: session.WorkspaceOptions(p), skip: skip, inputs: inputs{
-		Format: format, Plan: p.Digest, Runner: p.Runner.Name, Via: strings.Join([]string{p.Runner.Host, p.Runner.Distro, p.Runner.User}, " "),
+		Format: format, Plan: p.Digest, Runner: p.Runner.Name, Via: strings.Join([]string{p.Runner.Host, p.Runner.Distro, p.Runner.User}, " ") + p.Runner.Place,
 		Platform: p.Runner.Platform,
 	}}
 	for _, variable := range draft.Env.Caller.Passed(p.PassEnv) {

@@ -71,7 +71,7 @@ func (all Runners) Observe(ctx context.Context, name string, to runners.Connecti
 	if err == nil {
 		offered, err = runner.Probe(ctx, to)
 	}
-	facts := plan.RunnerFacts{Name: name, Host: offered.Host, Engine: offered.Engine}
+	facts := plan.RunnerFacts{Name: name, Host: offered.Host, Engine: offered.Engine, Refuser: offered.Refuser}
 	switch unavailable, explained := errors.AsType[*runners.UnavailableError](err); {
 	case explained:
 		facts.Unavailable = unavailable

@@ -85,6 +85,19 @@ func (r *Recorded) Open(ctx context.Context) (*Session, error) { return r.open(c
 // OpenMachine connects to its processes and files alone, which are within reach when its engine is down.
 func (r *Recorded) OpenMachine(ctx context.Context) (*Session, error) { return r.open(ctx, false) }
 
+// ExtendLease tells a cluster of the expiry that record is about to get. It asks no other kind of place.
+func (r *Recorded) ExtendLease(ctx context.Context, record state.Record) error {
+	if !r.Env.Runners.TraitsOf(record.Runner).InCluster || record.Endpoint == "" {
+		return nil
+	}
+	to := runners.Connection{Locator: record.Locator, Containers: true}
+	sandbox, err := r.Env.Runners.Open(ctx, record.Runner, to, r.Env.identity(r.ID, r.Secrets))
+	if err != nil || sandbox.Capabilities().Lease == nil {
+		return err
+	}
+	return sandbox.Capabilities().Lease.KeepUntil(ctx, record.ExpiresAt)
+}
+
 func (r *Recorded) open(ctx context.Context, containers bool) (*Session, error) {
 	record := r.Handle.Record()
 	to := runners.Connection{Locator: record.Locator, Containers: containers}

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/rogpeppe/go-internal/robustio"
 
@@ -87,6 +88,15 @@ func (s *Session) AdoptServices(ctx context.Context) {
 	for _, op := range s.Plan.Of(plan.KindProcess) {
 		s.Stack.Processes.Adopt(ctx, op.Name)
 	}
+}
+
+// KeepUntil tells a place that cleans up by itself how long the sandbox is to stay.
+// The error is [runners.ErrNotFound] if such a place has nothing of it.
+func (s *Session) KeepUntil(ctx context.Context, end time.Time) error {
+	if lease := s.Sandbox.Capabilities().Lease; lease != nil {
+		return lease.KeepUntil(ctx, end)
+	}
+	return nil
 }
 
 // Images returns those that the sandbox's containers are made from.

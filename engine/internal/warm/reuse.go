@@ -162,6 +162,8 @@ func misfit(kept *session.Recorded, m memory, draft *session.Draft, place runner
 		return "the last run in it was cut short"
 	case record.State == records.Expired || time.Since(record.CreatedAt) >= draft.Plan.MaxTTL:
 		return "it has reached the end of its life (constraints.max_ttl)"
+	case record.Lapsed() && place.Capabilities().Lease != nil:
+		return "it has expired, and its place removes it"
 	case record.TeardownRan || record.State == records.Destroying || record.State == records.Destroyed:
 		return "its teardown has begun"
 	case m.Secrets != draft.Secrets.Digest(record.ID):

@@ -17,9 +17,10 @@ import (
 
 // connectScript reads an address, so that it can be started before that is known.
 // nc only connects: the one in most BusyBox builds would not tell when the server has closed.
+// Standard error stays open as 7, since containerd ends a command's input as soon as one of its outputs is closed.
 const connectScript = `
 read -r host port || exit 0
-exec 8<&0 9>&1
+exec 7>&2 8<&0 9>&1
 exec nc "$host" "$port" -e sh -c "$0"
 `
 

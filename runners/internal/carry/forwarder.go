@@ -23,23 +23,53 @@ const (
 // Locate returns where the far place reaches a container's port at this moment.
 type Locate func(ctx context.Context, container string, port int) (netip.AddrPort, error)
 
+// Way leads to the containers' ports.
+type Way interface {
+	// Prepare gets ready for a connection to a container.
+	Prepare(container string)
+	Dial(ctx context.Context, container string, port int) (Conn, error)
+	// Close undoes Prepare, and leaves open connections alone.
+	Close()
+}
+
+// located is a way on which one dialer reaches all containers.
+type located struct {
+	*Dialer
+	locate Locate
+}
+
+func (l located) Prepare(string) { l.Dialer.Prepare() }
+
+func (l located) Dial(ctx context.Context, container string, port int) (Conn, error) {
+	address, err := l.locate(ctx, container, port)
+	if err != nil {
+		return nil, err
+	}
+	defer l.Dialer.Prepare()
+	return l.Dialer.Dial(ctx, address)
+}
+
 // Forwarder listens on the ports that [Ports] has opened, in whichever program, and carries their connections.
 type Forwarder struct {
 	table   File[table]
-	dialer  *Dialer
-	locate  Locate
+	way     Way
 	control net.Listener
 	// listeners has an entry for each open route.
 	listeners map[route][]net.Listener
 }
 
-// NewForwarder listens at [Forwarder.Address], and [Forwarder.Serve] must follow.
+// NewForwarder is [NewForwarderOn] a way on which one dialer reaches all containers.
 func NewForwarder(ctx context.Context, scratch string, dialer *Dialer, locate Locate) (*Forwarder, error) {
+	return NewForwarderOn(ctx, scratch, located{dialer, locate})
+}
+
+// NewForwarderOn listens at [Forwarder.Address], and [Forwarder.Serve] must follow.
+func NewForwarderOn(ctx context.Context, scratch string, way Way) (*Forwarder, error) {
 	control, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	return &Forwarder{table: File[table](tablePath(scratch)), dialer: dialer, locate: locate, control: control, listeners: map[route][]net.Listener{}}, nil
+	return &Forwarder{table: File[table](tablePath(scratch)), way: way, control: control, listeners: map[route][]net.Listener{}}, nil
 }
 
 // Address is what [Ports] needs to reach the forwarder.
@@ -49,7 +79,7 @@ func (f *Forwarder) Address() string { return f.control.Addr().String() }
 func (f *Forwarder) Serve(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer f.dialer.Close()
+	defer f.way.Close()
 	defer f.control.Close()
 	defer f.keepOnly(nil)
 	requests := make(chan net.Conn)
@@ -106,7 +136,7 @@ func (f *Forwarder) follow(ctx context.Context, t table) answer {
 			continue
 		}
 		got.Routes[i] = opened
-		f.dialer.Prepare()
+		f.way.Prepare(r.Container)
 	}
 	return got
 }
@@ -173,10 +203,5 @@ func (f *Forwarder) forward(ctx context.Context, near net.Conn, r route) {
 func (f *Forwarder) dial(ctx context.Context, r route) (Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectPatience)
 	defer cancel()
-	address, err := f.locate(ctx, r.Container, r.Port.Container)
-	if err != nil {
-		return nil, err
-	}
-	defer f.dialer.Prepare()
-	return f.dialer.Dial(ctx, address)
+	return f.way.Dial(ctx, r.Container, r.Port.Container)
 }

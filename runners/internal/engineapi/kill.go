@@ -16,6 +16,9 @@ const killTimeout = 15 * time.Second
 //go:embed kill.sh
 var killScript string
 
+// KillScript returns a shell script that kills the processes whose environment holds $1, those that $2 lists, and all their kin.
+func KillScript() string { return strings.ReplaceAll(killScript, "\r", "") }
+
 // kill ends the command and its descendants by a second exec, as neither API has a call for it.
 func (x *execution) kill(ctx context.Context, marker string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
@@ -25,7 +28,7 @@ func (x *execution) kill(ctx context.Context, marker string) error {
 	// None is privileged: the container's shell is not to be trusted with that.
 	for _, user := range []string{x.User, x.User, "0"} {
 		code, err := x.runKiller(ctx, runners.Exec{
-			Args: []string{"/bin/sh", "-c", strings.ReplaceAll(killScript, "\r", ""), "sh", marker, x.innerPID(ctx)},
+			Args: []string{"/bin/sh", "-c", KillScript(), "sh", marker, x.innerPID(ctx)},
 			Dir:  "/",
 			User: user,
 		})

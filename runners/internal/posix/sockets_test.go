@@ -1,4 +1,4 @@
-package daemon
+package posix
 
 import (
 	"testing"
@@ -24,6 +24,6 @@ func TestReadingTheKernelsSocketTables(t *testing.T) {
 		{"a connection", "1: 0200C80A:1538 0300C80A:9C40 01\n", runners.Sockets{}},
 		{"a torn line", "1: 00000:15 38 0A\n1: 0000", runners.Sockets{}},
 	} {
-		t.Run(c.name, func(t *testing.T) { assert.DeepEqual(t, parseSockets(c.tables), c.want) })
+		t.Run(c.name, func(t *testing.T) { assert.DeepEqual(t, ParseSockets(c.tables), c.want) })
 	}
 }

@@ -1,0 +1,361 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"gotest.tools/v3/assert"
+	is "gotest.tools/v3/assert/cmp"
+
+	"github.com/cuebox/cuebox/e2e/testbed"
+)
+
+// useCluster gives the fixture the cluster's kubeconfig, a kubectl of its administrator, and a cuebox that names the runner.
+func (f *fixture) useCluster() {
+	f.t.Helper()
+	f.env = append(f.env, "KUBECONFIG="+testbed.Kubernetes(f.t).Kubeconfig, "RUNNER=kubernetes")
+	program, err := os.Readlink(f.path("bin", "cuebox"))
+	assert.NilError(f.t, err)
+	assert.NilError(f.t, os.Remove(f.path("bin", "cuebox")))
+	for name, script := range map[string]string{
+		"cuebox":  `case $1 in run | up | plan | watch) verb=$1 && shift && set -- "$verb" --runner kubernetes "$@" ;; esac; exec '` + program + `' "$@"`,
+		"kubectl": `exec '` + os.Getenv("CUEBOX_TEST_CLUSTER") + `' kubectl "$@"`,
+	} {
+		f.write(f.path(name+".txt"), "#!/bin/sh\n"+script+"\n")
+		f.exec(testbed.Tool(f.t, "install"), f.path(name+".txt"), f.path("bin", name)).exits(0) // as in installAs
+	}
+}
+
+// inCluster returns what the cluster has of these sandboxes. A Secret goes a moment after its Job, so none is listed.
+func (f *fixture) inCluster(ids []string) (found []leftover) {
+	for _, object := range f.objects("jobs,pods,pvc", ids) {
+		found = append(found, leftover{object, func() {}}) // the cluster removes it by itself
+	}
+	return found
+}
+
+func (f *fixture) objects(kinds string, ids []string) []string {
+	return strings.Fields(testbed.Kubernetes(f.t).Kubectl(f.t, "get", kinds, "-A", "-o", "name", "-l", "cuebox.sandbox in ("+strings.Join(ids, ",")+")"))
+}
+
+func newClusterFixture(t *testing.T, archive string) *fixture {
+	t.Helper()
+	t.Parallel()
+	return newFixture(t, engineNamed(t, "kubernetes"), archive)
+}
+
+// failsBecause checks a run with --json.
+func (p *process) failsBecause(cause, pattern string) {
+	p.t.Helper()
+	p.exits(3)
+	assert.Check(p.t, is.Equal(p.json("runs.0.cause"), cause), p.output())
+	assert.Check(p.t, is.Regexp(pattern, p.json("runs.0.failures.0")))
+}
+
+const oneOfEach = `
+-- cuebox.yaml --
+profiles:
+  e2e:
+    extends: compose-e2e
+    validate:
+      steps:
+        inside: {service: idle, run: "touch /repo/file"}
+        once: {image: busybox, run: "true"}
+-- compose.yaml --
+services:
+  web: {image: busybox, command: httpd -f -p 80, ports: ["80"], volumes: ["data:/data"]}
+  idle: {image: busybox, command: sleep 600, volumes: [".:/repo"]}
+volumes: {data: {}}
+`
+
+// TestTheClusterCleansUpByItself kills cuebox and its keeper at seeded moments, and keeps one sandbox briefly. It then only looks.
+func TestTheClusterCleansUpByItself(t *testing.T) {
+	f := newClusterFixture(t, oneOfEach)
+	began := time.Now()
+	f.run(0, "run")
+	whole := time.Since(began)
+	random := rand.New(rand.NewPCG(uint64(repeats(t, "CUEBOX_TEST_SEED", 1)), 0))
+	due, seen := map[string]time.Time{}, 0
+	check := func() error {
+		left := f.objects("jobs,pods,pvc,secrets", f.sandboxes())
+		seen += len(left)
+		for id, deadline := range due {
+			if time.Now().After(deadline) && slices.ContainsFunc(left, func(object string) bool { return strings.Contains(object, id) }) {
+				t.Fatalf("the cluster still has some of sandbox %s: %v", id, left)
+			}
+		}
+		if len(left) > 0 {
+			time.Sleep(time.Second)
+			return fmt.Errorf("the cluster still has %v", left)
+		}
+		return nil
+	}
+	kills := repeats(t, "CUEBOX_TEST_CLUSTER_KILLS", 2)
+	for n := range kills {
+		// Each has a state folder of its own, or the next run would remove it.
+		f.env = append(f.env, fmt.Sprint("CUEBOX_STATE_DIR=", f.path("state"), n))
+		moment := time.Duration((float64(n) + random.Float64()) / float64(kills) * float64(whole))
+		t.Logf("kill %d after %s of %s", n, moment, whole)
+		run := f.start("run")
+		select {
+		case <-run.done:
+		case <-time.After(moment):
+		}
+		f.killCuebox()
+		for _, id := range f.sandboxes() {
+			if due[id].IsZero() {
+				due[id] = time.Now().Add(2 * time.Minute)
+			}
+		}
+		_ = check()
+	}
+
+	f.env = append(f.env, "CUEBOX_STATE_DIR="+f.path("state"))
+	kept := strings.TrimSpace(f.run(0, "up", "--set", "constraints.ttl=1m").stdout())
+	f.run(0, "extend", kept, "30s")
+	expires, err := time.Parse(time.RFC3339, f.run(0, "show", kept, "--json").json("expires_at"))
+	assert.NilError(t, err)
+	due[kept] = expires.Add(time.Minute)
+	eventually(t, check)
+	assert.Check(t, time.Now().After(expires.Add(-2*time.Second)), "the kept sandbox went before its time")
+	assert.Check(t, seen > 0)
+
+	for _, state := range glob(f.path("state*")) {
+		f.env = append(f.env, "CUEBOX_STATE_DIR="+state)
+		f.run(0, "gc")
+	}
+}
+
+// gate is a way to the API server that a test can cut.
+type gate struct {
+	mu     sync.Mutex
+	closed bool
+	conns  []net.Conn
+}
+
+func (f *fixture) throughGate() *gate {
+	g := &gate{}
+	config := f.read(testbed.Kubernetes(f.t).Kubeconfig)
+	server := regexp.MustCompile(`https://([\d.:]+)`).FindStringSubmatch(config)[1]
+	f.write(f.path("kubeconfig"), strings.Replace(config, server, serveTCP(f.t, func(near net.Conn) { g.relay(near, server) }), 1))
+	f.env = append(f.env, "KUBECONFIG="+f.path("kubeconfig"))
+	return g
+}
+
+// serveTCP returns an address at which serve gets each connection, which is then closed.
+func serveTCP(t testing.TB, serve func(net.Conn)) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	assert.NilError(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer conn.Close()
+				serve(conn)
+			}()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func splice(near, far net.Conn, fromFar io.Reader) {
+	go func() {
+		_, _ = io.Copy(far, near)
+		far.Close()
+	}()
+	_, _ = io.Copy(near, fromFar)
+}
+
+func (g *gate) relay(near net.Conn, server string) {
+	g.mu.Lock()
+	closed := g.closed
+	g.conns = append(g.conns, near)
+	g.mu.Unlock()
+	if closed {
+		return
+	}
+	if far, err := net.Dial("tcp", server); err == nil {
+		splice(near, far, far)
+	}
+}
+
+// cut breaks every connection, and takes no new one for a while.
+func (g *gate) cut(outage time.Duration) {
+	g.mu.Lock()
+	g.closed = true
+	for _, conn := range g.conns {
+		conn.Close()
+	}
+	g.mu.Unlock()
+	time.Sleep(outage)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = false
+}
+
+func TestAnOutageOfTheAPIServer(t *testing.T) {
+	f := newClusterFixture(t, `
+-- cuebox.yaml --
+profiles:
+  e2e:
+    extends: compose-e2e
+    pass_env: [SCRATCH]
+    validate:
+      steps:
+        waits: {run: 'echo waiting; until [ -e "$SCRATCH/over" ]; do sleep 0.1; done; echo served > index.html'}
+        asks: {run: 'curl -fsS "http://$CUEBOX_ADDR_WEB_80/" | grep served'}
+        counts: {service: counter, run: "until [ -e /done ]; do sleep 0.1; done"}
+        broken: {service: web, run: "echo running; sleep 600"}
+-- compose.yaml --
+services:
+  web: {image: busybox, command: httpd -f -p 80 -h /repo, ports: ["80"], volumes: [".:/repo"]}
+  counter: {image: busybox, command: [sh, -c, "for n in $$(seq 30); do echo $$n; sleep 0.1; done; touch /done; sleep 600"]}
+`)
+	gate := f.throughGate()
+	run := f.start("run", "--json")
+	run.await(`waiting$`)
+	gate.cut(3 * time.Second)
+	f.write(f.path("over"), "")
+	run.await(`running$`)
+	gate.cut(0)
+	run.failsBecause("infrastructure", "no exit status came from the command in web")
+	for _, step := range []string{"waits", "asks", "counts"} {
+		assert.Check(t, is.Equal(run.json("runs.0.steps.name="+step+".status"), "passed"), step)
+	}
+	assert.Check(t, is.Len(strings.Fields(f.read(run.json("runs.0.services.name=counter.log"))), 30))
+}
+
+func TestWhatANamespaceRefuses(t *testing.T) {
+	f := newClusterFixture(t, `
+-- compose.yaml --
+services:
+  many: {image: busybox, command: sleep 600, deploy: {replicas: 3}}
+`)
+	cluster := testbed.Kubernetes(t)
+	namespace := cluster.Namespace(t)
+	kubectl := func(args ...string) string { return cluster.Kubectl(t, append(args, "--namespace", namespace)...) }
+	cuebox := func(args ...string) *process {
+		return f.start(append(args, "--set", "kubernetes.namespace="+namespace, "--", "true")...)
+	}
+	planSays := func(pattern string) {
+		t.Helper()
+		eventually(t, func() error { // The API server's caches take a moment.
+			if plan := cuebox("plan"); plan.wait() != 0 || !regexp.MustCompile(pattern).MatchString(plan.output()) {
+				return fmt.Errorf("the plan lacks %#q:\n%s", pattern, plan.output())
+			}
+			return nil
+		})
+	}
+	planSays(`Cluster +context cuebox-k8s, namespace ` + namespace)
+
+	kubectl("create", "quota", "small", "--hard", "pods=2")
+	kubectl("wait", "quota/small", "--for", "jsonpath={.status.hard.pods}=2")
+	cuebox("run", "--json").failsBecause("infrastructure", "refuses the pod of many: exceeded quota: small")
+
+	kubectl("label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
+	planSays(`a pod would be refused in .*violates PodSecurity "restricted`)
+
+	kubectl("patch", "role", "cuebox", "--type", "json", "--patch", `[{"op": "remove", "path": "/rules/1"}]`)
+	planSays(`rights are missing in .*: create, get on pods/exec\n`)
+	cuebox("run").exits(3).await("create, get on pods/exec")
+}
+
+// The BuildKit is that of Docker 28, behind a port of its own. No engine answers cuebox itself.
+func TestABuildKitThatTheUserNames(t *testing.T) {
+	f := newClusterFixture(t, `
+-- compose.yaml --
+services:
+  base: {image: base, build: base}
+  app: {build: {dockerfile_inline: "FROM base\nRUN cp /unique /copy"}, command: sleep 600, depends_on: [base]}
+-- cuebox.yaml --
+profiles: {e2e: {extends: compose-e2e, validate: {steps: {built: {service: app, run: "grep cuebox-e2e /copy"}}}}}
+-- base/Dockerfile --
+FROM busybox
+COPY unique /
+`)
+	f.write("base/unique", f.scratch)
+	socket := engineNamed(t, "docker28").Socket
+	address := serveTCP(t, func(near net.Conn) {
+		far, err := net.Dial("unix", socket)
+		if err != nil {
+			return
+		}
+		fmt.Fprint(far, "POST /grpc HTTP/1.1\r\nHost: docker\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n")
+		answer := bufio.NewReader(far)
+		if _, err := http.ReadResponse(answer, nil); err == nil {
+			splice(near, far, answer)
+		}
+	})
+	f.env = append(f.env, "DOCKER_HOST=unix://"+f.path("no-docker.sock"))
+	f.start("run", "--json").failsBecause("infrastructure", "no engine is here to build with")
+	for _, pattern := range []string{"pushing manifest", "^unchanged since it was last pushed"} {
+		run := f.run(0, "run", "--json", "--set", "kubernetes.builder=tcp://"+address)
+		assert.Check(t, is.Regexp(pattern, f.read(run.json("runs.0.operations.id=build:app.log"))))
+	}
+}
+
+// TestTheClusterAgreesWithDocker runs the corpus on both, and compares the verdicts and how each service is afterwards.
+func TestTheClusterAgreesWithDocker(t *testing.T) {
+	t.Parallel()
+	const stride = 20
+	for i, file := range runnableFixtures(t) {
+		if i%stride != 0 && os.Getenv("CUEBOX_TEST_WHOLE_CORPUS") == "" {
+			continue
+		}
+		parts := strings.Split(file, "/")
+		t.Run(strings.Join(parts[len(parts)-2:], "-"), func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, engineNamed(t, "kubernetes"), "")
+			assert.NilError(t, os.CopyFS(f.repo, os.DirFS(strings.Join(parts[:len(parts)-1], "/"))))
+			f.env = append(f.env, fixtureVariables...)
+			want, onDocker := f.outcome("docker", parts[len(parts)-1])
+			got, inCluster := f.outcome("kubernetes", parts[len(parts)-1])
+			if refusal := regexp.MustCompile(`\S+:\d+.* the kubernetes runner cannot carry this out.*`).FindString(inCluster); refusal != "" && got.Status == 2 {
+				t.Log("refused:", refusal)
+				return
+			}
+			assert.Assert(t, is.DeepEqual(got, want), "Docker:\n%s\nKubernetes:\n%s", onDocker, inCluster)
+			t.Log("agreed on exit status", want.Status)
+		})
+	}
+}
+
+type outcome struct {
+	Status int
+	Cause  string
+	// Lines maps each service to the lines that it has printed, each once and sorted.
+	Lines map[string][]string
+}
+
+// outcome gives the services that end by themselves two seconds for that.
+func (f *fixture) outcome(runner, file string) (outcome, string) {
+	run := f.start("run", "--runner", runner, "--json", "-f", file, "--set", "provision.compose.ports=ephemeral", "--", "sleep", "2")
+	found := outcome{Status: run.wait(), Lines: map[string][]string{}}
+	found.Cause, _ = jsonAt(run.stdout(), "runs.0.cause")
+	for i := 0; found.Status == 0; i++ { // After a failure, each has got as far as it happened to.
+		name, err := jsonAt(run.stdout(), fmt.Sprint("runs.0.services.", i, ".name"))
+		if err != nil {
+			break
+		}
+		text := f.read(run.json(fmt.Sprint("runs.0.services.", i, ".log")))
+		if !strings.Contains(text, "PING ") && !strings.Contains(text, "Load average") { // Those tell of times and addresses.
+			found.Lines[name] = slices.Compact(slices.Sorted(strings.Lines(regexp.MustCompile(`HOSTNAME=.*`).ReplaceAllString(text, ""))))
+		}
+	}
+	return found, run.output()
+}
