@@ -66,12 +66,12 @@ func TestMemory(t *testing.T) {
 
 func TestCPUs(t *testing.T) {
 	t.Parallel()
-	b, limits := newBox(t), runners.Confinement{CPUs: 0.05}
+	b, limits := newBox(t), runners.Confinement{CPUs: 0.01}
 	if !b.enforces(limits) {
 		return
 	}
 	// The child keeps the cgroup, whose count of throttled periods is the evidence.
-	b.allows(limits, `sleep 60 & i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done`)
+	b.allows(limits, `sleep 60 & i=0; while [ $i -lt 8000 ]; do i=$((i+1)); done`)
 	stat, err := os.ReadFile(filepath.Join(findCgroups().of(b.sandbox)[0], "cpu.stat"))
 	assert.NilError(t, err)
 	assert.Assert(t, regexp.MustCompile(`nr_throttled [1-9]`).Match(stat), "%s", stat)

@@ -117,6 +117,9 @@ func (s Store) read() (files []file, problems error) {
 		files = append(files, f)
 	}
 	for _, path := range slices.Compact(slices.Clone(s.paths)) {
+		if _, err := os.Stat(path); err != nil {
+			continue // a rootful Podman closes /run/containers to other users
+		}
 		var f file
 		problems = errors.Join(problems, environ.ReadJSON(path, &f))
 		files = append(files, f)
