@@ -248,7 +248,7 @@ services:
 `)
 	cluster := testbed.Kubernetes(t)
 	namespace := cluster.Namespace(t)
-	kubectl := func(args ...string) string { return cluster.Kubectl(t, append(args, "--namespace", namespace)...) }
+	kubectl := func(args ...string) { cluster.Kubectl(t, append(args, "--namespace", namespace)...) }
 	cuebox := func(args ...string) *process {
 		return f.start(append(args, "--set", "kubernetes.namespace="+namespace, "--", "true")...)
 	}
@@ -297,7 +297,8 @@ COPY unique /
 		}
 		fmt.Fprint(far, "POST /grpc HTTP/1.1\r\nHost: docker\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n")
 		answer := bufio.NewReader(far)
-		if _, err := http.ReadResponse(answer, nil); err == nil {
+		if response, err := http.ReadResponse(answer, nil); err == nil {
+			response.Body.Close()
 			splice(near, far, answer)
 		}
 	})

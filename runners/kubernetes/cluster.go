@@ -60,7 +60,7 @@ func openCluster(ctx context.Context, options Options, at runners.Locator) (*clu
 		return nil, err
 	}
 	version, err := api.Get[struct{ GitVersion string }](ctx, c.client, "/version")
-	if refusal, refused := errors.AsType[*api.Refusal](err); refused {
+	if refusal, refused := errors.AsType[*api.RefusalError](err); refused {
 		err = &runners.UnavailableError{Reason: fmt.Sprintf("%s refuses the login: %v", c.server, refusal), Fix: "see whether `kubectl get pods` works"}
 	}
 	c.version = strings.TrimPrefix(version.GitVersion, "v")

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -114,7 +115,7 @@ func (p *proof) Write(data []byte) (int, error) {
 	if p.complete {
 		return len(data), nil
 	}
-	pending := append(p.held, data...)
+	pending := slices.Concat(p.held, data)
 	start := bytes.Index(pending, p.mark)
 	if start < 0 {
 		if start = bytes.LastIndexByte(pending, p.mark[0]); start < 0 || !bytes.HasPrefix(p.mark, pending[start:]) {

@@ -54,7 +54,7 @@ func (c *cluster) examine(ctx context.Context, thorough bool) (runners.Refuser, 
 	try(&found.capabilities, runners.Isolation{CapAdd: []string{"NET_ADMIN"}})
 	try(&found.unconfined, runners.Isolation{SecurityOptions: []string{unconfined}})
 	asking.Wait()
-	if refusal, refused := errors.AsType[*api.Refusal](podErr); refused {
+	if refusal, refused := errors.AsType[*api.RefusalError](podErr); refused {
 		podErr = &runners.UnavailableError{
 			Reason: fmt.Sprintf("a pod would be refused in %s: %s", c.place, withoutSubject(refusal)),
 			Fix:    "use a namespace that exists, has room, and admits the baseline Pod Security Standard",
@@ -84,7 +84,7 @@ func (c *cluster) checkRights(ctx context.Context) error {
 	var review api.RulesReview
 	review.Spec.Namespace = c.namespace
 	review, err := api.Post(ctx, c.client, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", review)
-	if _, refused := errors.AsType[*api.Refusal](err); refused || err == nil && review.Status.Incomplete {
+	if _, refused := errors.AsType[*api.RefusalError](err); refused || err == nil && review.Status.Incomplete {
 		return nil // Not every authorizer can list its rules. A request that is refused then names the right.
 	} else if err != nil {
 		return err

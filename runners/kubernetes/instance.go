@@ -204,16 +204,16 @@ func (i *instance) Read(ctx context.Context, file string, visit runners.Visit) e
 	if err != nil {
 		return err
 	}
-	real, exit, err := p.shell.ask(ctx, fmt.Sprintf("[ -e %s ] && $bb realpath %[1]s", posix.Quote(file)))
+	resolved, exit, err := p.shell.ask(ctx, fmt.Sprintf("[ -e %s ] && $bb realpath %[1]s", posix.Quote(file)))
 	if err != nil {
 		return err
 	} else if exit != 0 {
 		return fmt.Errorf("%s in container %s: %w", file, i.name, runners.ErrNotFound)
 	}
-	name, base := cmp.Or(path.Clean(file)[1:], "."), path.Base(real)
+	name, base := cmp.Or(path.Clean(file)[1:], "."), path.Base(resolved)
 	rename := func(entry string) string { return path.Join(name, strings.TrimPrefix(path.Clean("/"+entry), "/"+base)) }
 	return posix.ReadArchive(func(archive io.Writer) error {
-		return p.mustRun(ctx, serviceContainer, nil, archive, busybox+` tar -c -C "$1" "./$2"`, path.Dir(real), base)
+		return p.mustRun(ctx, serviceContainer, nil, archive, busybox+` tar -c -C "$1" "./$2"`, path.Dir(resolved), base)
 	}, rename, visit)
 }
 

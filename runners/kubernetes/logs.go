@@ -48,7 +48,7 @@ func (i *instance) copyLog(ctx context.Context, follow bool, log *logReader) err
 		if log.last.After(before) {
 			failures = 0
 		}
-		switch _, broken := errors.AsType[brokenLog](err); {
+		switch _, broken := errors.AsType[brokenLogError](err); {
 		case errors.Is(err, errOutOfMemory):
 			follow = false
 			continue
@@ -63,8 +63,8 @@ func (i *instance) copyLog(ctx context.Context, follow bool, log *logReader) err
 	}
 }
 
-// brokenLog is an answer that ended too early.
-type brokenLog struct{ error }
+// brokenLogError is an answer that ended too early.
+type brokenLogError struct{ error }
 
 // logReader copies a container's log, over as many requests as it takes.
 type logReader struct {
@@ -102,7 +102,7 @@ func (l *logReader) read(ctx context.Context, p *pod, follow bool) error {
 		case err == io.EOF && !follow:
 			return l.take(line, seen)
 		case err != nil:
-			return brokenLog{err}
+			return brokenLogError{err}
 		}
 		if err := l.take(line, seen); err != nil {
 			return err

@@ -129,7 +129,7 @@ func (s *sandbox) Ensure(ctx context.Context, shared runners.Shared) error {
 		return err
 	}
 	if shared.Volume != nil {
-		if _, err := s.store.create(ctx); err != nil {
+		if err := s.store.create(ctx); err != nil {
 			return err
 		}
 	}

@@ -90,7 +90,7 @@ func (d savedData) folder(ctx context.Context, place runners.Place) (string, err
 }
 
 func (d savedData) filesPod(ctx context.Context) (*pod, error) {
-	if _, err := d.sandbox.store.create(ctx); err != nil {
+	if err := d.sandbox.store.create(ctx); err != nil {
 		return nil, err
 	}
 	return d.sandbox.store.pod(ctx)

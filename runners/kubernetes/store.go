@@ -56,31 +56,31 @@ func claimVolume(sandbox string) api.Volume {
 func volumePath(name string) string { return "volume-" + name }
 
 // create makes the claim and its pod unless they exist, and waits for neither.
-func (st *store) create(ctx context.Context) (*pod, error) {
+func (st *store) create(ctx context.Context) error {
 	st.creating.Lock()
 	defer st.creating.Unlock()
 	s := st.sandbox
-	if p, err := s.pods.find(ctx, filesContainer); !errors.Is(err, runners.ErrNotFound) {
-		return p, err
+	if _, err := s.pods.find(ctx, filesContainer); !errors.Is(err, runners.ErrNotFound) {
+		return err
 	}
 	meta, err := s.anchor.own(ctx, claimName(s.id), filesRole)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	claim := api.Claim{Meta: meta}
 	claim.Spec.AccessModes, claim.Spec.StorageClassName = []string{"ReadWriteOnce"}, s.cluster.settings.StorageClass
 	claim.Spec.Resources.Requests.Storage = fmt.Sprint(s.cluster.settings.Storage)
 	if claim, err = api.Create(ctx, s.cluster.client, api.Claims, meta.Name, claim); err != nil {
-		return nil, refused("the claim for the sandbox's files and volumes", err)
+		return refused("the claim for the sandbox's files and volumes", err)
 	} else if claim.Spec.StorageClassName == "" {
-		return nil, troubled("Set kubernetes.storage_class in the profile.", "binds and volumes need a claim, and the cluster has no default class of storage")
+		return troubled("Set kubernetes.storage_class in the profile.", "binds and volumes need a claim, and the cluster has no default class of storage")
 	}
 	holder := ownContainer(helperContainer, s.cluster.helperImage, "sh", "-c", "trap exit TERM; while :; do sleep 86400 & wait; done")
 	holder.VolumeMounts = []api.VolumeMount{{Name: claimVolume(s.id).Name, MountPath: claimDir}}
 	spec := baseSpec(filesRole)
 	spec.Containers, spec.Volumes = []api.Container{holder}, []api.Volume{claimVolume(s.id)}
 	meta.Name = s.podName("files")
-	return s.pods.create(ctx, api.Pod{Meta: meta, Spec: spec}, identity{Name: filesContainer, Title: "the sandbox's files"})
+	return errorOf(s.pods.create(ctx, api.Pod{Meta: meta, Spec: spec}, identity{Name: filesContainer, Title: "the sandbox's files"}))
 }
 
 // pod returns it once it is up. To a sandbox that is being removed, one that is lost or not up is not found.
@@ -158,7 +158,7 @@ func (st *store) mounts(ctx context.Context, workload runners.Workload, owner st
 		if mount.Type == runners.MountTmpfs {
 			continue
 		}
-		if _, err := st.create(ctx); err != nil {
+		if err := st.create(ctx); err != nil {
 			return nil, err
 		}
 		found := storedMount{Target: path.Clean(mount.Target), ReadOnly: mount.ReadOnly}

@@ -81,24 +81,24 @@ func (c *Client) Path(resource Resource, below ...string) string {
 	return strings.Join(append([]string{group, "namespaces", url.PathEscape(c.namespace), string(resource)}, below...), "/")
 }
 
-// Refusal is an answer of the server's that is no success.
-type Refusal struct {
+// RefusalError is an answer of the server's that is no success.
+type RefusalError struct {
 	Words
 	Code int `json:"code"`
 }
 
-func (r *Refusal) Error() string { return r.Message }
+func (r *RefusalError) Error() string { return r.Message }
 
-// Refused reports whether err is a [Refusal] with one of these HTTP statuses.
+// Refused reports whether err is a [RefusalError] with one of these HTTP statuses.
 func Refused(err error, codes ...int) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
+	refusal, ok := errors.AsType[*RefusalError](err)
 	return ok && slices.Contains(codes, refusal.Code)
 }
 
 func refusalOf(response *http.Response) error {
 	defer response.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // the status says enough
-	refusal := &Refusal{}
+	refusal := &RefusalError{}
 	if json.Unmarshal(text, refusal) != nil || refusal.Message == "" {
 		refusal.Message = cmp.Or(strings.TrimSpace(string(text)), response.Status)
 	}
@@ -110,7 +110,7 @@ func refusalOf(response *http.Response) error {
 func (c *Client) Retry(ctx context.Context, try func() error) error {
 	for began := time.Now(); ; {
 		err := try()
-		refusal, refused := errors.AsType[*Refusal](err)
+		refusal, refused := errors.AsType[*RefusalError](err)
 		_, givenUp := errors.AsType[*runners.UnavailableError](err)
 		switch {
 		case err == nil || givenUp || refused && refusal.Code < http.StatusInternalServerError && refusal.Code != http.StatusTooManyRequests:
@@ -188,7 +188,7 @@ func Post[Object any](ctx context.Context, c *Client, path string, object Object
 	for began := time.Now(); ; {
 		created, err := Do[Object](ctx, c, http.MethodPost, path, body)
 		// Creates that meet in a quota's bookkeeping are told to try again.
-		if refusal, ok := errors.AsType[*Refusal](err); !ok || refusal.Reason != "Conflict" || time.Since(began) > Patience {
+		if refusal, ok := errors.AsType[*RefusalError](err); !ok || refusal.Reason != "Conflict" || time.Since(began) > Patience {
 			return created, err
 		}
 	}

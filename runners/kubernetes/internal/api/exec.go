@@ -99,7 +99,7 @@ func (c *Client) upgrade(ctx context.Context, path string) (conn *websocket.Conn
 	if err != nil {
 		return nil, err
 	}
-	response, err := transport.RoundTrip(request) //nolint:bodyclose // the dialer has read it into memory
+	response, err := transport.RoundTrip(request)
 	if err == nil && conn == nil {
 		err = refusalOf(response)
 	}
