@@ -69,6 +69,9 @@ func measureKubernetes(ctx context.Context, l *lab, s *section) error {
 		return err
 	}
 	s.columns("", "Plain pods", "Floor", "cuebox")
+	if err := errors.Join(c.count(ctx, l, s, "The chain", chain), c.count(ctx, l, s, "30 services", manyDir, "--", "true")); err != nil {
+		return err
+	}
 	for _, each := range []struct {
 		name                 string
 		plain, floor, cuebox job
@@ -93,10 +96,7 @@ func measureKubernetes(ctx context.Context, l *lab, s *section) error {
 	s.times("A chain of ten", 0, 0, took[1])
 	s.atMost("A chain of ten against ten independent services", ratio(took[1], took[0]), 1.5, "×")
 	s.atMost("Peak memory of a run", float64(peak.Load())/1e6, 150, "MB")
-	if err := c.count(ctx, l, s, "The chain", chain); err != nil {
-		return err
-	}
-	return c.count(ctx, l, s, "30 services", manyDir, "--", "true")
+	return nil
 }
 
 // servers returns a Compose file of web servers with health checks.
@@ -196,27 +196,39 @@ func (c cluster) floor(specs []string) job {
 		if err := creating.Wait(); err != nil {
 			return err
 		}
-		watch, err := c.call(ctx, http.MethodGet, selector+"&watch=true&timeoutSeconds=300", "")
-		if err != nil {
-			return err
+		for running := map[string]bool{}; err == nil && len(running) < len(specs); {
+			err = c.watch(ctx, selector, running, len(specs))
 		}
-		defer watch.Close()
-		running := map[string]bool{}
-		for events := json.NewDecoder(watch); len(running) < len(specs); {
-			var event struct {
-				Object struct {
-					Metadata struct{ Name string }
-					Status   struct{ Phase string }
-				}
-			}
-			if err := events.Decode(&event); err != nil {
-				return err
-			} else if event.Object.Status.Phase == "Running" {
-				running[event.Object.Metadata.Name] = true
-			}
-		}
-		return nil
+		return err
 	}
+}
+
+// watch notes the pods that run, until count do or the server ends the watch, as it does for a client that lags.
+func (c cluster) watch(ctx context.Context, selector string, running map[string]bool, count int) error {
+	body, err := c.call(ctx, http.MethodGet, selector+"&watch=true", "")
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	for events := json.NewDecoder(body); len(running) < count; {
+		var event struct {
+			Object struct {
+				Metadata struct{ Name string }
+				Status   struct{ Phase string }
+			}
+		}
+		switch err := events.Decode(&event); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case event.Object.Status.Phase == "Failed":
+			return fmt.Errorf("the pod %s has failed", event.Object.Metadata.Name)
+		case event.Object.Status.Phase == "Running":
+			running[event.Object.Metadata.Name] = true
+		}
+	}
+	return nil
 }
 
 // count adds the requests of one run, and the bytes that cross a relay to the API server.
