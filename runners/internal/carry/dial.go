@@ -17,7 +17,7 @@ import (
 
 // connectScript reads an address, so that it can be started before that is known.
 // nc only connects: the one in most BusyBox builds would not tell when the server has closed.
-// Standard error stays open as 7, since containerd ends a command's input as soon as one of its outputs is closed.
+// Standard error stays open as 7 until the server closes, since containerd ends a command's input as soon as one of its outputs is closed.
 const connectScript = `
 read -r host port || exit 0
 exec 7>&2 8<&0 9>&1
@@ -39,7 +39,7 @@ shut() { printf 'GET /cgi-bin/true HTTP/1.0\r\n\r\n' | httpd -i -h "$site"; }
 	rm -rf "$site"
 	sleep 1
 	socket=$(readlink /proc/$$/fd/0) && grep -q " 01 .* $(echo "$socket" | tr -cd 0-9) " /proc/net/tcp /proc/net/tcp6 && kill $$
-} 9>&- &
+} 7>&- 9>&- &
 exec dd bs=64k >&9
 `
 
