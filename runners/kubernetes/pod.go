@@ -64,6 +64,7 @@ func (p *pod) trouble(found api.Pod) error {
 		case ended != nil:
 			return troubled("", "the container %s in the pod of %s ended with status %d: %s", container.Name, p.Title, ended.ExitCode, strings.TrimSpace(ended.String()))
 		case waiting == nil || strings.Contains(waiting.Message, "QPS exceeded"):
+		case strings.Contains(waiting.Message, "failed to create subPath directory"): // another pod made it at that moment; the kubelet tries again
 		case strings.Contains(waiting.Reason, "Image"):
 			fix := "See that the nodes can reach its registry, and may pull it."
 			if container.Name == helperContainer {

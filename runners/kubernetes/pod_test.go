@@ -23,6 +23,7 @@ func TestAPodsTrouble(t *testing.T) {
 	}{
 		{`{"phase": "Pending", "conditions": [{"type": "Ready", "status": "False"}, {"type": "ContainersReady", "status": "False"}]}`, "", false},
 		{`{"containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull", "message": "pull QPS exceeded"}}}]}`, "", false},
+		{`{"containerStatuses": [{"state": {"waiting": {"reason": "CreateContainerConfigError", "message": "failed to create subPath directory for"}}}]}`, "", false},
 		{`{"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}, {"type": "ContainersReady", "status": "True"}]}`, "the node of db no longer answers: NodeNotReady", true},
 		{`{"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory."}`, "Evicted: The node was low on resource: memory.", true},
 		{`{"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]}`, "took the pod of db away: PreemptionByScheduler", true},
