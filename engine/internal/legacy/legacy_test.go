@@ -1,6 +1,7 @@
 package legacy_test
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -9,12 +10,14 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/cuebox/cuebox/engine/internal/legacy"
+	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/builtin"
 	"github.com/cuebox/cuebox/schema"
 )
 
 func TestTheTraitsAreThoseOfTheBuiltInRunners(t *testing.T) {
-	assert.DeepEqual(t, legacy.Traits(), builtin.Traits())
+	// A Connector cannot give a runner that is not made of a host and an engine.
+	assert.DeepEqual(t, legacy.Traits(), slices.DeleteFunc(builtin.Traits(), func(traits runners.Traits) bool { return traits.InCluster }))
 }
 
 func TestTheSchemaNamesTheBuiltInRunners(t *testing.T) {
