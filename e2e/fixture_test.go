@@ -55,7 +55,12 @@ func newFixture(t testing.TB, engine testbed.Engine, archive string) *fixture {
 		f.write(file.Name, string(file.Data))
 	}
 	f.env = f.environment()
-	f.install(binary)
+	// The race detector is slow, and sees the same code on the other Docker and Podman.
+	if slices.Contains([]string{"docker28", "podman4", "rootless"}, engine.Name) {
+		f.install(plainBinary)
+	} else {
+		f.install(binary)
+	}
 	if engine.Name == "kubernetes" {
 		f.useCluster()
 	}
