@@ -12,7 +12,7 @@ build:
 test *args="./...":
     {{ use_testbed }}; go test {{ args }}
 
-# End 200 runs at random moments, and check that nothing is left
+# End runs at random moments, and check that nothing is left
 kill-test kills="200" seed="1":
     {{ use_testbed }}; CUEBOX_TEST_KILLS={{ kills }} CUEBOX_TEST_SEED={{ seed }} go test ./e2e -v -timeout 2h -run TestKills
 
