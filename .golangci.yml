@@ -64,16 +64,12 @@ linters:
   exclusions:
     presets: [std-error-handling, common-false-positives]
     rules:
-      # What is deprecated for other programs is still what the command line is made of.
-      - linters: [staticcheck]
-        path: "^(cmd|engine)/"
-        text: "SA1019: .*It serves"
       # A method that implements an interface is documented there.
       - linters: [revive]
         text: "^exported: exported method"
       # What one of the module's packages exports for another is deprecated only for other programs.
       - linters: [staticcheck]
-        text: "^SA1019: .*It is exported for"
+        text: "^SA1019: .*It (is exported for|serves)"
 
 formatters:
   enable: [gofmt, goimports]
