@@ -51,10 +51,13 @@ func TestEveryFileIsDealtOnceAndEvenly(t *testing.T) {
 	}
 }
 
-func TestTimesComeFromAnyReport(t *testing.T) {
-	junit := filepath.Join(t.TempDir(), "junit.xml")
-	assert.NilError(t, os.WriteFile(junit, []byte(`<testsuite><testcase classname="a" time="4"/><testcase classname="a.X" time="5"/><testcase file="b" time="1"/></testsuite>`), 0o644))
-	for _, name := range []string{junit, "testdata/format1/timings.json"} {
+func TestTimesComeFromAnyReportHoweverItWasSaved(t *testing.T) {
+	const junit = `<testsuite><testcase classname="a" time="4"/><testcase classname="a.X" time="5"/>` + "\n" + `<testcase file="b" time="1"/></testsuite>`
+	stored, err := os.ReadFile("testdata/format1/timings.json")
+	assert.NilError(t, err)
+	for _, form := range slices.Concat(savedForms(t, junit), savedForms(t, string(stored))) {
+		name := filepath.Join(t.TempDir(), "timings")
+		assert.NilError(t, os.WriteFile(name, []byte(form), 0o644))
 		times, err := ReadTimes(name, "e2e")
 		assert.NilError(t, err)
 		// c is new, and so counts as 5 s.

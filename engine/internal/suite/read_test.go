@@ -89,16 +89,21 @@ failed m/b/TestHangs 0s 1/1 "panic: test timed out" "panic: test timed out"
 passed m/a/TestTwo 0s 0/1
 failed m/c/(the package) 0s 1/1 "c.go:1: undefined: é" "c.go:1: undefined: é"`
 
+// savedForms returns a text as it is, with CRLF, with a byte order mark, and as UTF-16.
+func savedForms(t *testing.T, text string) []string {
+	crlf := strings.ReplaceAll(text, "\n", "\r\n")
+	forms := []string{text, crlf, "\uFEFF" + text}
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		wide, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.Replace(crlf, "UTF-8", "UTF-16", 1))
+		assert.NilError(t, err)
+		forms = append(forms, wide)
+	}
+	return forms
+}
+
 func TestReportsReadTheSameHoweverTheyWereSaved(t *testing.T) {
 	for report, want := range map[string]string{junitSample: junitWant, goSample: goWant} {
-		crlf := strings.ReplaceAll(report, "\n", "\r\n")
-		forms := []string{report, crlf, "\uFEFF" + report}
-		for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-			wide, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.Replace(crlf, "UTF-8", "UTF-16", 1))
-			assert.NilError(t, err)
-			forms = append(forms, wide)
-		}
-		for _, form := range forms {
+		for _, form := range savedForms(t, report) {
 			assert.Equal(t, describe(form), want)
 		}
 	}
