@@ -82,8 +82,8 @@ func shippedSources(t *testing.T) map[string]*ast.File {
 func TestOnlyTheConnectorsFilesNameARunner(t *testing.T) {
 	t.Parallel()
 	var names []string
-	for _, traits := range builtin.Traits() {
-		names = append(names, traits.Name)
+	for _, runner := range builtin.Runners(builtin.Options{}) {
+		names = append(names, runner.Traits().Name)
 	}
 	// There "local" is a volume's driver, and a word of the shell.
 	otherLocal := []string{"engine/plan/constrain_guard.go", "engine/internal/policy/builtins.go"}

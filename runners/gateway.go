@@ -10,21 +10,12 @@ import (
 // HostList holds patterns of outside names, in lower case: NAME or *.NAME, either with an optional :PORT.
 type HostList []string
 
-// Match reports whether the list has a name, and whether by an entry without a star. Port zero stands for some port.
+// Match reports whether the list has a name, and whether by an entry without a star.
+// Port zero asks for any one port, and a negative one for all of them.
 func (l HostList) Match(name string, port int) (listed, exact bool) {
-	return l.find(name, func(listed string) bool { return port == 0 || listed == strconv.Itoa(port) })
-}
-
-// Covers is [HostList.Match] for all that a pattern matches.
-func (l HostList) Covers(pattern string) (listed, exact bool) {
-	name, port, _ := strings.Cut(pattern, ":")
-	return l.find(name, func(listed string) bool { return listed == port })
-}
-
-func (l HostList) find(name string, fits func(port string) bool) (listed, exact bool) {
 	for _, entry := range l {
-		pattern, port, _ := strings.Cut(entry, ":")
-		if port != "" && !fits(port) {
+		pattern, only, _ := strings.Cut(entry, ":")
+		if only != "" && port != 0 && only != strconv.Itoa(port) {
 			continue
 		}
 		if suffix, starred := strings.CutPrefix(pattern, "*"); starred {

@@ -78,7 +78,7 @@ type Capabilities struct {
 	// Stopper gives processes time to end. Without one they are killed.
 	Stopper Stopper
 	// TimedLogs reads the output of an open sandbox's containers with its times.
-	TimedLogs LogReader
+	TimedLogs TimedLogger
 	// Finder finds the processes that another program started.
 	Finder Finder
 	// Volumes saves and clones the volumes of an open sandbox.
@@ -93,15 +93,10 @@ type Capabilities struct {
 	Lease Lease
 }
 
-// LogReader is [Access.Logs], but each line begins with when it was printed, in RFC 3339, and a space.
-type LogReader interface {
-	Logs(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) error
-}
-
-// Timestamper is a [Containers] that knows when each line was printed.
-type Timestamper interface {
-	// WithTimestamps returns the same engine, with Logs as for a [LogReader].
-	WithTimestamps() Containers
+// TimedLogger knows when containers printed their lines. A [Containers] may be one.
+type TimedLogger interface {
+	// LogsWithTimes is [Access.Logs], but each line begins with when it was printed, in RFC 3339, and a space.
+	LogsWithTimes(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) error
 }
 
 // Identity is what a runner is told of a sandbox.

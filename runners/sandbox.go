@@ -17,7 +17,7 @@ const Label = "cuebox.sandbox"
 // ProjectName returns a sandbox's Compose project name, which begins the names of its resources.
 func ProjectName(id string) string { return "cuebox-" + id }
 
-// Sandbox is one sandbox in the place where it lives. It is safe for concurrent use.
+// Sandbox is one sandbox in the place where it lives. It is safe for concurrent use. Its containers are addressed by name.
 //
 // One that was opened without containers has no neighbors, cannot reclaim,
 // and returns [errors.ErrUnsupported] for all that concerns images and containers.
@@ -27,7 +27,24 @@ type Sandbox interface {
 	Machine() Machine
 	Files
 	ImageSource
-	Workloads
+
+	// Build makes an image under build's tag. source is nil if the build names a remote context.
+	Build(ctx context.Context, build Build, source BuildSource, log io.Writer) error
+	// Ensure creates a network or a volume, or checks that an external one exists.
+	Ensure(ctx context.Context, shared Shared) error
+	// Create prepares a container. A place that has no such state may only remember it.
+	Create(ctx context.Context, workload Workload) error
+	// Start starts a container that was created or has stopped. It returns [ErrConflict]
+	// if a host port is taken, and [ErrNoProgram] if the image lacks the command.
+	Start(ctx context.Context, container string) (Instance, error)
+	// Attach returns a container that any program created. It asks nothing: the
+	// instance's methods return [ErrNotFound] if there is none.
+	Attach(container string) (Instance, error)
+	// Remove removes one container, network or volume, and succeeds if it is gone already.
+	Remove(ctx context.Context, kind Kind, name string) error
+	// Neighbors lists the containers or networks, anybody's, that could hold a fixed port, name or subnet.
+	Neighbors(ctx context.Context, kind Kind) ([]Resource, error)
+
 	// Destroy removes all that the sandbox owns, whichever program created it, and checks that it is gone.
 	// It can be called any number of times.
 	Destroy(ctx context.Context, cleanup Cleanup) error
@@ -61,26 +78,6 @@ type Visit func(header *tar.Header, content io.Reader) error
 
 // UnknownOwner stands for the owner of a file that Podman copied, which it does if no image has tar.
 const UnknownOwner = -1
-
-// Workloads builds and runs a sandbox's containers. They are addressed by name.
-type Workloads interface {
-	// Build makes an image under build's tag. source is nil if the build names a remote context.
-	Build(ctx context.Context, build Build, source BuildSource, log io.Writer) error
-	// Ensure creates a network or a volume, or checks that an external one exists.
-	Ensure(ctx context.Context, shared Shared) error
-	// Create prepares a container. A place that has no such state may only remember it.
-	Create(ctx context.Context, workload Workload) error
-	// Start starts a container that was created or has stopped. It returns [ErrConflict]
-	// if a host port is taken, and [ErrNoProgram] if the image lacks the command.
-	Start(ctx context.Context, container string) (Instance, error)
-	// Attach returns a container that any program created. It asks nothing: the
-	// instance's methods return [ErrNotFound] if there is none.
-	Attach(container string) (Instance, error)
-	// Remove removes one container, network or volume, and succeeds if it is gone already.
-	Remove(ctx context.Context, kind Kind, name string) error
-	// Neighbors lists the containers or networks, anybody's, that could hold a fixed port, name or subnet.
-	Neighbors(ctx context.Context, kind Kind) ([]Resource, error)
-}
 
 // BuildSource is a build's context, with its Dockerfile read.
 type BuildSource interface {

@@ -18,4 +18,6 @@ type Problem = source.Problem
 type Problems = source.Problems //nolint:errname // also a plain list, as of warnings
 
 // Suggest returns a [Problem]'s Fix for an unknown name: the nearest of the known ones, or else all of them.
+//
+// Deprecated: It is exported for the engine.
 func Suggest(name string, known []string) string { return source.Suggest(name, known) }

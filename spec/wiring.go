@@ -15,9 +15,6 @@ import (
 
 // How the parts of a profile find each other. The checks here and the planner both go by these rules.
 
-// AddressPrefix begins the name of every [AddressVariable].
-const AddressPrefix = "CUEBOX_ADDR_"
-
 var notInVariable = regexp.MustCompile(`[^A-Z0-9]`)
 
 // AddressVariable returns the CUEBOX_ADDR_* variable of a service's port or, if port is zero, of a process.
@@ -25,7 +22,7 @@ func AddressVariable(name string, port int) string {
 	if port != 0 {
 		name += "_" + strconv.Itoa(port)
 	}
-	return AddressPrefix + notInVariable.ReplaceAllString(strings.ToUpper(name), "_")
+	return "CUEBOX_ADDR_" + notInVariable.ReplaceAllString(strings.ToUpper(name), "_")
 }
 
 // ProbeAddress is where an http or tcp probe looks.

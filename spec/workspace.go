@@ -16,6 +16,8 @@ func (w Workspace) Holds(relative string) bool {
 }
 
 // Widening says how to make the workspace hold a relative path that leaves it.
+//
+// Deprecated: It is exported for the engine.
 func (Workspace) Widening(relative string) string {
 	return fmt.Sprintf("set workspace.root to %q for the workspace to hold it", wayUp(relative))
 }

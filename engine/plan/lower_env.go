@@ -130,7 +130,7 @@ func addressesInCommand(command *Command, env map[string]string) []string {
 	for _, name := range script.Variables(command.Shell, command.Text) {
 		switch {
 		case slices.ContainsFunc(command.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }):
-		case strings.HasPrefix(name, spec.AddressPrefix):
+		case strings.HasPrefix(name, "CUEBOX_ADDR_"):
 			variables = append(variables, name)
 		default:
 			variables = append(variables, addressesIn(env[name])...)
@@ -139,7 +139,7 @@ func addressesInCommand(command *Command, env map[string]string) []string {
 	return variables
 }
 
-var addressSymbol = regexp.MustCompile(`\$\{(` + spec.AddressPrefix + `\w+)\}`)
+var addressSymbol = regexp.MustCompile(`\$\{(CUEBOX_ADDR_\w+)\}`)
 
 func addressesIn(text string) []string {
 	var variables []string

@@ -2,6 +2,8 @@
 //
 // The common libraries do not fit: they always sync, which a run cannot afford for each record, and on Windows
 // they fail while someone reads the old file.
+//
+// Deprecated: It is exported for the engine.
 package atomicfile
 
 import (

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"strings"
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/confine"
@@ -29,9 +28,10 @@ type Options struct {
 	SSHUser, SSHKey string
 	// Confiner is a command that calls [confine.Main]. Without it no host process can be confined.
 	Confiner []string
-	// Carrier is a command that calls [Carry]. Without it, ports that are carried from an engine close when this program ends.
+	// Carrier is a command that calls [Carry]. Without it no container can be held to allowed
+	// hosts, and ports that are carried from an engine close when this program ends.
 	Carrier []string
-	// HelperImage stands in for busybox, with which files and ports are carried, and pods are held.
+	// HelperImage stands in for busybox, from which cuebox makes its own containers.
 	HelperImage string
 	// Sharing, if set, says what to carry, in place of a test.
 	Sharing *runners.Sharing
@@ -69,14 +69,6 @@ func Carry(ctx context.Context, o Options, task string, out io.Writer) error {
 		return kubernetes.Forward(ctx, o.Environ, task, out)
 	}
 	return daemon.Carry(ctx, Runners(o), task, out)
-}
-
-// Traits describes the same runners, in the same order.
-func Traits() (traits []runners.Traits) {
-	for _, runner := range Runners(Options{}) {
-		traits = append(traits, runner.Traits())
-	}
-	return traits
 }
 
 func (o Options) openMachine(ctx context.Context, at runners.Locator) (runners.Host, error) {
@@ -126,7 +118,7 @@ func (o Options) openEither(ctx context.Context, host runners.Host, to runners.C
 		return o.openPodman(ctx, host, to)
 	}
 	return nil, &runners.UnavailableError{
-		Reason: "no container engine answers in the distro: " + strings.Join([]string{podmanErr.Error(), dockerErr.Error()}, "; "),
+		Reason: "no container engine answers in the distro: " + podmanErr.Error() + "; " + dockerErr.Error(),
 		Fix:    "install Podman or Docker inside it",
 	}
 }

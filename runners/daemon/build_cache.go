@@ -119,23 +119,3 @@ func (c imageCache) trim() {
 		}
 	}
 }
-
-func (c watchedEngine) SaveImage(ctx context.Context, ref string, archive io.Writer) (err error) {
-	archiver, ok := c.engine.(runners.ImageArchiver)
-	if !ok {
-		return errors.ErrUnsupported
-	}
-	ctx, call, end := c.beginStream(ctx, "SaveImage", ref, endless)
-	defer end(&err)
-	return archiver.SaveImage(ctx, ref, call.writer(archive))
-}
-
-func (c watchedEngine) LoadImage(ctx context.Context, archive io.Reader) (err error) {
-	archiver, ok := c.engine.(runners.ImageArchiver)
-	if !ok {
-		return errors.ErrUnsupported
-	}
-	ctx, call, end := c.beginStream(ctx, "LoadImage", "", endless)
-	defer end(&err)
-	return archiver.LoadImage(ctx, watchedReader{call, archive})
-}

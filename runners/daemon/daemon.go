@@ -62,19 +62,17 @@ func (r *runner) Close() error {
 type place struct {
 	config Config
 	host   runners.Host
-	// The others may be nil.
-	stopper  runners.Stopper
-	finder   runners.Finder
-	confiner runners.Confiner
+	// These are nil unless the host is one.
+	stopper     runners.Stopper
+	finder      runners.Finder
+	confiner    runners.Confiner
+	gatewayHost gateway.Host
+	// engine may be nil, and so are the next two unless it is one.
 	engine   runners.Containers
-	// timed is nil unless the engine is a [runners.Timestamper].
-	timed runners.LogReader
+	timed    runners.TimedLogger
+	archiver runners.ImageArchiver
 	// ports is nil unless they are carried.
 	ports *carriedPorts
-	// archiver is nil unless the engine is one.
-	archiver runners.ImageArchiver
-	// gatewayHost is nil unless the host is one.
-	gatewayHost gateway.Host
 	// gatewayFiles is set in a sandbox.
 	gatewayFiles gatewayFiles
 }

@@ -35,6 +35,13 @@ func (c watchedEngine) beginStream(ctx context.Context, method, subject string, 
 	}
 }
 
+func (c watchedEngine) beginLogs(ctx context.Context, container string, follow bool) (context.Context, *watchedCall, func(*error)) {
+	if follow {
+		return c.beginStream(ctx, "Logs", container, endless)
+	}
+	return c.beginStream(ctx, "Logs", container, quickCall)
+}
+
 func (c watchedEngine) Info() runners.EngineInfo { return c.engine.Info() }
 func (c watchedEngine) Close() error             { return c.engine.Close() }
 
@@ -133,11 +140,7 @@ func (c watchedEngine) Exec(ctx context.Context, container string, exec runners.
 }
 
 func (c watchedEngine) Logs(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) (err error) {
-	patience := quickCall
-	if follow {
-		patience = endless
-	}
-	ctx, call, end := c.beginStream(ctx, "Logs", container, patience)
+	ctx, call, end := c.beginLogs(ctx, container, follow)
 	defer end(&err)
 	return c.engine.Logs(ctx, container, follow, call.writer(stdout), call.writer(stderr))
 }
@@ -152,4 +155,32 @@ func (c watchedEngine) CopyFrom(ctx context.Context, container, path string, arc
 	ctx, call, end := c.beginStream(ctx, "CopyFrom", container+":"+path, slowCall)
 	defer end(&err)
 	return c.engine.CopyFrom(ctx, container, path, call.writer(archive))
+}
+
+type watchedLogger struct {
+	watchedEngine
+	logger runners.TimedLogger
+}
+
+func (c watchedLogger) LogsWithTimes(ctx context.Context, container string, follow bool, stdout, stderr io.Writer) (err error) {
+	ctx, call, end := c.beginLogs(ctx, container, follow)
+	defer end(&err)
+	return c.logger.LogsWithTimes(ctx, container, follow, call.writer(stdout), call.writer(stderr))
+}
+
+type watchedArchiver struct {
+	watchedEngine
+	archiver runners.ImageArchiver
+}
+
+func (c watchedArchiver) SaveImage(ctx context.Context, ref string, archive io.Writer) (err error) {
+	ctx, call, end := c.beginStream(ctx, "SaveImage", ref, endless)
+	defer end(&err)
+	return c.archiver.SaveImage(ctx, ref, call.writer(archive))
+}
+
+func (c watchedArchiver) LoadImage(ctx context.Context, archive io.Reader) (err error) {
+	ctx, call, end := c.beginStream(ctx, "LoadImage", "", endless)
+	defer end(&err)
+	return c.archiver.LoadImage(ctx, watchedReader{call, archive})
 }

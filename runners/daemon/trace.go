@@ -16,14 +16,14 @@ func (p place) wrapped(log *slog.Logger, mask func(string) string) place {
 		mask = func(text string) string { return text }
 	}
 	if p.engine != nil {
-		watchdog, onEngine := newWatchdog(p.engine), tracer{log, p.engine.Info().Name, mask}
-		if stamper, ok := p.engine.(runners.Timestamper); ok {
-			p.timed = watchedEngine{stamper.WithTimestamps(), watchdog, onEngine}
+		watched := watchedEngine{p.engine, newWatchdog(p.engine), tracer{log, p.engine.Info().Name, mask}}
+		if logger, ok := p.engine.(runners.TimedLogger); ok {
+			p.timed = watchedLogger{watched, logger}
 		}
-		if _, ok := p.engine.(runners.ImageArchiver); ok {
-			p.archiver = watchedEngine{p.engine, watchdog, onEngine}
+		if archiver, ok := p.engine.(runners.ImageArchiver); ok {
+			p.archiver = watchedArchiver{watched, archiver}
 		}
-		p.engine = watchedEngine{p.engine, watchdog, onEngine}
+		p.engine = watched
 	}
 	if log == nil {
 		return p

@@ -6,23 +6,38 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 
 	"github.com/moby/moby/api/types/build"
 	"github.com/moby/moby/client"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/buildkit"
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
 )
 
 func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
 	b = e.defaults.Build(b)
 	b.ExtraHosts = e.resolveHostGateway(ctx, b.ExtraHosts)
-	builder := e.buildClassically
+	buildWith := e.buildClassically
 	if e.buildKit {
-		builder = buildKit{api: e.api, link: e.link, env: e.env, logins: e.logins, containerd: e.containerd}.build
+		buildWith = e.builder().Build
 	}
-	id, err := builder(ctx, b, buildContext, engineapi.OrDiscard(log))
+	id, err := buildWith(ctx, b, buildContext, engineapi.OrDiscard(log))
 	return id, failed(cmp.Or(ctx.Err(), engineapi.BuildFailed(err)), "build", b.Tag)
+}
+
+func (e *engine) builder() buildkit.Builder {
+	return buildkit.Builder{Dial: e.dialBuildKit, Env: e.env, Logins: e.logins, Containerd: e.containerd}
+}
+
+// dialBuildKit turns to plain HTTP/2 on a daemon that has dropped /grpc, which API 1.53 deprecates.
+func (e *engine) dialBuildKit(ctx context.Context, _ string) (net.Conn, error) {
+	conn, err := e.api.DialHijack(ctx, "http://"+client.DummyHost+"/grpc", "h2c", nil)
+	if engineapi.Says(err, "received 404") {
+		return e.link.DialHTTP2(ctx)
+	}
+	return conn, err
 }
 
 func (e *engine) buildClassically(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {

@@ -20,7 +20,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/docker"
+	"github.com/cuebox/cuebox/runners/internal/buildkit"
 )
 
 // builder has images built, and puts them into the registry. Each is tagged with a digest of what it is or is made from.
@@ -161,7 +161,7 @@ func (b *builder) pushFrom(ctx context.Context, engine runners.ImageArchiver, re
 }
 
 func (b *builder) withBuildKit(ctx context.Context, repository name.Repository, build runners.Build, source runners.BuildSource, log io.Writer) (string, error) {
-	kit := docker.BuildKit{Address: b.settings.Builder, Environ: b.options.Environ, Images: map[string]string{}}
+	kit := buildkit.Standalone{Address: b.settings.Builder, Environ: b.options.Environ, Images: map[string]string{}}
 	key := b.key(ctx, build, source, kit.Images)
 	if key != "" {
 		if digest, err := b.pushed(ctx, repository.Tag(key), log); err != nil || digest != "" {

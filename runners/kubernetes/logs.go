@@ -21,10 +21,10 @@ func (i *instance) Logs(ctx context.Context, follow bool, stdout, _ io.Writer) e
 	return i.copyLog(ctx, follow, &logReader{to: stdout})
 }
 
-// timedLogs is a [runners.LogReader].
+// timedLogs is a [runners.TimedLogger].
 type timedLogs struct{ sandbox *sandbox }
 
-func (t timedLogs) Logs(ctx context.Context, container string, follow bool, stdout, _ io.Writer) error {
+func (t timedLogs) LogsWithTimes(ctx context.Context, container string, follow bool, stdout, _ io.Writer) error {
 	return t.sandbox.instance(container).copyLog(ctx, follow, &logReader{to: stdout, timed: true})
 }
 

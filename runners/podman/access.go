@@ -20,11 +20,7 @@ func (e *engine) Logs(ctx context.Context, name string, follow bool, stdout, std
 	return e.logs(ctx, name, follow, false, stdout, stderr)
 }
 
-func (e *engine) WithTimestamps() runners.Containers { return timedEngine{e} }
-
-type timedEngine struct{ *engine }
-
-func (e timedEngine) Logs(ctx context.Context, name string, follow bool, stdout, stderr io.Writer) error {
+func (e *engine) LogsWithTimes(ctx context.Context, name string, follow bool, stdout, stderr io.Writer) error {
 	return e.logs(ctx, name, follow, true, stdout, stderr)
 }
 

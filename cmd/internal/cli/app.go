@@ -133,10 +133,20 @@ func (a *app) withEngine(use func(*engine.Engine) error) error {
 
 // runnerNames returns those of the built-in runners, in order of preference.
 func runnerNames() (names []string) {
-	for _, runner := range builtin.Traits() {
-		names = append(names, runner.Name)
+	for _, runner := range builtin.Runners(builtin.Options{}) {
+		names = append(names, runner.Traits().Name)
 	}
 	return names
+}
+
+// traitsOf returns those of a built-in runner, and none for any other name.
+func traitsOf(name string) runners.Traits {
+	for _, runner := range builtin.Runners(builtin.Options{}) {
+		if traits := runner.Traits(); traits.Name == name {
+			return traits
+		}
+	}
+	return runners.Traits{}
 }
 
 // each calls do for every item, goes on after an error, and returns them all.

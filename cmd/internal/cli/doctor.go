@@ -13,7 +13,6 @@ import (
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/builtin"
 )
 
 // diagnosis is how one thing is on this machine.
@@ -55,7 +54,7 @@ func doctorCommand() command {
 				} else if only != "" {
 					names = []string{only}
 				} else {
-					names = slices.DeleteFunc(names, onlyByName)
+					names = slices.DeleteFunc(names, func(name string) bool { return traitsOf(name).OnlyByName })
 				}
 				found := checkup{Format: documentFormat}
 				if host := cmp.Or(s.request.Host, a.getenv("SANDBOXER_HOST")); host == "" {
@@ -83,11 +82,6 @@ func doctorCommand() command {
 			}
 		},
 	}
-}
-
-// onlyByName is true for a runner that must not even be asked unless the user names it.
-func onlyByName(runner string) bool {
-	return slices.ContainsFunc(builtin.Traits(), func(traits runners.Traits) bool { return traits.Name == runner && traits.OnlyByName })
 }
 
 func diagnoseRunners(ctx context.Context, e *engine.Engine, host string, names []string) []diagnosis {

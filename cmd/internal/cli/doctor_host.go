@@ -9,7 +9,6 @@ import (
 
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/builtin"
 )
 
 // Below these, few stacks start.
@@ -65,5 +64,6 @@ func diagnoseLeftovers(survey engine.Survey, host string) diagnosis {
 func gigabytes(bytes int64) string { return fmt.Sprintf("%.1f GB", float64(bytes)/1e9) }
 
 func takesNoHost(runner string) bool {
-	return slices.ContainsFunc(builtin.Traits(), func(traits runners.Traits) bool { return traits.Name == runner && (traits.OffHost || traits.InCluster) })
+	traits := traitsOf(runner)
+	return traits.OffHost || traits.InCluster
 }

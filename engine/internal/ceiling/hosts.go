@@ -3,6 +3,8 @@ package ceiling
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -36,9 +38,19 @@ func (c *ceiling) boundHosts() {
 	}
 }
 
+// covers is [runners.HostList.Match] for all that a pattern matches.
+func covers(list runners.HostList, pattern string) (listed, exact bool) {
+	name, written, _ := strings.Cut(pattern, ":")
+	port, err := strconv.Atoi(written)
+	if err != nil {
+		port = -1
+	}
+	return list.Match(name, port)
+}
+
 func covering(list runners.HostList) func(string) bool {
 	return func(pattern string) bool {
-		listed, _ := list.Covers(pattern)
+		listed, _ := covers(list, pattern)
 		return listed
 	}
 }
@@ -51,7 +63,7 @@ func (p *Policy) admitsHosts(made spec.Limits) bool {
 	}
 	return most == nil || slices.ContainsFunc(lists, func(list []string) bool {
 		return !slices.ContainsFunc(list, func(entry string) bool {
-			listed, exact := most.Covers(entry)
+			listed, exact := covers(most, entry)
 			return !listed || !exact && entry[0] != '*'
 		})
 	})

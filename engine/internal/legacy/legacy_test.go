@@ -1,7 +1,6 @@
 package legacy_test
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,14 +15,20 @@ import (
 )
 
 func TestTheTraitsAreThoseOfTheBuiltInRunners(t *testing.T) {
-	// A Connector cannot give a runner that is not made of a host and an engine.
-	assert.DeepEqual(t, legacy.Traits(), slices.DeleteFunc(builtin.Traits(), func(traits runners.Traits) bool { return traits.InCluster }))
+	var want []runners.Traits
+	for _, runner := range builtin.Runners(builtin.Options{}) {
+		// A Connector cannot give a runner that is not made of a host and an engine.
+		if !runner.Traits().InCluster {
+			want = append(want, runner.Traits())
+		}
+	}
+	assert.DeepEqual(t, legacy.Traits(), want)
 }
 
 func TestTheSchemaNamesTheBuiltInRunners(t *testing.T) {
 	var names []string
-	for _, traits := range builtin.Traits() {
-		names = append(names, strconv.Quote(traits.Name))
+	for _, runner := range builtin.Runners(builtin.Options{}) {
+		names = append(names, strconv.Quote(runner.Traits().Name))
 	}
 	var listed []string
 	for line := range strings.Lines(schema.CUE()) {

@@ -45,7 +45,7 @@ func ProcessKey(name string) string { return processPrefix + name }
 // Supervisor watches the services of one sandbox. It is safe for concurrent use.
 type Supervisor struct {
 	// TimedLogs, if it is set before use, tells when containers printed their lines.
-	TimedLogs runners.LogReader
+	TimedLogs runners.TimedLogger
 
 	mask   *mask.Masker
 	deaths chan *fault.Error
@@ -227,7 +227,7 @@ func (s *Supervisor) outputOf(m *member) timeline.Copy {
 		// The times go before the masking, or they would cut a secret of several lines.
 		stdout, stderr := s.mask.Writer(w), s.mask.Writer(w)
 		out, errOut := &timeline.Unstamper{To: stdout, At: at}, &timeline.Unstamper{To: stderr, At: at}
-		err := s.TimedLogs.Logs(ctx, m.service.Key, follow, out, errOut)
+		err := s.TimedLogs.LogsWithTimes(ctx, m.service.Key, follow, out, errOut)
 		return cmp.Or(err, out.Close(), errOut.Close(), stdout.Close(), stderr.Close())
 	}
 }

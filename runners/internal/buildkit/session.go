@@ -1,4 +1,4 @@
-package docker
+package buildkit
 
 import (
 	"cmp"
@@ -18,7 +18,7 @@ import (
 )
 
 // session returns what BuildKit may ask for while it builds: registry logins, secrets and SSH keys.
-func (k buildKit) session(b runners.Build) ([]session.Attachable, error) {
+func (k Builder) session(b runners.Build) ([]session.Attachable, error) {
 	contents, err := engineapi.ReadSecrets(b.Secrets)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (k buildKit) session(b runners.Build) ([]session.Attachable, error) {
 	}
 	var agents []sshprovider.AgentConfig
 	for _, key := range b.SSH {
-		path := cmp.Or(key.Path, k.env.Get("SSH_AUTH_SOCK"))
+		path := cmp.Or(key.Path, k.Env.Get("SSH_AUTH_SOCK"))
 		if path == "" && runtime.GOOS != "windows" { // There the agent has a pipe of a fixed name.
 			return nil, fmt.Errorf("ssh %s needs an agent, and SSH_AUTH_SOCK is not set: start ssh-agent, or name a key file", key.ID)
 		}
@@ -39,7 +39,7 @@ func (k buildKit) session(b runners.Build) ([]session.Attachable, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ssh: %w", err)
 	}
-	return []session.Attachable{loginServer{logins: k.logins}, secretsprovider.FromMap(secrets), ssh}, nil
+	return []session.Attachable{loginServer{logins: k.Logins}, secretsprovider.FromMap(secrets), ssh}, nil
 }
 
 // loginServer hands out the login for one registry at a time. BuildKit fetches tokens with it by itself.

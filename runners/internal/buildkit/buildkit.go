@@ -1,4 +1,5 @@
-package docker
+// Package buildkit builds images with the BuildKit inside Docker, or with one that runs by itself.
+package buildkit
 
 import (
 	"cmp"
@@ -13,30 +14,28 @@ import (
 	"strconv"
 	"strings"
 
-	buildkit "github.com/moby/buildkit/client"
+	"github.com/moby/buildkit/client"
 	"github.com/moby/buildkit/exporter/containerimage/exptypes"
 	"github.com/moby/buildkit/util/progress/progressui"
-	"github.com/moby/moby/client"
 
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/internal/credentials"
-	"github.com/cuebox/cuebox/runners/internal/endpoint"
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
 	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
-// buildKit builds images with the BuildKit inside an engine.
-type buildKit struct {
-	api    *client.Client
-	link   *endpoint.Link
-	env    environ.Env
-	logins credentials.Store
-	// containerd is set if images are in containerd's store.
-	containerd bool
+// Builder is the BuildKit inside Docker.
+type Builder struct {
+	Dial   func(ctx context.Context, _ string) (net.Conn, error)
+	Env    environ.Env
+	Logins credentials.Store
+	// Containerd is set if images are in containerd's store.
+	Containerd bool
 }
 
-func (k buildKit) build(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
-	builder, err := buildkit.New(ctx, "", buildkit.WithContextDialer(k.dial))
+// Build is [runners.Images.BuildImage].
+func (k Builder) Build(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
+	builder, err := client.New(ctx, "", client.WithContextDialer(k.Dial))
 	if err != nil {
 		return "", err
 	}
@@ -48,11 +47,11 @@ func (k buildKit) build(ctx context.Context, b runners.Build, buildContext io.Re
 	if err != nil {
 		return "", err
 	}
-	return solveContext(ctx, builder, options, b, buildContext, log)
+	return solve(ctx, builder, options, b, buildContext, log)
 }
 
-// BuildKit is one that runs by itself, at an address such as tcp://buildkitd:1234.
-type BuildKit struct {
+// Standalone is a BuildKit that runs by itself, at an address such as tcp://buildkitd:1234.
+type Standalone struct {
 	Address string
 	Environ []string
 	// Images maps names in a Dockerfile to those that a registry has them under.
@@ -60,8 +59,8 @@ type BuildKit struct {
 }
 
 // Push builds an image, pushes it under its tag, and returns its digest. The arguments are those of [runners.Images.BuildImage].
-func (k BuildKit) Push(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
-	builder, err := buildkit.New(ctx, k.Address)
+func (k Standalone) Push(ctx context.Context, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
+	builder, err := client.New(ctx, k.Address)
 	if err == nil {
 		defer builder.Close()
 		_, err = builder.ListWorkers(ctx)
@@ -69,18 +68,18 @@ func (k BuildKit) Push(ctx context.Context, b runners.Build, buildContext io.Rea
 	if err != nil {
 		return "", &runners.UnavailableError{Reason: fmt.Sprintf("the BuildKit at %s does not answer: %v", k.Address, err)}
 	}
-	options, err := buildKit{env: k.Environ, logins: credentials.ForDocker(k.Environ), containerd: true}.solveOptions(b, log)
+	options, err := Builder{Env: k.Environ, Logins: credentials.ForDocker(k.Environ), Containerd: true}.solveOptions(b, log)
 	if err != nil {
 		return "", err
 	}
-	options.Exports = []buildkit.ExportEntry{{Type: buildkit.ExporterImage, Attrs: map[string]string{"name": b.Tag, "push": "true"}}}
+	options.Exports = []client.ExportEntry{{Type: client.ExporterImage, Attrs: map[string]string{"name": b.Tag, "push": "true"}}}
 	for name, ref := range k.Images {
 		options.FrontendAttrs["context:"+strings.TrimSuffix(name, ":latest")] = "docker-image://" + ref
 	}
-	return solveContext(ctx, builder, options, b, buildContext, log)
+	return solve(ctx, builder, options, b, buildContext, log)
 }
 
-func solveContext(ctx context.Context, builder *buildkit.Client, options buildkit.SolveOpt, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
+func solve(ctx context.Context, builder *client.Client, options client.SolveOpt, b runners.Build, buildContext io.Reader, log io.Writer) (string, error) {
 	if buildContext != nil {
 		files, err := spoolContext(buildContext)
 		if err != nil {
@@ -90,24 +89,11 @@ func solveContext(ctx context.Context, builder *buildkit.Client, options buildki
 		options.LocalMounts = files.mounts(b)
 		options.FrontendAttrs["filename"] = path.Base(dockerfileOf(b))
 	}
-	return solve(ctx, builder, options, log)
-}
-
-// dial turns to plain HTTP/2 on a daemon that has dropped /grpc, which API 1.53 deprecates.
-func (k buildKit) dial(ctx context.Context, _ string) (net.Conn, error) {
-	conn, err := k.api.DialHijack(ctx, "http://"+client.DummyHost+"/grpc", "h2c", nil)
-	if engineapi.Says(err, "received 404") {
-		return k.link.DialHTTP2(ctx)
-	}
-	return conn, err
-}
-
-func solve(ctx context.Context, builder *buildkit.Client, options buildkit.SolveOpt, log io.Writer) (string, error) {
 	display, err := progressui.NewDisplay(log, progressui.PlainMode)
 	if err != nil {
 		return "", err
 	}
-	progress, shown := make(chan *buildkit.SolveStatus), make(chan struct{})
+	progress, shown := make(chan *client.SolveStatus), make(chan struct{})
 	go func() {
 		defer close(shown)
 		// Solve blocks unless its progress is read to the end, and only a context that ends makes this fail.
@@ -128,11 +114,11 @@ func solve(ctx context.Context, builder *buildkit.Client, options buildkit.Solve
 	return id, nil
 }
 
-func (k buildKit) solveOptions(b runners.Build, log io.Writer) (buildkit.SolveOpt, error) {
-	options := buildkit.SolveOpt{
+func (k Builder) solveOptions(b runners.Build, log io.Writer) (client.SolveOpt, error) {
+	options := client.SolveOpt{
 		Frontend:      "dockerfile.v0",
 		FrontendAttrs: frontendAttributes(b),
-		Exports:       []buildkit.ExportEntry{{Type: "moby", Attrs: map[string]string{"name": b.Tag}}},
+		Exports:       []client.ExportEntry{{Type: "moby", Attrs: map[string]string{"name": b.Tag}}},
 		// Under a key that it knows, BuildKit takes a file of the same size and time to be unchanged.
 		SharedKey: rand.Text(),
 	}
@@ -157,8 +143,8 @@ func frontendAttributes(b runners.Build) map[string]string {
 	for _, entry := range b.ExtraHosts {
 		hosts = append(hosts, strings.Replace(entry, ":", "=", 1))
 	}
-	for _, limit := range ulimits(b.Ulimits) {
-		limits = append(limits, limit.String())
+	for _, limit := range b.Ulimits {
+		limits = append(limits, fmt.Sprintf("%s=%d:%d", limit.Name, limit.Soft, limit.Hard))
 	}
 	// By default the containerd store asks the registry first, and would pass over a base that was built here.
 	attributes := map[string]string{"image-resolve-mode": "local", "filename": dockerfileOf(b)}
@@ -186,7 +172,7 @@ func frontendAttributes(b runners.Build) map[string]string {
 }
 
 // withBuildersGateway gives host-gateway its address, which BuildKit leaves to its clients.
-func withBuildersGateway(ctx context.Context, builder *buildkit.Client, hosts []string) ([]string, error) {
+func withBuildersGateway(ctx context.Context, builder *client.Client, hosts []string) ([]string, error) {
 	if !slices.ContainsFunc(hosts, engineapi.IsHostGateway) {
 		return hosts, nil
 	}

@@ -1,4 +1,4 @@
-package docker
+package buildkit
 
 import (
 	"archive/tar"

@@ -1,4 +1,4 @@
-package docker
+package buildkit
 
 import (
 	"context"
@@ -6,15 +6,15 @@ import (
 
 	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/containerd/v2/core/content/proxy"
-	buildkit "github.com/moby/buildkit/client"
+	"github.com/moby/buildkit/client"
 	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// storedConfig reads an image's configuration from the containerd store, which BuildKit's API serves.
+// StoredConfig reads an image's configuration from the containerd store, which BuildKit's API serves.
 // Docker's own inspect leaves it out if the store has a layer only in its unpacked form.
-func (k buildKit) storedConfig(ctx context.Context, variant ocispec.Descriptor) (config dockerspec.DockerOCIImage, err error) {
-	builder, err := buildkit.New(ctx, "", buildkit.WithContextDialer(k.dial))
+func (k Builder) StoredConfig(ctx context.Context, variant ocispec.Descriptor) (config dockerspec.DockerOCIImage, err error) {
+	builder, err := client.New(ctx, "", client.WithContextDialer(k.Dial))
 	if err != nil {
 		return config, err
 	}
