@@ -16,8 +16,7 @@ import (
 )
 
 type host struct {
-	runners.Host
-	runners.Finder
+	wrapped
 	helper   []string
 	landlock int // the ABI to use; 0 for none
 
@@ -25,17 +24,8 @@ type host struct {
 	support *runners.ConfinementSupport
 }
 
-// noFinder gives out no mark, so it is never asked about one.
-type noFinder struct{ runners.Finder }
-
-func (noFinder) Mark(runners.Process) string { return "" }
-
 func newHost(local runners.Host, helper []string) *host {
-	finder, ok := local.(runners.Finder)
-	if !ok {
-		finder = noFinder{}
-	}
-	return &host{Host: local, Finder: finder, helper: helper, landlock: landlockABI()}
+	return &host{wrapped: wrap(local), helper: helper, landlock: landlockABI()}
 }
 
 func (h *host) Confines(ctx context.Context) runners.ConfinementSupport {

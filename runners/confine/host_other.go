@@ -10,9 +10,9 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-type host struct{ runners.Host }
+type host struct{ wrapped }
 
-func newHost(local runners.Host, _ []string) *host { return &host{local} }
+func newHost(local runners.Host, _ []string) *host { return &host{wrap(local)} }
 
 func runStage([]string) int { return helperFailed }
 
