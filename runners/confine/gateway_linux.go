@@ -85,7 +85,7 @@ func (k *gatekeeper) admit(packet []byte) error {
 		}
 	}
 	setChecksum(packet[12:20], segment)
-	_, _ = k.raw.WriteToIP(packet, &net.IPAddr{IP: to.Addr().AsSlice()}) // The client sends it again.
+	_, _ = k.raw.WriteToIP(packet, &net.IPAddr{IP: to.Addr().AsSlice()}) // If that fails, the client sends it again.
 	return nil
 }
 

@@ -9,6 +9,9 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
+// idleScript keeps a container running. Unlike sleep alone, a shell collects the processes that commands leave behind.
+const idleScript = "while sleep 86400; do :; done"
+
 // agent is a BusyBox container of a sandbox, which only waits for commands.
 type agent struct {
 	engine runners.Containers
@@ -21,22 +24,19 @@ type agent struct {
 	retired bool
 }
 
-func agentName(sandbox, job string) string { return runners.ProjectName(sandbox) + "_cuebox." + job }
+// ownName names a container or a volume that cuebox makes for itself.
+func ownName(sandbox, role string) string { return runners.ProjectName(sandbox) + "_cuebox." + role }
 
 // newAgent adds to container what all agents have.
 func newAgent(p place, image string, identity runners.Identity, container runners.Container) *agent {
 	container.Image, container.Labels = image, map[string]string{runners.Label: identity.ID}
-	// Unlike sleep, a shell collects the processes that commands leave behind.
-	container.Entrypoint = []string{"sh", "-c", "while sleep 86400; do :; done"}
+	container.Entrypoint = []string{"sh", "-c", idleScript}
 	container.Isolation.ReadOnlyRoot = true
 	return &agent{engine: p.engine, name: container.Name, create: func(ctx context.Context) error {
 		if err := requireHelperImage(ctx, p, image); err != nil {
 			return err
 		}
-		return pendingIn(identity.Scratch).during(container.Name, func() error {
-			_, err := p.engine.CreateContainer(ctx, container)
-			return err
-		})
+		return pendingIn(identity.Scratch).createContainer(ctx, p.engine, container)
 	}}
 }
 
@@ -55,38 +55,38 @@ func requireHelperImage(ctx context.Context, p place, image string) error {
 }
 
 // start makes sure that the container runs.
-func (h *agent) start(ctx context.Context) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.retired {
+func (a *agent) start(ctx context.Context) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.retired {
 		return fmt.Errorf("the sandbox is being removed: %w", runners.ErrNotFound)
-	} else if h.running {
+	} else if a.running {
 		return nil
 	}
-	state, err := h.engine.Inspect(ctx, h.name)
-	if errors.Is(err, runners.ErrNotFound) && h.create != nil {
-		err = h.create(ctx)
+	state, err := a.engine.Inspect(ctx, a.name)
+	if errors.Is(err, runners.ErrNotFound) && a.create != nil {
+		err = a.create(ctx)
 	}
 	if err == nil && !state.Running {
-		err = h.engine.Start(ctx, h.name)
+		err = a.engine.Start(ctx, a.name)
 	}
-	h.running = err == nil
+	a.running = err == nil
 	return err
 }
 
 // exec starts the container again if it has stopped, as it does with the engine.
-func (h *agent) exec(ctx context.Context, args []string, streams runners.Streams) (exit int, err error) {
+func (a *agent) exec(ctx context.Context, args []string, streams runners.Streams) (exit int, err error) {
 	for range 2 {
-		if err := h.start(ctx); err != nil {
+		if err := a.start(ctx); err != nil {
 			return 0, err
 		}
-		exit, err = h.engine.Exec(ctx, h.name, runners.Exec{Args: args, Dir: "/", Streams: streams})
+		exit, err = a.engine.Exec(ctx, a.name, runners.Exec{Args: args, Dir: "/", Streams: streams})
 		if err == nil {
 			break
 		}
-		h.mu.Lock()
-		h.running = false
-		h.mu.Unlock()
+		a.mu.Lock()
+		a.running = false
+		a.mu.Unlock()
 		if !errors.Is(err, runners.ErrNotRunning) {
 			break
 		}
@@ -95,8 +95,8 @@ func (h *agent) exec(ctx context.Context, args []string, streams runners.Streams
 }
 
 // retire keeps the container from coming back once it is removed.
-func (h *agent) retire() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.retired = true
+func (a *agent) retire() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.retired = true
 }

@@ -33,9 +33,9 @@ type carriedFiles struct {
 }
 
 func newCarriedFiles(p place, image string, identity runners.Identity) *carriedFiles {
-	f := &carriedFiles{Containers: p.engine, identity: identity, volume: agentName(identity.ID, "workspace")}
+	f := &carriedFiles{Containers: p.engine, identity: identity, volume: ownName(identity.ID, "workspace")}
 	f.agent = newAgent(p, image, identity, runners.Container{
-		Name: agentName(identity.ID, "files"), User: "0", Networking: runners.Networking{Mode: "none"},
+		Name: ownName(identity.ID, "files"), User: "0", Networking: runners.Networking{Mode: "none"},
 		Mounts: []runners.Mount{{Type: runners.MountVolume, Source: f.volume, Target: carriedMount, NoCopy: true}},
 	})
 	create := f.agent.create

@@ -35,7 +35,7 @@ type carriedPorts struct {
 // newCarriedPorts wraps engine. The agent goes past it, to the place's own.
 func newCarriedPorts(config Config, p place, engine runners.Containers, identity runners.Identity) *carriedPorts {
 	container := runners.Container{
-		Name: agentName(identity.ID, "ports"), User: "65534", Networking: runners.Networking{Mode: "host"},
+		Name: ownName(identity.ID, "ports"), User: "65534", Networking: runners.Networking{Mode: "host"},
 		Isolation: runners.Isolation{CapDrop: []string{"ALL"}},
 		Mounts:    []runners.Mount{{Type: runners.MountTmpfs, Target: "/tmp", Options: []string{"mode=1777"}}},
 	}
@@ -61,7 +61,7 @@ func newCarriedPorts(config Config, p place, engine runners.Containers, identity
 }
 
 func newForwarder(ctx context.Context, engine runners.Containers, sandbox, scratch string) (*carry.Forwarder, error) {
-	existing := &agent{engine: engine, name: agentName(sandbox, "ports")}
+	existing := &agent{engine: engine, name: ownName(sandbox, "ports")}
 	return carry.NewForwarder(ctx, scratch, carry.NewDialer(existing.exec), func(ctx context.Context, container string, port int) (netip.AddrPort, error) {
 		return locate(ctx, engine, container, port)
 	})
@@ -158,7 +158,8 @@ func (c *carriedPorts) Remove(ctx context.Context, resource runners.Resource) er
 
 func (c *carriedPorts) Inspect(ctx context.Context, container string) (runners.State, error) {
 	state, err := c.Containers.Inspect(ctx, container)
-	if state.Ports = nil; err == nil && state.Running {
+	state.Ports = nil
+	if err == nil && state.Running {
 		state.Ports, err = c.ports.Published(container)
 	}
 	return state, err

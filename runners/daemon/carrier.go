@@ -15,13 +15,14 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/hostwide"
 )
 
-// task is what [Carrying.Command] is asked to do: to forward a sandbox's ports, to be the gateway of its network or, without a sandbox, to test an engine.
-// Each needs a process of its own. Ports and gateways must outlive the program that keeps a
-// sandbox, and a test has no record by which a keeper could clean up after it.
+// task is what [Carrying.Command] is asked to do. Each needs a process of its own: ports and gateways must
+// outlive the program that keeps a sandbox, and a test has no record by which a keeper could clean up after it.
 type task struct {
 	Runner, Endpoint string
+	// Without a Sandbox, the task is to test what the engine shares.
 	Sandbox, Scratch string
-	Network          string
+	// With a Network it is to be its gateway, and without one to forward the sandbox's ports.
+	Network string
 }
 
 // report is a line that the command writes. Only the first counts.

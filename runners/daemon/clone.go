@@ -75,7 +75,7 @@ stat -c %u:%g .`)
 }
 
 func (v volumes) ownVolume(role string) runners.Volume {
-	return runners.Volume{Name: runners.ProjectName(v.sandbox.id) + "_cuebox." + role, Labels: map[string]string{runners.Label: v.sandbox.id}}
+	return runners.Volume{Name: ownName(v.sandbox.id, role), Labels: map[string]string{runners.Label: v.sandbox.id}}
 }
 
 func (v volumes) pathOf(ctx context.Context, name string) string {

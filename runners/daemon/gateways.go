@@ -3,14 +3,11 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"math/rand/v2"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -20,8 +17,6 @@ import (
 	"time"
 
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/internal/carry"
-	"github.com/cuebox/cuebox/runners/internal/gateway"
 )
 
 const (
@@ -46,72 +41,6 @@ func (p place) gatewaySupport() runners.Mechanism {
 }
 
 func (p place) entersContainers() bool { return p.host.Info().UID == 0 || p.engine.Info().Rootless }
-
-// gatewayRecord is a network that has a gateway.
-type gatewayRecord struct {
-	Subnet netip.Prefix      `json:"subnet"`
-	Rules  runners.HostRules `json:"rules"`
-}
-
-func (r gatewayRecord) address() netip.Addr { return gateway.Address(runners.GatewayRange(r.Subnet)) }
-
-// gatewayFiles is the folder in which a sandbox tells its gateways, and later programs, of its networks and containers.
-type gatewayFiles string
-
-func gatewayFilesIn(scratch string) gatewayFiles {
-	return gatewayFiles(filepath.Join(scratch, "gateways"))
-}
-
-func (f gatewayFiles) network(name string) carry.File[gatewayRecord] {
-	return carry.File[gatewayRecord](filepath.Join(string(f), name+".network"))
-}
-
-func (f gatewayFiles) container(name string) carry.File[runners.Networking] {
-	return carry.File[runners.Networking](filepath.Join(string(f), name+".container"))
-}
-
-// list returns the names of the networks or the containers.
-func (f gatewayFiles) list(kind runners.Kind) (names []string) {
-	entries, _ := os.ReadDir(string(f)) // Most sandboxes have no such folder.
-	for _, entry := range entries {
-		if name, ok := strings.CutSuffix(entry.Name(), "."+string(kind)); ok {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// withSocket gives use a path to a gateway's socket that is short enough for one, wherever the folder lies.
-func withSocket[Socket any](f gatewayFiles, network string, use func(path string) (Socket, error)) (none Socket, err error) {
-	folder, err := os.Open(string(f))
-	if err != nil {
-		return none, err
-	}
-	defer folder.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%.8x.sock", folder.Fd(), sha256.Sum256([]byte(network))))
-}
-
-// call puts a question to the process of a network's gateway.
-func (f gatewayFiles) call(ctx context.Context, network string, asked question) (*net.UnixConn, error) {
-	conn, err := withSocket(f, network, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(conn.SetDeadline(time.Now().Add(enginePatience)), json.NewEncoder(conn).Encode(asked)); err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return conn.(*net.UnixConn), nil
-}
-
-// dialFromGateway connects to a container on a network where the host has no address, and only the gateway has.
-func (p place) dialFromGateway(ctx context.Context, network, address string) (net.Conn, error) {
-	lender, err := p.gatewayFiles.call(ctx, network, askSocket)
-	if err != nil {
-		return nil, fmt.Errorf("reach the network's gateway: %w", err)
-	}
-	defer lender.Close()
-	return p.gatewayHost.DialLent(ctx, lender, address)
-}
 
 // gateways is a sandbox's. Each is a process of the sandbox, on the interface of an idle container.
 type gateways struct {
@@ -143,24 +72,20 @@ func (g *gateways) createNetwork(ctx context.Context, network runners.Network, c
 	if support := g.place.gatewaySupport(); !support.Enforced() {
 		return fmt.Errorf("a network cannot have a gateway here: %s", support.WhyNot)
 	}
-	network.Subnets = slices.Clone(network.Subnets)
-	at := slices.IndexFunc(network.Subnets, func(s runners.Subnet) bool { return !strings.Contains(s.CIDR, ":") })
-	picks := at < 0
-	if picks {
-		at, network.Subnets = 0, slices.Insert(network.Subnets, 0, runners.Subnet{})
-	}
-	record, subnet := gatewayRecord{Rules: *network.Hosts}, &network.Subnets[at]
-	for range 32 {
-		if picks {
-			*subnet = runners.Subnet{CIDR: pickSubnet().String()}
-		}
-		if record.Subnet, err = netip.ParsePrefix(subnet.CIDR); err != nil {
+	record, others := gatewayRecord{Rules: *network.Hosts}, network.Subnets
+	createWith := func(ipv4 runners.Subnet) (err error) {
+		if record.Subnet, err = netip.ParsePrefix(ipv4.CIDR); err != nil {
 			return err
 		}
-		subnet.Range = cmp.Or(subnet.Range, netip.PrefixFrom(record.Subnet.Addr(), record.Subnet.Bits()+1).String())
-		if err = create(network); !picks || !errors.Is(err, runners.ErrConflict) {
-			break
-		}
+		ipv4.Range = cmp.Or(ipv4.Range, netip.PrefixFrom(record.Subnet.Addr(), record.Subnet.Bits()+1).String())
+		network.Subnets = append([]runners.Subnet{ipv4}, others...)
+		return create(network)
+	}
+	if i := slices.IndexFunc(others, func(s runners.Subnet) bool { return !strings.Contains(s.CIDR, ":") }); i >= 0 {
+		others = slices.Concat(others[:i], others[i+1:])
+		err = createWith(network.Subnets[i])
+	} else {
+		err = inSpareSubnet(22, createWith)
 	}
 	if err != nil {
 		return err
@@ -174,22 +99,7 @@ func (g *gateways) createNetwork(ctx context.Context, network runners.Network, c
 	return nil
 }
 
-// pickSubnet returns a part of the range that is set aside for benchmarks, if it can one that the machine has no address in.
-func pickSubnet() (subnet netip.Prefix) {
-	own, _ := net.InterfaceAddrs() // Without them, the engine still knows its own networks.
-	for _, slot := range rand.Perm(128) {
-		subnet = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, byte(18 + slot/64), byte(slot % 64 * 4), 0}), 22)
-		if !slices.ContainsFunc(own, func(address net.Addr) bool {
-			taken, err := netip.ParsePrefix(address.String())
-			return err == nil && taken.Overlaps(subnet)
-		}) {
-			break
-		}
-	}
-	return subnet
-}
-
-// begin needs the lock.
+// begin opens a gateway in the background. The caller holds the lock.
 func (g *gateways) begin(ctx context.Context, network string, record gatewayRecord) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), openLimit)
 	o := &opening{cancel: cancel, done: make(chan struct{})}
@@ -264,14 +174,15 @@ func (g *gateways) join(container *runners.Container) error {
 	if chosen == nil {
 		return nil
 	}
-	if networking.DNS = []string{chosen.address().String()}; len(networking.DNSSearch) == 0 {
+	networking.DNS = []string{chosen.address().String()}
+	if len(networking.DNSSearch) == 0 {
 		networking.DNSSearch = []string{"."} // With the host's, each refused name would come in several spellings.
 	}
 	g.hastenRefusals(container)
 	return g.files.container(container.Name).Write(runners.Networking{Networks: networking.Networks, Hostname: networking.Hostname})
 }
 
-// hastenRefusals is for Docker before 25, where a bare address fails only once the default route's router is found to be missing.
+// hastenRefusals shortens ARP's retries on Docker before 25, where a connection to a bare address fails only after them.
 func (g *gateways) hastenRefusals(container *runners.Container) {
 	var major int
 	if _, err := fmt.Sscanf(g.place.engine.Info().Version, "%d.", &major); err != nil || g.place.engine.Info().Name != "docker" || major >= 25 {
@@ -297,8 +208,7 @@ func (g *gateways) forget(ctx context.Context, kind runners.Kind, name string) e
 
 func (g *gateways) close(ctx context.Context, network string) error {
 	g.abandon(network)
-	name := gatewayContainer(network)
-	return g.place.engine.Remove(ctx, runners.Resource{Kind: runners.KindContainer, ID: name, Name: name})
+	return g.place.engine.Remove(ctx, named(runners.KindContainer, gatewayContainer(network)))
 }
 
 func (g *gateways) Mend(ctx context.Context) error {

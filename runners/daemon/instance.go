@@ -189,7 +189,7 @@ func (i *instance) Dial(ctx context.Context, port int) (net.Conn, error) {
 		}
 	}
 	address := net.JoinHostPort(ip, strconv.Itoa(port))
-	if ip == loopback || i.place.engine.Info().Rootless || i.place.dropsGateways(ctx) {
+	if ip == loopback || i.place.engine.Info().Rootless || i.place.dropsHostAddress(ctx) {
 		return i.place.confiner.DialWithin(ctx, state.PID, address)
 	}
 	return i.place.host.Dial(ctx, "tcp", address)

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -38,6 +39,13 @@ func (p pending) during(name string, create func() error) error {
 		p.end(name)
 	}
 	return err
+}
+
+func (p pending) createContainer(ctx context.Context, engine runners.Containers, container runners.Container) error {
+	return p.during(container.Name, func() error {
+		_, err := engine.CreateContainer(ctx, container)
+		return err
+	})
 }
 
 // end notes that the call was answered, or that what it made has been seen.

@@ -20,14 +20,14 @@ import (
 
 const reclaimMount = "/cuebox-workspace"
 
-// helper is a container that mounts a folder of the host, so that the engine can reach files there that the host's user cannot.
-type helper struct {
+// reclaimer is a container that mounts a folder of the host, so that the engine can reach files there that the host's user cannot.
+type reclaimer struct {
 	engine runners.Containers
 	name   string
 }
 
-// withHelper calls use with a helper made from each image in turn, until one exists and has the programs that use needs.
-func (s *sandbox) withHelper(ctx context.Context, folder runners.Mount, images []string, use func(helper) error) error {
+// withReclaimer calls use with one made from each image in turn, until one exists and has the programs that use needs.
+func (s *sandbox) withReclaimer(ctx context.Context, folder runners.Mount, images []string, use func(reclaimer) error) error {
 	folder.Type, folder.Target = runners.MountBind, reclaimMount
 	name := runners.ProjectName(s.id) + "_reclaim"
 	err := errors.New("the sandbox has no image to do it with")
@@ -36,15 +36,20 @@ func (s *sandbox) withHelper(ctx context.Context, folder runners.Mount, images [
 		isolation.UserNS = "host"
 	}
 	for _, image := range images {
-		created := s.createHelper(ctx, runners.Container{
+		// A killed program may have left one.
+		if err := s.Remove(ctx, runners.KindContainer, name); err != nil {
+			return err
+		}
+		created := s.pending.createContainer(ctx, s.engine, runners.Container{
 			Name: name, Image: image, Entrypoint: []string{"sleep", "86400"}, User: "0", Mounts: []runners.Mount{folder}, Isolation: isolation,
+			Labels: map[string]string{runners.Label: s.id}, Networking: runners.Networking{Mode: "none"},
 		})
 		if errors.Is(created, runners.ErrNotFound) {
 			continue
 		} else if created != nil {
 			return created
 		}
-		err = errors.Join(use(helper{s.engine, name}), s.Remove(context.WithoutCancel(ctx), runners.KindContainer, name))
+		err = errors.Join(use(reclaimer{s.engine, name}), s.Remove(context.WithoutCancel(ctx), runners.KindContainer, name))
 		if !errors.Is(err, runners.ErrNoProgram) {
 			break
 		}
@@ -57,10 +62,10 @@ func (s *sandbox) ReadForeign(ctx context.Context, foreign *runners.ForeignError
 	folder, paths := runners.Mount{Source: foreign.Dir, ReadOnly: true}, slices.Concat(foreign.Folders, foreign.Files)
 	err := runners.ErrNoProgram
 	if s.engine.Info().Name == "podman" {
-		err = s.withHelper(ctx, folder, images, func(h helper) error { return h.tar(ctx, paths, visit) })
+		err = s.withReclaimer(ctx, folder, images, func(r reclaimer) error { return r.tar(ctx, paths, visit) })
 	}
 	if errors.Is(err, runners.ErrNoProgram) {
-		err = s.withHelper(ctx, folder, images, func(h helper) error { return h.copy(ctx, paths, visit) })
+		err = s.withReclaimer(ctx, folder, images, func(r reclaimer) error { return r.copy(ctx, paths, visit) })
 	}
 	if err != nil {
 		return fmt.Errorf("read the files that containers wrote in %s: %w", foreign.Dir, err)
@@ -69,7 +74,7 @@ func (s *sandbox) ReadForeign(ctx context.Context, foreign *runners.ForeignError
 }
 
 // copy needs no program in the image. Each call to the engine is slow, so of many paths it reads the folder that holds them all.
-func (h helper) copy(ctx context.Context, paths []string, visit runners.Visit) error {
+func (r reclaimer) copy(ctx context.Context, paths []string, visit runners.Visit) error {
 	const few = 8
 	wanted := map[string]bool{}
 	for _, name := range paths {
@@ -79,7 +84,7 @@ func (h helper) copy(ctx context.Context, paths []string, visit runners.Visit) e
 		paths = []string{commonFolder(paths)}
 	}
 	for _, name := range paths {
-		err := copyOut(ctx, h.engine, h.name, path.Join(reclaimMount, name), name, func(header *tar.Header, content io.Reader) error {
+		err := copyOut(ctx, r.engine, r.name, path.Join(reclaimMount, name), name, func(header *tar.Header, content io.Reader) error {
 			for above := header.Name; !wanted[above]; above = path.Dir(above) {
 				if above == "." {
 					return nil
@@ -107,27 +112,27 @@ func commonFolder(paths []string) string {
 // tarRemarks is what tar says of files that a running service changes.
 var tarRemarks = regexp.MustCompile(`(?m)^.*(No such file|changed as we read|removed before we read|socket ignored|previous errors).*$`)
 
-func (h helper) tar(ctx context.Context, paths []string, visit runners.Visit) error {
-	if err := h.engine.Start(ctx, h.name); lacksProgram(err) {
+func (r reclaimer) tar(ctx context.Context, paths []string, visit runners.Visit) error {
+	if err := r.engine.Start(ctx, r.name); lacksProgram(err) {
 		return noProgramError{err}
 	} else if err != nil {
 		return err
 	}
 	for batch := range slices.Chunk(paths, 1000) {
-		if err := posix.ReadArchive(func(w io.Writer) error { return h.runTar(ctx, batch, w) }, path.Clean, visit); err != nil {
+		if err := posix.ReadArchive(func(w io.Writer) error { return r.runTar(ctx, batch, w) }, path.Clean, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (h helper) runTar(ctx context.Context, paths []string, archive io.Writer) error {
+func (r reclaimer) runTar(ctx context.Context, paths []string, archive io.Writer) error {
 	args := []string{"tar", "--numeric-owner", "-C", reclaimMount, "-cf", "-"}
 	for _, name := range paths {
 		args = append(args, "./"+name)
 	}
 	var said strings.Builder
-	exit, err := h.engine.Exec(ctx, h.name, runners.Exec{
+	exit, err := r.engine.Exec(ctx, r.name, runners.Exec{
 		Args: args, Env: []string{"LC_ALL=C", "TAR_OPTIONS=--no-unquote"}, Streams: runners.Streams{Stdout: archive, Stderr: &said},
 	})
 	complaints := strings.TrimSpace(tarRemarks.ReplaceAllString(said.String(), ""))
@@ -150,11 +155,11 @@ func (s *sandbox) Reclaim(ctx context.Context, foreign *runners.ForeignError, im
 	if !s.engine.Info().Rootless {
 		owner.Uid, owner.Gid = s.place.host.Info().UID, s.place.host.Info().GID
 	}
-	err := s.withHelper(ctx, runners.Mount{Source: foreign.Dir}, images, func(h helper) error {
+	err := s.withReclaimer(ctx, runners.Mount{Source: foreign.Dir}, images, func(r reclaimer) error {
 		if s.engine.Info().UserNSRemap {
-			return h.runChown(ctx, foreign, owner)
+			return r.runChown(ctx, foreign, owner)
 		}
-		return errors.Join(h.chownFolders(ctx, foreign, owner), h.chownFiles(ctx, foreign.Files, owner, s.scratch))
+		return errors.Join(r.chownFolders(ctx, foreign, owner), r.chownFiles(ctx, foreign.Files, owner, s.scratch))
 	})
 	if err != nil {
 		return fmt.Errorf("take back the files that containers wrote in %s: %w", foreign.Dir, err)
@@ -162,10 +167,10 @@ func (s *sandbox) Reclaim(ctx context.Context, foreign *runners.ForeignError, im
 	return nil
 }
 
-func (h helper) chownFolders(ctx context.Context, foreign *runners.ForeignError, owner tar.Header) error {
+func (r reclaimer) chownFolders(ctx context.Context, foreign *runners.ForeignError, owner tar.Header) error {
 	folders := slices.Clone(foreign.Folders)
 	if foreign.Deep {
-		err := h.copy(ctx, foreign.Folders, func(header *tar.Header, _ io.Reader) error {
+		err := r.copy(ctx, foreign.Folders, func(header *tar.Header, _ io.Reader) error {
 			if header.Typeflag == tar.TypeDir {
 				folders = append(folders, header.Name)
 			}
@@ -176,7 +181,7 @@ func (h helper) chownFolders(ctx context.Context, foreign *runners.ForeignError,
 		}
 	}
 	slices.Sort(folders)
-	return unpack(ctx, h.engine, h.name, reclaimMount, func(archive *tar.Writer) error {
+	return unpack(ctx, r.engine, r.name, reclaimMount, func(archive *tar.Writer) error {
 		for _, folder := range slices.Compact(folders) {
 			owner.Name = folder + "/"
 			if err := archive.WriteHeader(&owner); err != nil {
@@ -188,7 +193,7 @@ func (h helper) chownFolders(ctx context.Context, foreign *runners.ForeignError,
 }
 
 // chownFiles goes through a spool, because an engine locks a container for each copy.
-func (h helper) chownFiles(ctx context.Context, files []string, owner tar.Header, scratch string) error {
+func (r reclaimer) chownFiles(ctx context.Context, files []string, owner tar.Header, scratch string) error {
 	if len(files) == 0 {
 		return nil
 	}
@@ -199,7 +204,7 @@ func (h helper) chownFiles(ctx context.Context, files []string, owner tar.Header
 	defer os.Remove(spool.Name())
 	defer spool.Close()
 	archive := tar.NewWriter(spool)
-	err = h.copy(ctx, files, func(header *tar.Header, content io.Reader) error {
+	err = r.copy(ctx, files, func(header *tar.Header, content io.Reader) error {
 		if header.Typeflag != tar.TypeReg {
 			return nil // A further name of the same file is left for the next round.
 		}
@@ -217,7 +222,7 @@ func (h helper) chownFiles(ctx context.Context, files []string, owner tar.Header
 	if _, err := spool.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	return h.engine.CopyTo(ctx, h.name, reclaimMount, io.NopCloser(spool))
+	return r.engine.CopyTo(ctx, r.name, reclaimMount, io.NopCloser(spool))
 }
 
 // unpack streams what fill writes into a container's folder.

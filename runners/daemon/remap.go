@@ -12,9 +12,9 @@ import (
 )
 
 // runChown is for Docker's userns-remap, which shifts the owners in an archive, so that none of them is the host's user.
-func (h helper) runChown(ctx context.Context, foreign *runners.ForeignError, owner tar.Header) error {
+func (r reclaimer) runChown(ctx context.Context, foreign *runners.ForeignError, owner tar.Header) error {
 	errNoChown := fmt.Errorf("under userns-remap that takes an image with sleep, sh, chown and chmod, such as busybox: %w", runners.ErrNoProgram)
-	if err := h.engine.Start(ctx, h.name); lacksProgram(err) {
+	if err := r.engine.Start(ctx, r.name); lacksProgram(err) {
 		return errNoChown
 	} else if err != nil {
 		return err
@@ -30,7 +30,7 @@ func (h helper) runChown(ctx context.Context, foreign *runners.ForeignError, own
 			args = append(args, "./"+name)
 		}
 		var said strings.Builder
-		switch exit, err := h.engine.Exec(ctx, h.name, runners.Exec{Args: args, Dir: reclaimMount, Streams: runners.Streams{Stderr: &said}}); {
+		switch exit, err := r.engine.Exec(ctx, r.name, runners.Exec{Args: args, Dir: reclaimMount, Streams: runners.Streams{Stderr: &said}}); {
 		case err != nil:
 			return err
 		case exit == 126 || exit == 127:

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -71,7 +70,7 @@ func (hostSandbox) Neighbors(context.Context, runners.Kind) ([]runners.Resource,
 	return nil, nil
 }
 
-// sandbox is one that has containers too.
+// sandbox is a [hostSandbox] with containers.
 type sandbox struct {
 	hostSandbox
 	engine  runners.Containers
@@ -133,39 +132,6 @@ func (s *sandbox) requireExternal(ctx context.Context, kind runners.Kind, name s
 	}
 }
 
-func (s *sandbox) createNetwork(ctx context.Context, network runners.Network) error {
-	if network.NoGateway && s.place.dropsGateways(ctx) || network.Hosts != nil && s.engine.Info().Name == "docker" {
-		network.Options = map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}
-	}
-	create := func(network runners.Network) error {
-		return s.pending.during(network.Name, func() error { return s.engine.CreateNetwork(ctx, network) })
-	}
-	if network.Hosts != nil {
-		return s.gateways.createNetwork(ctx, network, create)
-	}
-	err := create(network)
-	if !errors.Is(err, runners.ErrNoSubnet) {
-		return err
-	}
-	// Docker's pools hold some thirty networks. The range set aside for
-	// benchmarks holds 512 more, and is routed nowhere.
-	for range 32 {
-		slot := rand.IntN(512)
-		network.Subnets = []runners.Subnet{{CIDR: fmt.Sprintf("198.%d.%d.0/24", 18+slot/256, slot%256)}}
-		err = create(network)
-		if !errors.Is(err, runners.ErrConflict) {
-			break
-		}
-	}
-	return err
-}
-
-// dropsGateways is true only for root, who can still reach a container by entering its namespace.
-// Podman needs the gateway, where its name server listens.
-func (p place) dropsGateways(ctx context.Context) bool {
-	return p.confiner != nil && p.ports == nil && p.engine.Info().Name == "docker" && p.host.Info().UID == 0 && p.confiner.Confines(ctx).Entry.Enforced()
-}
-
 func (s *sandbox) Create(ctx context.Context, workload runners.Workload) error {
 	container := workload.Container
 	mounts, err := s.place.prepareMounts(container.Mounts, workload.Workspace)
@@ -179,7 +145,7 @@ func (s *sandbox) Create(ctx context.Context, workload runners.Workload) error {
 	if err := s.gateways.join(&container); err != nil {
 		return err
 	}
-	if err := s.create(ctx, container); err != nil {
+	if err := s.pending.createContainer(ctx, s.engine, container); err != nil {
 		return s.place.explainMounts(mounts, err)
 	}
 	created := s.renew(container.Name, &container)
@@ -187,13 +153,6 @@ func (s *sandbox) Create(ctx context.Context, workload runners.Workload) error {
 		return nil
 	}
 	return created.Unpack(ctx, bytes.NewReader(workload.Archive))
-}
-
-func (s *sandbox) create(ctx context.Context, container runners.Container) error {
-	return s.pending.during(container.Name, func() error {
-		_, err := s.engine.CreateContainer(ctx, container)
-		return err
-	})
 }
 
 func (s *sandbox) Start(ctx context.Context, container string) (runners.Instance, error) {
@@ -249,18 +208,13 @@ func (s *sandbox) Remove(ctx context.Context, kind runners.Kind, name string) er
 	if err := s.gateways.forget(ctx, kind, name); err != nil {
 		return err
 	}
-	return s.engine.Remove(ctx, runners.Resource{Kind: kind, ID: name, Name: name})
+	return s.engine.Remove(ctx, named(kind, name))
 }
 
 func (s *sandbox) Neighbors(ctx context.Context, kind runners.Kind) ([]runners.Resource, error) {
 	return s.engine.List(ctx, kind, "")
 }
 
-// createHelper creates a container of cuebox's own, without a network. One of that name may have been left by a killed program.
-func (s *sandbox) createHelper(ctx context.Context, helper runners.Container) error {
-	helper.Labels, helper.Networking.Mode = map[string]string{runners.Label: s.id}, "none"
-	if err := s.Remove(ctx, runners.KindContainer, helper.Name); err != nil {
-		return err
-	}
-	return s.create(ctx, helper)
+func named(kind runners.Kind, name string) runners.Resource {
+	return runners.Resource{Kind: kind, ID: name, Name: name}
 }

@@ -16,15 +16,15 @@ import (
 // sharingLifetime bounds how long a change to an engine's settings goes unnoticed.
 const sharingLifetime = 24 * time.Hour
 
-// Carrying is what a runner needs to carry files and ports.
+// Carrying is what a runner needs to carry files and ports, and to give networks their gateways to allowed hosts.
 type Carrying struct {
 	// StateDir is the local folder that holds the workspaces, and Environ is the caller's environment.
 	StateDir string
 	Environ  []string
 	// Image is BusyBox.
 	Image string
-	// Command calls [Carry] with its last argument. Without it that work is done
-	// in this program, so the ports of a sandbox that stays close when it ends.
+	// Command calls [Carry] with its last argument. Without it there are no gateways,
+	// and this program forwards the ports, so those of a kept sandbox close when it ends.
 	Command []string
 	// Given, if set, stands in for the test.
 	Given *runners.Sharing

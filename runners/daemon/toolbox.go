@@ -79,7 +79,7 @@ func (t toolbox) create(ctx context.Context, image runners.ImageRequest) error {
 	}
 	return t.sandbox.Create(ctx, runners.Workload{Workspace: t.workspace, Container: runners.Container{
 		Name: t.name, Image: image.Ref, Platform: image.Platform, User: "0:0", Dir: "/", Mounts: t.mounts,
-		Entrypoint: []string{"sh", "-c", "while sleep 86400; do :; done"},
+		Entrypoint: []string{"sh", "-c", idleScript},
 		Labels:     map[string]string{runners.Label: t.sandbox.id, toolboxLabel: "true"},
 		Health:     &runners.Health{Test: []string{"NONE"}}, Networking: runners.Networking{Mode: "none"},
 		// Under SELinux a folder may not be labelled for containers yet, and the checkout's never is.

@@ -84,7 +84,7 @@ func (t trial) start(ctx context.Context, mounts ...runners.Mount) error {
 }
 
 func (t trial) remove(ctx context.Context, name string) error {
-	return t.place.engine.Remove(ctx, runners.Resource{Kind: runners.KindContainer, ID: name, Name: name})
+	return t.place.engine.Remove(ctx, named(runners.KindContainer, name))
 }
 
 // cleanUp also removes the containers of trials that ended with their machine.

@@ -111,7 +111,8 @@ func (w *watchdog) giveUp(call *watchedCall, key string, err error) {
 func (w *watchdog) ping() {
 	ctx, cancel := context.WithTimeout(context.Background(), slowCall)
 	defer cancel()
-	if _, _ = w.engine.Inspect(ctx, "cuebox-ping"); ctx.Err() == nil {
+	_, _ = w.engine.Inspect(ctx, "cuebox-ping")
+	if ctx.Err() == nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.silent = 0

@@ -67,7 +67,8 @@ func (d *Dialer) takeSpare() *relay {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	spare := d.spare
-	if d.spare = nil; spare == nil || spare.hasEnded() {
+	d.spare = nil
+	if spare == nil || spare.hasEnded() {
 		return nil
 	}
 	return spare

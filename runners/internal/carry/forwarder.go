@@ -83,7 +83,7 @@ func (f *Forwarder) Serve(ctx context.Context) {
 	defer f.control.Close()
 	defer f.keepOnly(nil)
 	requests := make(chan net.Conn)
-	go accept(f.control, func(conn net.Conn) {
+	go Accept(f.control, func(conn net.Conn) {
 		select {
 		case requests <- conn:
 		case <-ctx.Done():
@@ -95,7 +95,7 @@ func (f *Forwarder) Serve(ctx context.Context) {
 		case conn := <-requests:
 			if t, _, err := f.table.Read(); err == nil {
 				_ = conn.SetDeadline(time.Now().Add(answerPatience))
-				_ = json.NewEncoder(conn).Encode(f.follow(ctx, t)) // Who gets no answer says so.
+				_ = json.NewEncoder(conn).Encode(f.follow(ctx, t)) // The caller reports a missing answer.
 			}
 			conn.Close()
 		case <-time.After(tableCheck):
@@ -108,8 +108,8 @@ func (f *Forwarder) Serve(ctx context.Context) {
 	}
 }
 
-// accept goes on after an error such as a lack of descriptors.
-func accept(listener net.Listener, handle func(net.Conn)) {
+// Accept handles connections side by side until the listener is closed. It goes on after an error such as a lack of descriptors.
+func Accept(listener net.Listener, handle func(net.Conn)) {
 	for {
 		conn, err := listener.Accept()
 		switch {
@@ -180,7 +180,7 @@ func (f *Forwarder) listen(ctx context.Context, r route) (route, error) {
 	}
 	f.listeners[r] = listeners
 	for _, listener := range listeners {
-		go accept(listener, func(conn net.Conn) { f.forward(ctx, conn, r) })
+		go Accept(listener, func(conn net.Conn) { f.forward(ctx, conn, r) })
 	}
 	return r, nil
 }

@@ -16,7 +16,7 @@ import (
 // answerPatience is how long a forwarder may take to answer.
 const answerPatience = 30 * time.Second
 
-// table is the ports of a sandbox. Only who can write it decides what is forwarded.
+// table is the ports of a sandbox. The forwarder takes orders only from this file, so no other user can give it any.
 type table struct {
 	// Forwarder is the address at which a connection makes the [Forwarder] read the table again.
 	Forwarder string  `json:"forwarder,omitempty"`
@@ -88,8 +88,8 @@ func (p *Ports) Open(ctx context.Context, container string) error {
 		if i < 0 {
 			return err
 		}
-		t, _, err = p.table.Read()
-		if t.setOpen(container, false); err == nil {
+		if t, _, err = p.table.Read(); err == nil {
+			t.setOpen(container, false)
 			_, err = p.apply(ctx, t, false)
 		}
 		return errors.Join(refusals[i].err(), err)

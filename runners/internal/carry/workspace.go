@@ -86,7 +86,7 @@ func (w *Workspace) Mount(ctx context.Context, source string, writable bool) (na
 		if name = relative(m.Dir, source); name == "" {
 			return nil
 		}
-		// It must exist there now, and only the whole folder is sure to from an earlier time.
+		// A part that was sent before may have been deleted there since. Only the whole folder cannot be.
 		known := slices.Contains(m.Paths, name)
 		if !known || name != "." {
 			if err := w.send(ctx, m, []string{name}, false); err != nil {

@@ -34,13 +34,13 @@ func (g *Gateway) ServeDNS(ctx context.Context, socket *net.UDPConn) error {
 		go func() {
 			defer func() { <-slots }()
 			if reply, err := g.answer(ctx, from.Addr().Unmap(), query).Pack(); err == nil {
-				_, _ = socket.WriteToUDPAddrPort(reply, from) // Who gets no answer asks again.
+				_, _ = socket.WriteToUDPAddrPort(reply, from) // A client that gets no answer asks again.
 			}
 		}()
 	}
 }
 
-// answer has addresses of IPv4 alone. For any other type it says that the name has none.
+// answer gives only IPv4 addresses. Asked for any other type of record, it says that the name has none.
 func (g *Gateway) answer(ctx context.Context, from netip.Addr, query dnsmessage.Message) *dnsmessage.Message {
 	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
 	defer cancel()
@@ -64,7 +64,7 @@ func (g *Gateway) addressesOf(ctx context.Context, from netip.Addr, name string)
 		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}, dnsmessage.RCodeSuccess
 	}
 	if name == "" || strings.HasSuffix(name, ".in-addr.arpa") || strings.HasSuffix(name, ".ip6.arpa") {
-		return nil, dnsmessage.RCodeNameError // Servers ask who has called them, which is no attempt to get out.
+		return nil, dnsmessage.RCodeNameError // A server's reverse lookup of its client is no attempt to get out.
 	}
 	if g.config.Neighbor != nil {
 		if addresses, known := g.config.Neighbor(ctx, from, name); len(addresses) > 0 {

@@ -142,27 +142,36 @@ func (g *Gateway) check(ctx context.Context, from netip.Addr, name string, port 
 	return found, nil
 }
 
-// assign notes what was found, and returns the name's stand-in. That follows from the name
-// where it can, so that what a program remembers still holds with a gateway that was started again.
+// assign notes what was found, and returns the name's stand-in.
 func (g *Gateway) assign(found resolved) (netip.Addr, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	standIn, known := g.standIns[found.name]
-	room := uint32(1)<<min(32-g.config.Range.Bits(), 12) - reserved - 1 // the last is for broadcasts
-	if !known && len(g.names) >= int(room) {
-		return netip.Addr{}, false
+	if !known {
+		standIn = g.freeStandIn(found.name)
 	}
-	for slot := crc32.ChecksumIEEE([]byte(found.name)) % room; !known; slot = (slot + 1) % room {
-		address := g.config.Range.Addr().As4()
-		address[2], address[3] = address[2]|byte((slot+reserved)>>8), address[3]|byte(slot+reserved)
-		standIn = netip.AddrFrom4(address)
-		known = g.names[standIn].name == ""
+	if standIn.IsValid() {
+		g.standIns[found.name], g.names[standIn] = standIn, found
 	}
-	g.standIns[found.name], g.names[standIn] = standIn, found
-	return standIn, true
+	return standIn, standIn.IsValid()
 }
 
-// nameOf returns an address that stands for no name as it is.
+// freeStandIn starts from a hash of the name, so that an address which a program remembers
+// still holds with a gateway that was started again. It is not valid if the range is full.
+func (g *Gateway) freeStandIn(name string) netip.Addr {
+	room := uint32(1)<<min(32-g.config.Range.Bits(), 12) - reserved - 1 // the last is for broadcasts
+	first := crc32.ChecksumIEEE([]byte(name)) % room
+	for i := range room {
+		offset, address := reserved+(first+i)%room, g.config.Range.Addr().As4()
+		address[2], address[3] = address[2]|byte(offset>>8), address[3]|byte(offset)
+		if _, taken := g.names[netip.AddrFrom4(address)]; !taken {
+			return netip.AddrFrom4(address)
+		}
+	}
+	return netip.Addr{}
+}
+
+// nameOf returns the name that an address stands for, or else the address itself.
 func (g *Gateway) nameOf(address netip.Addr) string {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -112,13 +112,14 @@ func (i inspector) beginsHello() bool {
 	return true
 }
 
-// hello has crypto/tls read it, in however many pieces it comes.
+// hello checks a TLS ClientHello and passes it on. crypto/tls reads it, in however many pieces it comes.
 func (i inspector) hello() error {
 	var seen bytes.Buffer
 	verdict := errMalformed
-	_ = tls.Server(listening{Reader: io.TeeReader(i.from, &seen)}, &tls.Config{ //nolint:noctx // it ends with the connection
+	_ = tls.Server(readOnlyConn{Reader: io.TeeReader(i.from, &seen)}, &tls.Config{ //nolint:noctx // it ends with the connection
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			if verdict = nil; hello.ServerName != "" && !i.allows(hello.ServerName) {
+			verdict = nil
+			if hello.ServerName != "" && !i.allows(hello.ServerName) {
 				verdict = errRefused
 			}
 			return nil, io.EOF
@@ -131,14 +132,14 @@ func (i inspector) hello() error {
 	return err
 }
 
-// listening is a connection that is only read from.
-type listening struct {
+// readOnlyConn discards what is written to it.
+type readOnlyConn struct {
 	net.Conn
 	io.Reader
 }
 
-func (l listening) Read(p []byte) (int, error) { return l.Reader.Read(p) }
-func (listening) Write(p []byte) (int, error)  { return len(p), nil }
+func (c readOnlyConn) Read(p []byte) (int, error) { return c.Reader.Read(p) }
+func (readOnlyConn) Write(p []byte) (int, error)  { return len(p), nil }
 
 func isRequestLine(line []byte) bool {
 	words := bytes.Fields(line)
@@ -208,7 +209,8 @@ func (i inspector) request(line []byte) error {
 func (i inspector) untilBlankLine(text []byte) ([]byte, error) {
 	for !bytes.HasSuffix(text, []byte("\n\n")) && !bytes.HasSuffix(text, []byte("\n\r\n")) {
 		more, err := i.from.ReadSlice('\n')
-		if text = append(text, more...); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+		text = append(text, more...)
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return nil, err
 		} else if len(text) > maxHead {
 			return nil, errMalformed
