@@ -128,7 +128,8 @@ func (c command) invoke(ctx context.Context, a *app, args []string) error {
 	}
 	in := input{operands: flags.Args()}
 	if dash := flags.ArgsLenAtDash(); dash >= 0 && c.takesCommand {
-		if in.operands, in.command = in.operands[:dash:dash], in.operands[dash:]; len(in.command) == 0 {
+		in.operands, in.command = in.operands[:dash:dash], in.operands[dash:]
+		if len(in.command) == 0 {
 			return c.misuse(`no command follows "--"`)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 
 const (
 	ctrlC = 3
-	// insistence is how many Ctrl-C in a row cancel a run whose command takes no notice of them.
-	insistence = 3
+	// interruptsToCancel is how many Ctrl-C in a row cancel a run whose command takes no notice of them.
+	interruptsToCancel = 3
 )
 
 // console lends cuebox's terminal to one step of a run, for as long as that runs.
@@ -47,8 +47,8 @@ func (a *app) stepForTerminal(plans []*plan.Plan, steps []string, screen *os.Fil
 	return ""
 }
 
-// lend returns the context of a run in which a step has the terminal, and changes options to suit.
-func (a *app) lend(ctx context.Context, step string, screen *os.File, l *listeners, options *engine.Options) (context.Context, *console) {
+// lendTerminal returns the context of a run in which a step has the terminal, and changes options to suit.
+func (a *app) lendTerminal(ctx context.Context, step string, screen *os.File, l *listeners, options *engine.Options) (context.Context, *console) {
 	c := &console{app: a, listeners: l, step: step}
 	ctx, c.cancel = context.WithCancel(ctx)
 	options.Events, options.Console = c.handle, engine.Console{Step: step, Stdin: c, Terminal: followWindow(ctx, screen)}
@@ -59,7 +59,7 @@ func (c *console) Read(p []byte) (int, error) {
 	n, err := c.app.Stdin.Read(p)
 	if n > 0 && p[n-1] != ctrlC {
 		c.interrupts.Store(0)
-	} else if n > 0 && c.interrupts.Add(int32(bytes.Count(p[:n], []byte{ctrlC}))) >= insistence {
+	} else if n > 0 && c.interrupts.Add(int32(bytes.Count(p[:n], []byte{ctrlC}))) >= interruptsToCancel {
 		c.interrupt()
 	}
 	return n, err

@@ -37,7 +37,7 @@ func (a *app) listen(ctx context.Context, screen *os.File, plans []*plan.Plan, o
 	}
 	var to io.Writer = screen
 	if a.mayKeep || slices.ContainsFunc(plans, func(p *plan.Plan) bool { return p.Cleanup != "always" }) {
-		outliveReader()
+		catchSIGPIPE()
 		if screen == a.Stdout {
 			to = a.out
 		}

@@ -86,7 +86,8 @@ func (l *lockFlags) split(in *input) (images []string, err error) {
 			dirs = 0
 		}
 	}
-	if in.operands, images = in.operands[:dirs], in.operands[dirs:]; len(images) > 0 && !l.update {
+	in.operands, images = in.operands[:dirs], in.operands[dirs:]
+	if len(images) > 0 && !l.update {
 		return nil, usagef("unexpected argument %q: images go with --update", images[0])
 	}
 	return images, nil

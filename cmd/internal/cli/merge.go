@@ -36,11 +36,7 @@ func merge(ctx context.Context, a *app, dirs []string, o *outputs) error {
 		}
 	}
 	results := shards.Merge(dirs)
-	screen := a.Stdout
-	if o.json {
-		screen = a.Stderr
-	}
-	listeners := a.listen(ctx, screen, nil, report.TerminalOptions{})
+	listeners := a.listen(ctx, o.screen(a), nil, report.TerminalOptions{})
 	for _, result := range results {
 		listeners.terminal.Handle(event.Event{Body: event.RunFinished{Result: result}}) // the hub has heard from each shard
 	}

@@ -30,6 +30,14 @@ func (o *outputs) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&o.dir, "report", "", "write the result, logs, artifacts and an HTML page to `DIR`")
 }
 
+// screen is where the runs are shown.
+func (o *outputs) screen(a *app) *os.File {
+	if o.json {
+		return a.Stderr
+	}
+	return a.Stdout
+}
+
 // paths returns the absolute paths of the reports, which are no input to a run.
 func (o *outputs) paths() (paths []string) {
 	for _, output := range []string{o.dir, o.junit} {
@@ -52,7 +60,8 @@ func (o *outputs) write(a *app, results []event.Result) error {
 			more = append(more, o.shard.File(results))
 		}
 		err := report.WriteDir(o.dir, results, more...)
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			fmt.Fprintln(a.Stderr, "report:", report.Clean(filepath.Join(o.dir, "index.html")))
 		}
 	}

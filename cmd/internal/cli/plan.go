@@ -84,7 +84,8 @@ func (p *planFlags) print(a *app, choices []choice, plans []*plan.Plan, several 
 	}
 	texts := make([]string, len(plans))
 	for i, planned := range plans {
-		if texts[i] = planned.Text(); p.graph {
+		texts[i] = planned.Text()
+		if p.graph {
 			texts[i] = planned.Mermaid()
 		} else if choices[i].several {
 			texts[i] = report.Clean(choices[i].dir) + ":\n" + texts[i]

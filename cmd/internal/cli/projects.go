@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/spf13/pflag"
-
 	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/event"
@@ -32,13 +30,18 @@ func (in input) hasPattern() bool {
 	})
 }
 
-// foldersOf returns the folders that the operands stand for, each once.
-func foldersOf(ctx context.Context, in input) (dirs []string, err error) {
+// folders returns the operands or, if there are none, this folder.
+func (in input) folders() []string {
 	if len(in.operands) == 0 {
-		return []string{"."}, nil
+		return []string{"."}
 	}
+	return in.operands
+}
+
+// projectsOf returns the folders that the operands stand for, each once.
+func projectsOf(ctx context.Context, in input) (dirs []string, err error) {
 	seen := map[string]bool{}
-	for _, operand := range in.operands {
+	for _, operand := range in.folders() {
 		found := []string{operand}
 		if top, isPattern := cutPattern(operand); isPattern {
 			if found, err = engine.Projects(ctx, top); err != nil {
@@ -77,14 +80,10 @@ func (a *app) explain(format string, args ...any) {
 	fmt.Fprintln(a.safe(a.Stderr), report.Clean(fmt.Sprintf(format, args...)))
 }
 
-func (s *selection) declareChanged(flags *pflag.FlagSet) {
-	flags.StringVar(&s.changed, "changed", "", "take only the projects that the changes since the merge base with `REF` touch")
-}
-
 // touched keeps the choices that --changed asks for, and says why.
 func (s *selection) touched(ctx context.Context, a *app, in input, choices []choice) (kept []choice, err error) {
 	var changed []string
-	for _, operand := range append(slices.Clone(in.operands), ".")[:max(1, len(in.operands))] {
+	for _, operand := range in.folders() {
 		dir, _ := cutPattern(operand)
 		files, err := engine.ChangedSince(ctx, dir, s.changed)
 		if err != nil {
@@ -139,7 +138,7 @@ func (s *selection) planAll(ctx context.Context, a *app, in input, planWith plan
 		return slices.ContainsFunc(problems, func(p spec.Problem) bool { return p.Runaway })
 	})
 	if !s.wide || runaway || ctx.Err() != nil {
-		return batch{choices: choices, plans: plans}, cmp.Or(gather(errs, func(err error) error { return err }), context.Cause(ctx))
+		return batch{choices: choices, plans: plans}, cmp.Or(joinProblems(errs), context.Cause(ctx))
 	}
 	for i, c := range choices {
 		if c.err = errs[i]; c.err != nil {
@@ -149,21 +148,6 @@ func (s *selection) planAll(ctx context.Context, a *app, in input, planWith plan
 		}
 	}
 	return b, nil
-}
-
-// runnable also makes sure that a plan's secrets can be read, and its tests dealt out.
-func (r *runFlags) runnable(e *engine.Engine) planner {
-	planWith := r.locked(e.Plan)
-	return func(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
-		p, err := planWith(ctx, profile, request)
-		if err == nil {
-			err = e.CheckSecrets(p)
-		}
-		if err == nil {
-			err = e.CheckDeal(p, r.options)
-		}
-		return p, err
-	}
 }
 
 // report prints the errors of the broken projects, each once, and returns the exit status that they give.
@@ -186,7 +170,8 @@ func (b batch) refuse(a *app) (results []event.Result) {
 	_ = b.report(a) // the results give the status
 	for _, c := range b.broken {
 		result := event.Result{Profile: cmp.Or(c.name, "spec"), Verdict: event.Error, Cause: event.Infrastructure, Failures: []event.Failure{{Message: c.err.Error()}}}
-		if result.Dir, _ = filepath.Abs(c.dir); isMistake(c.err) {
+		result.Dir, _ = filepath.Abs(c.dir)
+		if isMistake(c.err) {
 			result.Cause, result.Refused = event.Project, true
 		}
 		results = append(results, result)

@@ -16,6 +16,7 @@ import (
 	"github.com/cuebox/cuebox/engine"
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/plan"
+	"github.com/cuebox/cuebox/spec"
 )
 
 func runCommand() command {
@@ -56,20 +57,15 @@ func runCommand() command {
 			flags.BoolVar(&r.cache, "cache", false, "skip a run that has passed before with the same inputs")
 			declareReseed(flags, &r.options.Reseed)
 			r.outputs.declare(flags)
-			return declareCacheDir(flags, r.run)
+			return declareCacheDir(flags, func(ctx context.Context, a *app, in input) error {
+				if err := cmp.Or(checkJobs(r.options.Jobs), r.check()); err != nil {
+					return err
+				}
+				r.request.Keep = r.request.Keep || r.reuse
+				return onEngine(r.run)(ctx, a, in)
+			})
 		},
 	}
-}
-
-func declareJobs(flags *pflag.FlagSet, jobs *int) {
-	flags.IntVarP(jobs, "jobs", "j", engine.DefaultJobs, "run at most `N` sandboxes, and N steps of each, at a time")
-}
-
-func checkJobs(jobs int) error {
-	if jobs < 1 {
-		return usagef("--jobs must be at least 1")
-	}
-	return nil
 }
 
 type runFlags struct {
@@ -83,57 +79,66 @@ type runFlags struct {
 	outputs  outputs
 }
 
-func (r *runFlags) run(ctx context.Context, a *app, in input) error {
-	if err := checkJobs(r.options.Jobs); err != nil {
-		return err
-	}
-	if r.options.Tests.Repeat < 1 || r.options.Deal.Split < 1 {
+func (r *runFlags) check() error {
+	switch {
+	case r.options.Tests.Repeat < 1 || r.options.Deal.Split < 1:
 		return usagef("--repeat and --split must be at least 1")
-	}
-	if r.options.Deal.Timings != "" && r.shard.count == 0 && r.options.Deal.Split == 1 {
+	case r.options.Deal.Timings != "" && r.shard.count == 0 && r.options.Deal.Split == 1:
 		return usagef("--timings is for --shard and --split")
-	}
-	if r.reuse && (r.cache || r.options.Deal.Split > 1) {
+	case r.reuse && (r.cache || r.options.Deal.Split > 1):
 		return usagef("--reuse runs in one sandbox and keeps it, so --cache and --split cannot go with it")
 	}
-	r.request.Keep = r.request.Keep || r.reuse
-	return a.withEngine(func(e *engine.Engine) error {
-		planned, err := r.planAll(ctx, a, in, r.runnable(e))
-		if err == nil && r.shard.count > 0 && r.outputs.dir != "" {
-			state, _ := a.stateDir() // the engine could not have been made without it
-			r.outputs.shard, err = r.shard.manifest(ctx, slices.Concat(planned.choices, planned.broken), append(r.outputs.paths(), state))
+	return nil
+}
+
+func (r *runFlags) run(ctx context.Context, a *app, e *engine.Engine, in input) error {
+	planned, err := r.planAll(ctx, a, in, r.runnable(e))
+	if err == nil && r.shard.count > 0 && r.outputs.dir != "" {
+		state, _ := a.stateDir() // the engine could not have been made without it
+		r.outputs.shard, err = r.shard.manifest(ctx, slices.Concat(planned.choices, planned.broken), append(r.outputs.paths(), state))
+	}
+	if err != nil {
+		return errors.Join(err, r.refuse(ctx, a, err))
+	}
+	choices, plans, refused := planned.choices, planned.plans, planned.refuse(a)
+	if len(plans)+len(refused) == 0 && r.shard.count > 0 {
+		a.warn("this shard has nothing to run")
+	}
+	a.mayKeep = r.options.Apply
+	screen := r.outputs.screen(a)
+	listeners := a.listen(ctx, screen, plans, report.TerminalOptions{Stream: in.command != nil, Next: r.nextSteps(choices, plans, in.command)})
+	r.options.Events = listeners.handle
+	lent := new(console)
+	if step := a.stepForTerminal(plans, r.steps, screen); step != "" && in.command != nil && !r.noTTY && r.options.Deal.Split == 1 {
+		ctx, lent = a.lendTerminal(ctx, step, screen, listeners, &r.options)
+		defer lent.cancel()
+	}
+	results, err := r.runAll(ctx, r.executor(a, e), choices, plans)
+	results = append(results, refused...)
+	listeners.close()
+	defer listeners.conclude(results)
+	if err := errors.Join(err, r.outputs.write(a, results)); err != nil {
+		return err
+	}
+	if lent.cancelled.Load() {
+		return exitWith(signalStatus(os.Interrupt))
+	}
+	return exitWith(exitStatusOf(results))
+}
+
+// runnable also makes sure that a plan's secrets can be read, and its tests dealt out.
+func (r *runFlags) runnable(e *engine.Engine) planner {
+	planWith := r.locked(e.Plan)
+	return func(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
+		p, err := planWith(ctx, profile, request)
+		if err == nil {
+			err = e.CheckSecrets(p)
 		}
-		if err != nil {
-			return errors.Join(err, r.refuse(ctx, a, err))
+		if err == nil {
+			err = e.CheckDeal(p, r.options)
 		}
-		choices, plans, refused := planned.choices, planned.plans, planned.refuse(a)
-		if len(plans)+len(refused) == 0 && r.shard.count > 0 {
-			a.warn("this shard has nothing to run")
-		}
-		a.mayKeep = r.options.Apply
-		screen := a.Stdout
-		if r.outputs.json {
-			screen = a.Stderr
-		}
-		listeners := a.listen(ctx, screen, plans, report.TerminalOptions{Stream: in.command != nil, Next: r.nextSteps(choices, plans, in.command)})
-		r.options.Events = listeners.handle
-		lent := new(console)
-		if step := a.stepForTerminal(plans, r.steps, screen); step != "" && in.command != nil && !r.noTTY && r.options.Deal.Split == 1 {
-			ctx, lent = a.lend(ctx, step, screen, listeners, &r.options)
-			defer lent.cancel()
-		}
-		results, err := r.runAll(ctx, r.executor(a, e), choices, plans)
-		results = append(results, refused...)
-		listeners.close()
-		defer listeners.conclude(results)
-		if err := errors.Join(err, r.outputs.write(a, results)); err != nil {
-			return err
-		}
-		if lent.cancelled.Load() {
-			return exitWith(signalStatus(os.Interrupt))
-		}
-		return exitWith(exitStatusOf(results))
-	})
+		return p, err
+	}
 }
 
 type executor func(context.Context, *plan.Plan, engine.Options) (event.Result, error)
@@ -144,13 +149,8 @@ func (r *runFlags) executor(a *app, e *engine.Engine) executor {
 	} else if !r.cache {
 		return e.Run
 	}
-	absolute := func(path string) string {
-		path, _ = filepath.Abs(path) // the spec was found, so the working folder is known
-		return path
-	}
 	state, _ := a.stateDir() // the engine could not have been made without it
-	cache := engine.Cache{Dir: absolute(cmp.Or(a.cacheDir, filepath.Join(state, "cache")))}
-	cache.Outputs = r.outputs.paths()
+	cache := engine.Cache{Dir: cmp.Or(a.cacheDir, filepath.Join(state, "cache")), Outputs: r.outputs.paths()}
 	return func(ctx context.Context, p *plan.Plan, options engine.Options) (event.Result, error) {
 		return e.RunCached(ctx, p, cache, options)
 	}
@@ -172,7 +172,8 @@ func (r *runFlags) runAll(ctx context.Context, run executor, choices []choice, p
 			if r.reuse {
 				options.Tests.Command = append(options.Tests.Command, "--reuse")
 			}
-			if results[i], err = run(ctx, p, options); r.failFast && results[i].Verdict != event.Passed {
+			results[i], err = run(ctx, p, options)
+			if r.failFast && results[i].Verdict != event.Passed {
 				cancel()
 			}
 			return err

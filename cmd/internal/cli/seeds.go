@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -13,24 +10,6 @@ import (
 	"github.com/cuebox/cuebox/cmd/internal/report"
 	"github.com/cuebox/cuebox/engine"
 )
-
-func declareReseed(flags *pflag.FlagSet, reseed *bool) {
-	flags.BoolVar(reseed, "reseed", false, "seed afresh even if provision.seeded has saved data, and save the result")
-}
-
-// declareCacheDir returns an action that is act with the flag in force.
-func declareCacheDir(flags *pflag.FlagSet, act action) action {
-	dir := flags.String("cache-dir", "", "carry seeds, built images and what --cache knows in `DIR`; by default $CUEBOX_CACHE_DIR")
-	return func(ctx context.Context, a *app, in input) (err error) {
-		if a.cacheDir = cmp.Or(*dir, a.getenv("CUEBOX_CACHE_DIR")); a.cacheDir != "" {
-			a.cacheDir, err = filepath.Abs(a.cacheDir)
-		}
-		if err != nil {
-			return err
-		}
-		return act(ctx, a, in)
-	}
-}
 
 func resetCommand() command {
 	return command{
@@ -57,14 +36,7 @@ func seedsCommand() command {
 	c.declare = func(flags *pflag.FlagSet) action {
 		asJSON := declareJSON(flags)
 		return onEngine(func(ctx context.Context, a *app, e *engine.Engine, in input) error {
-			switch words := in.operands; {
-			case len(words) == 0 || len(words) == 1 && (words[0] == "ls" || words[0] == "list"):
-				return a.printSeeds(e.Seeds(), *asJSON)
-			case len(words) > 1 && words[0] == "rm":
-				return each(words[1:], func(id string) error { return e.RemoveSeed(ctx, id) })
-			default:
-				return c.misuse(fmt.Sprintf("unexpected argument %q", words[0]))
-			}
+			return c.listOrRemove(in.operands, func() error { return a.printSeeds(e.Seeds(), *asJSON) }, func(id string) error { return e.RemoveSeed(ctx, id) })
 		})
 	}
 	return c

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuebox/cuebox/engine/plan"
@@ -29,48 +28,6 @@ type selection struct {
 	changed  string
 	// wide is set once an operand is known to be DIR/..., under which a broken project does not stop the others.
 	wide bool
-}
-
-// declareSpec adds the flags of every command that reads a spec.
-func (s *selection) declareSpec(flags *pflag.FlagSet) {
-	flags.StringArrayVarP(&s.profiles, "profile", "p", nil, "take the profile `NAME`, if the spec has several")
-	flags.StringVarP(&s.load.File, "file", "f", "", "read the spec from `FILE`")
-	flags.StringArrayVar(&s.load.Inputs, "input", nil, "set one of the spec's inputs, as `NAME=VALUE`")
-	flags.StringArrayVar(&s.load.Sets, "set", nil, "override a field of the profile, as `PATH=VALUE`")
-}
-
-// declareOne is declareSpec for a command that takes a single profile.
-func (s *selection) declareOne(flags *pflag.FlagSet) {
-	s.declareSpec(flags)
-	flags.Lookup("profile").Annotations = map[string][]string{onlyOnce: nil}
-}
-
-// declareRunner adds the flags that say where a sandbox lives.
-func (s *selection) declareRunner(flags *pflag.FlagSet) {
-	names := runnerNames()
-	choices := strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
-	flags.StringVar(&s.request.Runner, "runner", "", "use this `RUNNER` and no other: "+choices)
-	flags.StringVar(&s.request.Host, "host", "", "run on `HOST`, reached by ssh; by default $SANDBOXER_HOST")
-}
-
-// declareMany adds the flags of commands that take several profiles.
-func (s *selection) declareMany(flags *pflag.FlagSet) {
-	flags.BoolVar(&s.all, "all", false, "take every profile")
-	s.declareChanged(flags)
-	flags.Var(&s.shard, "shard", "take only share `I/N` of the runs and of their test files, counting from 1")
-}
-
-// declareSteps adds the flag that narrows a run to some steps.
-func (s *selection) declareSteps(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&s.steps, "step", nil, "run only the validate step `NAME` and what it needs; what follows -- is then its arguments")
-}
-
-func (s *selection) declareAudit(flags *pflag.FlagSet) {
-	flags.BoolVar(&s.request.AuditHosts, "audit-hosts", false, "let through every outside name that the policy allows, and list those that are used")
-}
-
-func declareShell(flags *pflag.FlagSet, shell *string) {
-	flags.StringVar(shell, "shell", "", "take the command as a script for `SHELL`: sh, bash or powershell")
 }
 
 // commandOf returns what follows "--", or nil.
@@ -110,6 +67,13 @@ type choice struct {
 	err error
 }
 
+func errorsOf(choices []choice) (errs []error) {
+	for _, c := range choices {
+		errs = append(errs, c.err)
+	}
+	return errs
+}
+
 // choose reads the spec in each folder, and returns the profiles that the flags pick.
 func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, error) {
 	if s.all && len(s.profiles) > 0 {
@@ -131,17 +95,17 @@ func (s *selection) choose(ctx context.Context, a *app, in input) ([]choice, err
 	if options.Command, err = commandOf(in, s.shell); err != nil {
 		return nil, err
 	}
-	dirs, err := foldersOf(ctx, in)
+	dirs, err := projectsOf(ctx, in)
 	if err != nil {
 		return nil, err
 	}
 	s.wide = in.hasPattern()
 	s.all = s.all || s.wide && len(s.profiles) == 0
 	choices := s.loadAll(ctx, dirs, options)
-	if !s.wide {
-		err = gather(choices, func(c choice) error { return c.err })
-	} else {
+	if s.wide {
 		choices = withoutAbsentProfiles(a, choices)
+	} else {
+		err = joinProblems(errorsOf(choices))
 	}
 	if err == nil && s.changed != "" {
 		choices, err = s.touched(ctx, a, in, choices)
@@ -166,7 +130,8 @@ func (s *selection) loadAll(ctx context.Context, dirs []string, options spec.Opt
 				names = loaded.Names()
 			}
 			for n, name := range names {
-				if one.name = name; !slices.Contains(names[:n], name) {
+				if !slices.Contains(names[:n], name) {
+					one.name = name
 					byDir[i] = append(byDir[i], one)
 				}
 			}
@@ -208,15 +173,15 @@ type planner func(context.Context, *spec.Profile, plan.Request) (*plan.Plan, err
 // plans plans every choice, and reports the mistakes of all of them at once.
 func (s *selection) plans(ctx context.Context, choices []choice, planWith planner) ([]*plan.Plan, error) {
 	plans, errs := s.planEach(ctx, choices, planWith)
-	return plans, gather(errs, func(err error) error { return err })
+	return plans, joinProblems(errs)
 }
 
 func (s *selection) planEach(ctx context.Context, choices []choice, planWith planner) ([]*plan.Plan, []error) {
-	plans, errs := make([]*plan.Plan, len(choices)), make([]error, len(choices))
+	plans, errs := make([]*plan.Plan, len(choices)), errorsOf(choices)
 	var planning errgroup.Group
 	planning.SetLimit(2 * runtime.GOMAXPROCS(0)) // some wait for a Compose project that they share
 	for i, c := range choices {
-		if errs[i] = c.err; c.err != nil {
+		if c.err != nil {
 			continue
 		}
 		planning.Go(func() error {
@@ -250,12 +215,11 @@ func (s *selection) one(ctx context.Context, a *app, in input, planWith planner)
 	return plans[0], nil
 }
 
-// gather calls do for every item and joins their problems, each once. Any other error ends it.
-func gather[Item any](items []Item, do func(Item) error) error {
+// joinProblems returns the first error that is not [spec.Problems], or else all the problems, each once.
+func joinProblems(errs []error) error {
 	var all spec.Problems
 	seen := map[spec.Problem]bool{}
-	for _, item := range items {
-		err := do(item)
+	for _, err := range errs {
 		problems, ok := errors.AsType[spec.Problems](err)
 		if err != nil && !ok {
 			return err

@@ -73,17 +73,21 @@ func snapshotsCommand() command {
 	c.declare = func(flags *pflag.FlagSet) action {
 		asJSON := declareJSON(flags)
 		return onEngine(func(_ context.Context, a *app, e *engine.Engine, in input) error {
-			switch words := in.operands; {
-			case len(words) == 0 || len(words) == 1 && (words[0] == "ls" || words[0] == "list"):
-				return a.printSnapshots(e, *asJSON)
-			case len(words) > 1 && words[0] == "rm":
-				return each(words[1:], e.RemoveSnapshot)
-			default:
-				return c.misuse(fmt.Sprintf("unexpected argument %q", words[0]))
-			}
+			return c.listOrRemove(in.operands, func() error { return a.printSnapshots(e, *asJSON) }, e.RemoveSnapshot)
 		})
 	}
 	return c
+}
+
+// listOrRemove serves a command whose operands are none, or "rm" and some ids.
+func (c command) listOrRemove(words []string, list func() error, remove func(id string) error) error {
+	switch {
+	case len(words) == 0 || len(words) == 1 && (words[0] == "ls" || words[0] == "list"):
+		return list()
+	case len(words) > 1 && words[0] == "rm":
+		return each(words[1:], remove)
+	}
+	return c.misuse(fmt.Sprintf("unexpected argument %q", words[0]))
 }
 
 func (a *app) printSnapshots(e *engine.Engine, asJSON bool) error {

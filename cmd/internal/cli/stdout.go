@@ -55,8 +55,8 @@ func (o *checkedOutput) note(e event.Event) {
 	}
 }
 
-// outliveReader makes a closed pipe an error of the write. It would else end the process, after which nobody removes a kept sandbox.
-func outliveReader() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+// catchSIGPIPE makes a write to a closed pipe fail. Otherwise it ends the process, and nobody removes a kept sandbox.
+func catchSIGPIPE() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 // settle returns a command's error. If its output was lost it says so, and removes the sandboxes whose ids nobody saw.
 func (o *checkedOutput) settle(e *engine.Engine, err error) error {

@@ -82,7 +82,8 @@ func join(shards []shard) (results []event.Result, mistakes []event.Failure) {
 			if i < 0 {
 				continue
 			}
-			if parts = append(parts, s.results[i]); s.results[i].Digest != parts[0].Digest {
+			parts = append(parts, s.results[i])
+			if s.results[i].Digest != parts[0].Digest {
 				mistake("%s is from other inputs than the shards before it: the plan of %s differs", s.dir, parts[0].Profile)
 			}
 		}
