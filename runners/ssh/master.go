@@ -94,7 +94,8 @@ func (m *master) dial(ctx context.Context, network, address string) (net.Conn, e
 	conn, err := tunnels.DialContext(ctx, network, address)
 	if refusal, ok := errors.AsType[*cryptossh.OpenChannelError](err); ok {
 		// sshd gives no reason of its own for a socket that it may not forward.
-		if err = errors.New(refusal.Message); refusal.Reason != cryptossh.ConnectionFailed || refusal.Message == "open failed" {
+		err = errors.New(refusal.Message)
+		if refusal.Reason != cryptossh.ConnectionFailed || refusal.Message == "open failed" {
 			err = errNoTunnels
 		}
 	}
@@ -108,7 +109,8 @@ func (m *master) dial(ctx context.Context, network, address string) (net.Conn, e
 func (m *master) close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closed = true; m.tunnels == nil {
+	m.closed = true
+	if m.tunnels == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)

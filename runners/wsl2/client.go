@@ -103,7 +103,8 @@ func (c *client) chooseDistro(ctx context.Context) error {
 		if c.distro == "" && strings.HasPrefix(name, "docker-desktop") {
 			return unavailable("WSL's default distro, "+name+", is Docker Desktop's own", "use the docker runner, or set wsl2.distro to a distro of yours")
 		}
-		if c.distro = name; version != "2" {
+		c.distro = name
+		if version != "2" {
 			return unavailable(name+" is a WSL1 distro", fmt.Sprintf("convert it with `wsl --set-version %s 2`, or set wsl2.distro to another", name))
 		}
 		return nil

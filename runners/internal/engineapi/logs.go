@@ -129,7 +129,8 @@ type resumingWriter struct {
 
 func (w *resumingWriter) Write(p []byte) (int, error) {
 	known := int(min(w.repeat, int64(len(p))))
-	if w.repeat -= int64(known); known == len(p) {
+	w.repeat -= int64(known)
+	if known == len(p) {
 		return known, nil
 	}
 	n, err := w.to.Write(p[known:])

@@ -24,7 +24,8 @@ func Copy(dst io.Writer, src *bufio.Reader, mark []byte) error {
 		_, err := src.Peek(held + 1)
 		data, _ := src.Peek(src.Buffered())
 		before, _, found := bytes.Cut(data, mark)
-		if held = 0; !found && err == nil {
+		held = 0
+		if !found && err == nil {
 			held = overlap(data, mark)
 		}
 		if before = before[:len(before)-held]; len(before) > 0 {

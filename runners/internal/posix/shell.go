@@ -90,7 +90,8 @@ func startShell(carrier starter, log *os.File, args ...string) (*shell, error) {
 		closeAll(s.ourEnds...)
 		return nil, fmt.Errorf("connect to %s: %w", carrier, err)
 	}
-	if s.stderr = newOutput(errR, s.token); log == nil {
+	s.stderr = newOutput(errR, s.token)
+	if log == nil {
 		s.stdout = newOutput(outR, s.token)
 	}
 	go func() {

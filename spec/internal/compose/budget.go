@@ -87,7 +87,8 @@ func (j *job) spendOnExtends() error {
 				if !j.vars.budget.spend(tree.Size{Values: sizes[base].Values * max(merges-1, 1), Bytes: sizes[base].Bytes}) {
 					return tooLarge(n.Pos)
 				}
-				if seen[base] = true; len(services[base]) == 0 {
+				seen[base] = true
+				if len(services[base]) == 0 {
 					break
 				}
 				n = services[base][0]

@@ -190,7 +190,8 @@ func (j *job) scanInclude(include *tree.Node, dir string) {
 		if path == "" {
 			continue
 		}
-		if projectDir = cmp.Or(projectDir, filepath.Dir(path)); i == 0 {
+		projectDir = cmp.Or(projectDir, filepath.Dir(path))
+		if i == 0 {
 			j.scanIncludedEnv(include, dir, projectDir)
 		}
 		j.scan(path, projectDir, file.Pos, "include", false)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/cuebox/cuebox/spec/internal/cuefile"
 	"github.com/cuebox/cuebox/spec/internal/lazy"
-	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
 
 var (
@@ -34,7 +33,9 @@ func (b *builder) addControls(started []string) {
 	}
 	for _, st := range b.profile.validate {
 		if st.call != nil {
-			st.call.Any(func(c *tasks.Call) bool { note(line(c.Args), c.Pos.String()); return false })
+			for c := range st.call.All {
+				note(line(c.Args), c.Pos.String())
+			}
 		}
 	}
 	for _, file := range b.files {

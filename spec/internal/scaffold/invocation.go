@@ -1,7 +1,6 @@
 package scaffold
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -94,6 +93,6 @@ func (s *survey) stackOf(c *tasks.Call, i invocation) stack {
 		}
 		st.envFiles = append(st.envFiles, sourced...)
 	}
-	st.profiles = slices.DeleteFunc(st.profiles, func(name string) bool { return cmp.Or(name, tasks.Unknown) == tasks.Unknown })
+	st.profiles = slices.DeleteFunc(st.profiles, func(name string) bool { return name == "" || name == tasks.Unknown })
 	return st
 }

@@ -65,7 +65,7 @@ func (b *builder) load(ctx context.Context) error {
 		return nil
 	}
 	b.findEnvFiles()
-	b.excuseEnvFiles()
+	b.allowMissingEnvFiles()
 	var named []string
 	for _, a := range b.suite.actions {
 		named = slices.Concat(named, a.services())
@@ -143,8 +143,8 @@ func (b *builder) findEnvFiles() {
 	}
 }
 
-// excuseEnvFiles makes optional each env_file of a service that is missing.
-func (b *builder) excuseEnvFiles() {
+// allowMissingEnvFiles makes each missing env_file of a service optional.
+func (b *builder) allowMissingEnvFiles() {
 	dir := path.Dir(b.profile.Files[0])
 	for _, file := range b.profile.Files {
 		text, _ := b.root.Read(file)
@@ -194,7 +194,7 @@ func (b *builder) supplyVariables(err error) (supplied bool) {
 func (a action) services() []string {
 	operands := a.compose.flags.Operands
 	switch {
-	case a.role == ignored || a.role == unknown:
+	case a.is(ignored, unknown):
 		return nil
 	case a.compose.is("run", "exec"):
 		return operands[:min(1, len(operands))]

@@ -73,11 +73,11 @@ func New(ctx context.Context, root source.Root, environ []string, project string
 	return spec, context.Cause(ctx)
 }
 
-// choose returns at least one suite, by the surest sign that the repository gives.
-func (s *survey) choose(ctx context.Context) (chosen, others []*suite) {
-	var whole, stacks, hosted []*suite
+// candidates sorts the tasks: those that start a stack and test it, those that only start one, and those that only test, on the host.
+func (s *survey) candidates() (whole, stacks, hosted []*suite) {
 	for _, call := range s.calls {
-		if isOtherWork(call.Task) || aside().MatchString(call.Pos.File) || call.Pos.Line == 0 && slices.ContainsFunc(whole, func(u *suite) bool { return u.runs(call.Pos.File) }) {
+		calledByOther := call.Pos.Line == 0 && slices.ContainsFunc(whole, func(u *suite) bool { return u.runs(call.Pos.File) })
+		if calledByOther || isOtherWork(call.Task) || aside().MatchString(call.Pos.File) {
 			continue
 		}
 		suites := s.suitesOf(call)
@@ -95,6 +95,12 @@ func (s *survey) choose(ctx context.Context) (chosen, others []*suite) {
 			}
 		}
 	}
+	return whole, stacks, hosted
+}
+
+// choose returns at least one suite, by the surest sign that the repository gives.
+func (s *survey) choose(ctx context.Context) (chosen, others []*suite) {
+	whole, stacks, hosted := s.candidates()
 	if found := filter(whole, (*suite).isEndToEnd); len(found) > 0 {
 		return distinct(found, whole)
 	}

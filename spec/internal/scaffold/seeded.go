@@ -46,7 +46,8 @@ func (b *builder) addSeeded(started []string) {
 			return // it may fill them too, and would then do so twice
 		}
 	}
-	if signs = union(slices.Clone(by), signs); len(databases) == 0 || len(signs) == 0 || hasOthers && !onlyMigrates {
+	signs = union(slices.Clone(by), signs)
+	if len(databases) == 0 || len(signs) == 0 || hasOthers && !onlyMigrates {
 		return
 	}
 	text := "provision: seeded: {services: " + cuefile.List(databases)

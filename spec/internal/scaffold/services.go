@@ -36,7 +36,8 @@ func isIdle(command []string) bool {
 // commandOf returns what a service runs, as far as its definition and its Dockerfile tell, and the image that it starts from.
 func commandOf(root source.Root, s types.ServiceConfig) (command []string, image string) {
 	var entrypoint, cmd []string
-	if image = s.Image; s.Build != nil {
+	image = s.Image
+	if s.Build != nil {
 		text := s.Build.DockerfileInline
 		if data, err := root.Read(source.Resolve(root.Abs(s.Build.Context), s.Build.Dockerfile)); err == nil && text == "" {
 			text = string(data)

@@ -23,8 +23,8 @@ var (
 	// otherWork is what runs beside the tests, or runs them for another purpose.
 	otherWork = word(`unit(tests?)?|lint\w*|fmt|format|flake8|black|prettier|mypy|ruff|rubocop|eslint|phpstan|typecheck|types|watch|debug|headed|ui-mode|open|shell|bench\w*|perf\w*|` +
 		`deploy|release|publish|docs?|clean(up)?|down|stop|teardown|logs?|report|upload|update|help`)
-	seeding  = word(`migrat\w*|seed\w*|fixtures?|loaddata|flyway|liquibase|alembic|goose|dbmate|db:(setup|prepare|create|schema|push)|ecto\.(setup|create)`)
-	settling = word(`setup|pre\w*|init|bootstrap|install|deps|build|compile|generate|wait\w*|up|start|create\w*`)
+	seeding   = word(`migrat\w*|seed\w*|fixtures?|loaddata|flyway|liquibase|alembic|goose|dbmate|db:(setup|prepare|create|schema|push)|ecto\.(setup|create)`)
+	settingUp = word(`setup|pre\w*|init|bootstrap|install|deps|build|compile|generate|wait\w*|up|start|create\w*`)
 )
 
 const runners = `pytest|py\.test|nosetests|behave|robot|tox|nox|unittest|manage\.py test|jest|vitest|mocha|_mocha|ava|tap|jasmine|cucumber(-js)?|wdio|nightwatch|testcafe|codeceptjs|` +

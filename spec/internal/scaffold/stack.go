@@ -39,10 +39,10 @@ func (b *builder) chooseServices() []string {
 	inUse := func(name string) bool {
 		return slices.ContainsFunc(slices.Concat(p.provision, p.validate), func(st *step) bool { return st.service == name && !st.fresh })
 	}
-	// Another suite in the file would run unheard beside this one.
-	unheard := Suites(b.root, b.services)
+	// Another suite in the file would run beside this one, with nobody looking at its result.
+	otherSuites := Suites(b.root, b.services)
 	wanted = slices.DeleteFunc(slices.Clone(wanted), func(name string) bool {
-		return !slices.Contains(all, name) || !inUse(name) && (slices.Contains(oneOff, name) || slices.Contains(unheard, name))
+		return !slices.Contains(all, name) || !inUse(name) && (slices.Contains(oneOff, name) || slices.Contains(otherSuites, name))
 	})
 	started := b.withDependencies(wanted, fresh)
 	byDefault := b.withDependencies(slices.DeleteFunc(slices.Clone(enabled), func(name string) bool { return slices.Contains(fresh, name) && !inUse(name) }), fresh)
@@ -87,7 +87,9 @@ func (b *builder) addProbes(started []string) {
 		}
 	}
 	for _, a := range b.suite.actions {
-		a.Any(func(c *tasks.Call) bool { calls += " " + c.Text + fmt.Sprint(c.Env); return false })
+		for c := range a.All {
+			calls += " " + c.Text + fmt.Sprint(c.Env)
+		}
 		if a.role != waits || strings.Contains(a.Text+line(a.Args), tasks.Unknown) {
 			continue
 		}

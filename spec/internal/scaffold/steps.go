@@ -14,7 +14,7 @@ import (
 	"github.com/cuebox/cuebox/spec/internal/tasks"
 )
 
-// profile also returns one if the stack cannot be loaded.
+// profile returns a suite's profile, even with the error of a stack that cannot be loaded.
 func (s *survey) profile(ctx context.Context, u *suite) (*Profile, error) {
 	b := s.newBuilder(u)
 	p, err := b.profile, b.load(ctx)
@@ -29,23 +29,20 @@ func (s *survey) profile(ctx context.Context, u *suite) (*Profile, error) {
 	if u.task != nil && u.task.HasMatrix {
 		p.note("Of the job's matrix, the first row is taken.")
 	}
-	last := -1
+	hasTests := u.has(tests)
 	for i, a := range u.actions {
-		if a.role == tests {
-			last = i
-		}
-	}
-	for i, a := range u.actions {
-		if i <= last || last < 0 && (a.role == starts || a.role == prepared || a.role == waits) || a.role == checks && last >= 0 {
+		// Of what follows the last test, only checks are kept.
+		upToLastTest := slices.ContainsFunc(u.actions[i:], func(a action) bool { return a.role == tests })
+		if upToLastTest || hasTests && a.role == checks || !hasTests && a.is(starts, prepared, waits) {
 			b.add(a)
 		}
 	}
-	if last < 0 {
+	if !hasTests {
 		for _, name := range b.ownSuites() {
 			b.addService(name, fmt.Sprintf("%s looks like a test suite. Its exit code is the verdict.", name))
 		}
 	}
-	if len(p.validate) == 0 && len(p.Gaps) == 0 || len(p.validate) == 0 && last < 0 {
+	if len(p.validate) == 0 && (len(p.Gaps) == 0 || !hasTests) {
 		p.Gaps = append(p.Gaps, b.whyNoTests())
 	}
 	started := b.chooseServices()
@@ -172,7 +169,8 @@ func (b *builder) addAwaited(a action) {
 func (b *builder) unneeded(among []string) []string {
 	names := slices.DeleteFunc(b.services.ServiceNames(), func(name string) bool {
 		s := b.services.Services[name]
-		return len(among) > 0 && !slices.Contains(among, name) || len(b.services.GetDependentsForService(s)) > 0 || s.Build == nil && len(s.Command) == 0 || len(s.Ports) > 0 || serverPort(s.Image) != 0
+		serves := len(b.services.GetDependentsForService(s)) > 0 || len(s.Ports) > 0 || serverPort(s.Image) != 0
+		return serves || s.Build == nil && len(s.Command) == 0 || len(among) > 0 && !slices.Contains(among, name)
 	})
 	if len(names) != 1 {
 		return nil
@@ -195,17 +193,16 @@ func (b *builder) addCommand(a action) {
 	p := b.profile
 	st := &step{comment: "From " + a.Pos.String() + ".", late: a.late, command: line(a.Args), call: a.Call}
 	if !a.inService() {
-		b.onHost(st, a)
-	} else if !b.inService(st, a) {
+		b.fillOnHost(st, a)
+	} else if !b.fillInService(st, a) {
 		return
 	}
-	if slices.ContainsFunc(slices.Concat(p.provision, p.validate), func(other *step) bool {
-		return a.role != controls && other.call != nil && other.sameAs(st) && a.role == prepared
-	}) {
+	isRepeat := func(other *step) bool { return other.call != nil && other.sameAs(st) }
+	if a.role == prepared && slices.ContainsFunc(slices.Concat(p.provision, p.validate), isRepeat) {
 		return
 	}
 	st.name = unique(cmp.Or(asName(st.name), "step"), b.names)
-	if a.role == tests || a.role == checks || a.role == controls || len(p.validate) > 0 {
+	if a.is(tests, checks, controls) || len(p.validate) > 0 {
 		p.validate = append(p.validate, st)
 	} else {
 		p.provision = append(p.provision, st)
@@ -217,11 +214,12 @@ func (b *builder) addCommand(a action) {
 }
 
 func (b *builder) findReports(st *step, a action) {
-	if st.reports, st.reportSign = reports(st.command, st.env); st.service != "" || a.compose.verb != "" {
+	st.reports, st.reportSign = reports(st.command, st.env)
+	if st.service != "" || a.compose.verb != "" {
 		return
 	}
 	st.reports = nil
-	a.Any(func(c *tasks.Call) bool {
+	for c := range a.All {
 		if files, sign := reports(line(c.Args)+c.Redirections, c.Env); isRunner(c) {
 			for _, file := range files {
 				if isInside(c.Path(file)) && !strings.HasPrefix(tasks.Relative(a.Dir, c.Path(file)), "../") {
@@ -229,8 +227,7 @@ func (b *builder) findReports(st *step, a action) {
 				}
 			}
 		}
-		return false
-	})
+	}
 }
 
 // findTestFiles hands a runner the files of the one folder that it is given, where their names are beyond doubt.
@@ -264,8 +261,8 @@ var (
 	ownPatterns   = lazy.Regexp(`python_files|norecursedirs|--ignore|--doctest|--(exclude-)?pattern`)
 )
 
-// inService reports whether the command can be a step.
-func (b *builder) inService(st *step, a action) bool {
+// fillInService fills in a step in a service, and reports whether the command can be one.
+func (b *builder) fillInService(st *step, a action) bool {
 	flags, from := a.compose.flags, "From "+a.Pos.String()+"."
 	st.service, st.args, st.fresh, st.dir = flags.Operands[0], flags.Operands[1:], a.compose.is("run"), flags.Last("-w", "--workdir")
 	service, ok := b.services.Services[st.service]
@@ -280,7 +277,8 @@ func (b *builder) inService(st *step, a action) bool {
 	if text := strings.Join(service.Entrypoint, " "); st.entrypoint && isIdle(service.Entrypoint) && !strings.Contains(text, "$") && len(service.Entrypoint) > 1 {
 		st.entrypoint = false // it would never get to the command
 	}
-	if st.name, st.command = commandName(st.args), line(st.args); len(st.args) == 0 {
+	st.name, st.command = commandName(st.args), line(st.args)
+	if len(st.args) == 0 {
 		command, _ := commandOf(b.root, service)
 		st.name, st.args, st.command = "run-"+st.service, nil, line(command)
 	}
@@ -315,9 +313,10 @@ func (b *builder) inService(st *step, a action) bool {
 	return true
 }
 
-func (b *builder) onHost(st *step, a action) {
+func (b *builder) fillOnHost(st *step, a action) {
 	text := a.Text
-	if st.name = cmp.Or(a.Task, commandName(a.Args)); a.compose.verb != "" {
+	st.name = cmp.Or(a.Task, commandName(a.Args))
+	if a.compose.verb != "" {
 		// The sandbox's variables name the project and its files.
 		text, st.name = "docker compose "+tasks.Quote(a.compose.rest...), a.compose.verb+"-"+a.compose.flags.Operands[0]
 	}
@@ -336,7 +335,8 @@ func (b *builder) onHost(st *step, a action) {
 			st.script = "set -a; . " + tasks.Quote("./"+tasks.Relative(a.Dir, file)) + "; set +a; " + st.script
 		}
 	}
-	if st.env = b.variables(a.Env, b.profile.env); a.Dir != "." {
+	st.env = b.variables(a.Env, b.profile.env)
+	if a.Dir != "." {
 		st.dir = a.Dir
 	}
 	b.profile.passEnv = union(b.profile.passEnv, slices.Concat(toolVariables(a.Call), slices.DeleteFunc(slices.Clone(a.Reads), ownVariable().MatchString)))

@@ -33,6 +33,8 @@ type action struct {
 	late bool
 }
 
+func (a action) is(roles ...role) bool { return slices.Contains(roles, a.role) }
+
 // suite is a stack, and what some task does with it.
 type suite struct {
 	stack
@@ -84,7 +86,7 @@ func (a action) classify(within string) role {
 		return reachesOut().MatchString(line(c.Args) + c.Redirections)
 	}) && !testing().MatchString(a.Task), a.Background:
 		return unknown
-	case prepares().MatchString(text), seeding().MatchString(name), settling().MatchString(path.Base(name)) && (a.Task != "" || isInside(a.Path(a.Args[0])) && strings.Contains(name, "/")):
+	case prepares().MatchString(text), seeding().MatchString(name), settingUp().MatchString(path.Base(name)) && (a.Task != "" || isInside(a.Path(a.Args[0])) && strings.Contains(name, "/")):
 		return prepared
 	case checksURL().MatchString(text):
 		return checks
@@ -102,7 +104,7 @@ func classifyInService(operands []string, within string) role {
 		return ignored
 	case mentionsTest().MatchString(command) && !skipsTests().MatchString(command) && !strings.Contains(command, "install "):
 		return tests
-	case seeding().MatchString(service + " " + command), settling().MatchString(short), command == "" && settling().MatchString(service):
+	case seeding().MatchString(service + " " + command), settingUp().MatchString(short), command == "" && settingUp().MatchString(service):
 		return prepared
 	case command == "" && (testing().MatchString(service+" "+within) || endToEnd().MatchString(service+" "+within)):
 		return tests
@@ -128,7 +130,8 @@ func (s *survey) suitesOf(task *tasks.Call) (found []*suite) {
 			ended = false
 		}
 		ended = ended || a.compose.is("down") && current.files != nil && !a.Optional
-		if a.late = current.files != nil; !ended && (a.late || a.role != tests && a.role != checks && a.role != waits && a.role != controls) {
+		a.late = current.files != nil
+		if !ended && (a.late || !a.is(tests, checks, waits, controls)) {
 			current.actions = append(current.actions, a)
 		}
 	}
@@ -136,7 +139,7 @@ func (s *survey) suitesOf(task *tasks.Call) (found []*suite) {
 		found = append(found, current)
 	}
 	for _, one := range found {
-		one.settle()
+		one.findTests()
 	}
 	return found
 }
@@ -167,13 +170,13 @@ func (u *suite) has(wanted role) bool {
 	return slices.ContainsFunc(u.actions, func(a action) bool { return a.role == wanted })
 }
 
-// settle decides what only the whole list can tell.
-func (u *suite) settle() {
+// findTests marks the actions that only their place in the suite shows to be tests.
+func (u *suite) findTests() {
 	name := u.task.Task
 	if u.task.Pos.Line == 0 || u.task.Args == nil { // a script or a job, whose file says what it is for
 		name = u.names()
 	}
-	forTests := (testing().MatchString(name) || endToEnd().MatchString(name)) && !settling().MatchString(u.task.Task) && !seeding().MatchString(u.task.Task)
+	forTests := (testing().MatchString(name) || endToEnd().MatchString(name)) && !settingUp().MatchString(u.task.Task) && !seeding().MatchString(u.task.Task)
 	for i, a := range u.actions {
 		judged := a.compose.flags.Has("--exit-code-from", "--abort-on-container-exit", "--abort-on-container-failure")
 		if a.compose.attached() && !a.Background && (judged || forTests) && !seeding().MatchString(strings.Join(a.compose.rest, " ")) {
@@ -227,12 +230,11 @@ func (u *suite) keys() (keys []string) {
 		what := slices.Concat(a.compose.flags.All("--exit-code-from"), a.compose.flags.Operands)
 		if a.compose.verb == "" {
 			what = a.Args
-			a.Any(func(c *tasks.Call) bool {
+			for c := range a.All {
 				if isRunner(c) {
 					what = slices.Concat(tasks.ParseFlags(c.Args, "", true).Operands, []string{c.Dir})
 				}
-				return false
-			})
+			}
 		}
 		keys = append(keys, fmt.Sprint(u.files, slices.Compact(what)))
 	}

@@ -66,7 +66,11 @@ func (s *shell) builtin(args []string, stmt *syntax.Stmt) (outcome, bool) {
 	last := args[len(args)-1]
 	if f, ok := s.functions[args[0]]; ok {
 		outerArgs, outerPos := s.args, s.pos
-		s.args, s.pos = append([]string{append(slices.Clone(s.args), "sh")[0]}, args[1:]...), f.pos
+		program := "sh"
+		if len(s.args) > 0 {
+			program = s.args[0]
+		}
+		s.args, s.pos = append([]string{program}, args[1:]...), f.pos
 		result := s.statement(f.body)
 		s.args, s.pos, s.returned = outerArgs, outerPos, false
 		return result, true
@@ -143,8 +147,8 @@ func withoutPrefixes(fields []field, env map[string]string) []field {
 	return nil
 }
 
-// carrier matches a command that runs another in some environment.
-var carrier = lazy.Regexp(`^((npx|bunx|xvfb-run|uvx)( -\S+)*|(uv|poetry|pipenv|pdm|hatch|rye) run( --(with|extra|group|python|env-file|project) \S+| -\S+)*|` +
+// runPrefix matches a command that runs another in some environment.
+var runPrefix = lazy.Regexp(`^((npx|bunx|xvfb-run|uvx)( -\S+)*|(uv|poetry|pipenv|pdm|hatch|rye) run( --(with|extra|group|python|env-file|project) \S+| -\S+)*|` +
 	`(bundle|pnpm|yarn|npm) exec( --)?|(dotenv|dotenvx|env-cmd|doppler|op|mise) (\S+ )*?--|python[\d.]* -m|coverage run( --\S+)* -m) `)
 
 // follow adds what a call runs, if that is written in the repository.
@@ -153,7 +157,7 @@ func (t *tracer) follow(call *Call) {
 	inline := func(text string) {
 		t.run(call, script{pos: call.Pos, text: text, dir: call.Dir}, map[string]string{})
 	}
-	if prefix := carrier().FindString(strings.Join(call.Args, " ")); prefix != "" {
+	if prefix := runPrefix().FindString(strings.Join(call.Args, " ")); prefix != "" {
 		inline(Quote(call.Args[min(len(call.Args), strings.Count(prefix, " ")):]...))
 		return
 	}
@@ -168,8 +172,11 @@ func (t *tracer) follow(call *Call) {
 		t.followTask(call, flags.Operands, call.Path(flags.Last("-d", "--dir")), "Taskfile.yml", "Taskfile.yaml", "taskfile.yml")
 	case "tox":
 		flags := ParseFlags(args, "-e -c", true)
+		var posargs []string
+		if dash := slices.Index(args, "--"); dash >= 0 {
+			posargs = args[dash:]
+		}
 		for name := range strings.SplitSeq(cmp.Or(flags.Last("-e"), "py"), ",") {
-			posargs := args[slices.Index(append(slices.Clone(args), "--"), "--"):]
 			t.followTask(call, append([]string{name}, posargs...), call.Dir, "tox.ini", "tox.toml", "pyproject.toml")
 		}
 	case "npm", "yarn", "pnpm", "bun", "composer":

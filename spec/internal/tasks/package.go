@@ -91,7 +91,8 @@ func (r *Repository) readTaskfile(file string) (found []task) {
 			commands := cmp.Or(field.Get("cmds"), field.Get("cmd"), field)
 			for _, command := range append([]*tree.Node{commands}, commands.Items()...) {
 				s := script{pos: command.Pos, dir: resolve(home, fillTemplate(field.Get("dir").Value(), values)), env: env}
-				if s.text = fillTemplate(cmp.Or(command.Get("cmd").Value(), command.Value()), values); command.Get("task") != nil {
+				s.text = fillTemplate(cmp.Or(command.Get("cmd").Value(), command.Value()), values)
+				if command.Get("task") != nil {
 					s.text, s.dir = Quote("task", command.Get("task").Value()), home
 				}
 				scripts = append(scripts, s)
@@ -120,7 +121,8 @@ func fillTemplate(text string, values map[string]string) string {
 func variables(n *tree.Node) map[string]string {
 	values := map[string]string{}
 	for _, field := range n.Fields() {
-		if values[field.Key] = cmp.Or(field.Get("value"), field).Value(); field.Get("sh") != nil {
+		values[field.Key] = cmp.Or(field.Get("value"), field).Value()
+		if field.Get("sh") != nil {
 			values[field.Key] = "$(" + field.Get("sh").Value() + ")"
 		}
 	}

@@ -48,6 +48,9 @@ func (c *Call) Any(matches func(*Call) bool) bool {
 	return matches(c) || slices.ContainsFunc(c.Calls, func(below *Call) bool { return below.Any(matches) })
 }
 
+// All yields the call and those below it.
+func (c *Call) All(yield func(*Call) bool) { c.Any(func(c *Call) bool { return !yield(c) }) }
+
 // Path returns a path that the call names, relative to the repository.
 func (c *Call) Path(written string) string { return resolve(c.Dir, written) }
 

@@ -278,7 +278,8 @@ func (s *shell) while(c *syntax.WhileClause) {
 	}
 	for range 8 {
 		if before := len(s.args); s.statements(c.Cond) == outcomeOf(!c.Until) {
-			if s.statements(c.Do); len(s.args) != before {
+			s.statements(c.Do)
+			if len(s.args) != before {
 				continue
 			}
 		}

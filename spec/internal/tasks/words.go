@@ -146,7 +146,8 @@ func (e *environment) output(c *syntax.CmdSubst) string {
 			return true
 		}
 		args, _ := expand.Fields(inner.config(), call.Args...)
-		if result = Unknown; len(args) == 0 {
+		result = Unknown
+		if len(args) == 0 {
 			return false
 		}
 		switch last := args[len(args)-1]; args[0] {

@@ -82,7 +82,8 @@ func (r *jsonReader) read(depth int) (*Node, error) {
 	case bool:
 		n.Kind, n.Text = Bool, strconv.FormatBool(token)
 	case json.Delim:
-		if n.Kind = List; token == '{' {
+		n.Kind = List
+		if token == '{' {
 			n.Kind = Map
 		}
 		err = r.readChildren(n, depth+1)
