@@ -2,6 +2,7 @@ package runners
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -119,4 +120,32 @@ type Lock interface {
 	File() *os.File
 	// Close releases the lock, for such children too. It may be called again.
 	Close() error
+}
+
+// Finder finds the processes of a sandbox that another program started. A [Host] may be one.
+type Finder interface {
+	// Mark returns what any program can find a started process by. It is empty if none can.
+	Mark(process Process) string
+	// Running reports whether the process itself still runs.
+	Running(ctx context.Context, sandbox, mark string) (bool, error)
+	// Kill ends the process and all its descendants. One that is gone is no error.
+	Kill(ctx context.Context, sandbox, mark string) error
+}
+
+// AwaitLock takes a machine-wide lock, and calls waiting once if somebody has it.
+func AwaitLock(ctx context.Context, machine Machine, name string, waiting func()) (Lock, error) {
+	for first := true; ; first = false {
+		lock, err := machine.Lock(ctx, name)
+		if !errors.Is(err, ErrConflict) {
+			return lock, err
+		}
+		if first {
+			waiting()
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
 }

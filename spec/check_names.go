@@ -59,7 +59,7 @@ func (d *draft) checkNames() {
 	}
 	n.checkCycles(waiters)
 	n.checkSeeded()
-	n.warnOfUnheardSuites()
+	n.warnOfUnawaitedSuites()
 }
 
 func (d *draft) namespace() *namespace {

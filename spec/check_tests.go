@@ -7,6 +7,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/cuebox/cuebox/spec/internal/scaffold"
 	"github.com/cuebox/cuebox/spec/internal/tree"
 )
 
@@ -41,6 +42,24 @@ func (d *draft) checkTests(step entry) {
 		case onHost && (path.IsAbs(glob.Text) || (Workspace{}).checkInside(path.Join(step.Get("dir").Value(), glob.Text)) != nil):
 			d.report(glob, field, fmt.Sprintf("%q lies outside the workspace, which other runs would share", glob.Text),
 				"have the step write its report below its working folder, as in reports/junit.xml")
+		}
+	}
+}
+
+// warnOfUnawaitedSuites names the suites that start with the stack, and that the profile says nothing of.
+// A run could end, and pass, before they fail.
+func (n *namespace) warnOfUnawaitedSuites() {
+	c := n.profile.Provision.Compose
+	if c == nil || c.Project == nil || n.spec.options.ProvisionOnly {
+		return
+	}
+	for _, name := range scaffold.Suites(n.spec.root, c.Project) {
+		if len(c.Up) == 0 && n.uses[name].Cause != "" && !slices.Contains(n.namedServices(), name) && n.tree.Get("provision", "ready", name) == nil {
+			n.profile.Warnings = append(n.profile.Warnings, Problem{
+				Pos:     c.Positions["services."+name],
+				Message: fmt.Sprintf("service %s looks like a test suite, and nothing waits for its verdict", name),
+				Fix:     fmt.Sprintf("run it as a step, {service: %q, fresh: true}, as `cuebox init` does; or name what is to start in provision.compose.up", name),
+			})
 		}
 	}
 }

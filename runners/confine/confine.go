@@ -25,7 +25,13 @@
 // runs, the first start that needs one moves the calling process into a scope of its own.
 package confine
 
-import "github.com/cuebox/cuebox/runners"
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cuebox/cuebox/runners"
+)
 
 // Wrap returns the local host as a [runners.Confiner]. helper is a command, with an absolute path,
 // that passes any further arguments to [Main] and exits with the result.
@@ -39,3 +45,37 @@ func Main(args []string) int { return runStage(args) }
 // helperFailed is the helper's own exit status. No caller takes it for a command's, because a
 // start succeeds only once the helper has reported that the command runs.
 const helperFailed = 125
+
+// wrapped is the local host with its optional interfaces, which embedding it alone would hide.
+type wrapped struct {
+	runners.Host
+	runners.Finder
+	runners.Stopper
+}
+
+// The host of each system has a file of its own, and this holds for all of them.
+var _ interface {
+	runners.Confiner
+	runners.Finder
+	runners.Stopper
+} = (*host)(nil)
+
+func wrap(local runners.Host) wrapped {
+	w := wrapped{local, lacking{}, lacking{}}
+	if finder, ok := local.(runners.Finder); ok {
+		w.Finder = finder
+	}
+	if stopper, ok := local.(runners.Stopper); ok {
+		w.Stopper = stopper
+	}
+	return w
+}
+
+// lacking stands in for what a host is not. It gives out no mark, so it is never asked about one.
+type lacking struct{ runners.Finder }
+
+func (lacking) Mark(runners.Process) string { return "" }
+
+func (lacking) StopProcess(context.Context, string, string, time.Duration) error {
+	return errors.ErrUnsupported
+}

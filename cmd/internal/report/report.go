@@ -160,10 +160,15 @@ func stepTally(r event.Result) string {
 			counts[o.Status]++
 		}
 	}
+	return countsInWords("step", counts, event.StatusPassed, event.StatusFailed, event.StatusCancelled, event.StatusSkipped)
+}
+
+// countsInWords leaves out the counts that are zero, and gives the noun to the first.
+func countsInWords[Status ~string](noun string, counts map[Status]int, order ...Status) string {
 	var parts []string
-	for _, status := range []event.Status{event.StatusPassed, event.StatusFailed, event.StatusCancelled, event.StatusSkipped} {
+	for _, status := range order {
 		if n := counts[status]; n > 0 && parts == nil {
-			parts = append(parts, Count(n, "step")+" "+string(status))
+			parts = append(parts, Count(n, noun)+" "+string(status))
 		} else if n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", status))
 		}

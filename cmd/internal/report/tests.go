@@ -23,15 +23,7 @@ func testTally(tests []event.Test) string {
 	for _, test := range tests {
 		counts[test.Status]++
 	}
-	var parts []string
-	for _, status := range []event.TestStatus{event.TestPassed, event.TestFailed, event.TestFlaky, event.TestSkipped} {
-		if n := counts[status]; n > 0 && parts == nil {
-			parts = append(parts, Count(n, "test")+" "+string(status))
-		} else if n > 0 {
-			parts = append(parts, fmt.Sprint(n, " ", status))
-		}
-	}
-	return strings.Join(parts, ", ")
+	return countsInWords("test", counts, event.TestPassed, event.TestFailed, event.TestFlaky, event.TestSkipped)
 }
 
 // testsWith returns at most limit tests of a status, and how many more there are.

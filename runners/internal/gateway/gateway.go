@@ -109,8 +109,8 @@ func (g *Gateway) lookUp(ctx context.Context, from netip.Addr, name string) (net
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	standIn, ok := g.assign(found)
-	if !ok {
+	standIn := g.assign(found)
+	if !standIn.IsValid() {
 		g.report(from, name, 0, runners.HostTooMany)
 		return netip.Addr{}, errRefused
 	}
@@ -142,8 +142,8 @@ func (g *Gateway) check(ctx context.Context, from netip.Addr, name string, port 
 	return found, nil
 }
 
-// assign notes what was found, and returns the name's stand-in.
-func (g *Gateway) assign(found resolved) (netip.Addr, bool) {
+// assign notes what was found, and returns the name's stand-in. That is not valid if the range is full.
+func (g *Gateway) assign(found resolved) netip.Addr {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	standIn, known := g.standIns[found.name]
@@ -153,11 +153,11 @@ func (g *Gateway) assign(found resolved) (netip.Addr, bool) {
 	if standIn.IsValid() {
 		g.standIns[found.name], g.names[standIn] = standIn, found
 	}
-	return standIn, standIn.IsValid()
+	return standIn
 }
 
 // freeStandIn starts from a hash of the name, so that an address which a program remembers
-// still holds with a gateway that was started again. It is not valid if the range is full.
+// still holds with a gateway that was started again.
 func (g *Gateway) freeStandIn(name string) netip.Addr {
 	room := uint32(1)<<min(32-g.config.Range.Bits(), 12) - reserved - 1 // the last is for broadcasts
 	first := crc32.ChecksumIEEE([]byte(name)) % room
