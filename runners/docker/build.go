@@ -12,7 +12,6 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/cuebox/cuebox/runners"
-	"github.com/cuebox/cuebox/runners/internal/buildkit"
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
 )
 
@@ -21,14 +20,10 @@ func (e *engine) BuildImage(ctx context.Context, b runners.Build, buildContext i
 	b.ExtraHosts = e.resolveHostGateway(ctx, b.ExtraHosts)
 	buildWith := e.buildClassically
 	if e.buildKit {
-		buildWith = e.builder().Build
+		buildWith = e.builder.Build
 	}
 	id, err := buildWith(ctx, b, buildContext, engineapi.OrDiscard(log))
 	return id, failed(cmp.Or(ctx.Err(), engineapi.BuildFailed(err)), "build", b.Tag)
-}
-
-func (e *engine) builder() buildkit.Builder {
-	return buildkit.Builder{Dial: e.dialBuildKit, Env: e.env, Logins: e.logins, Containerd: e.containerd}
 }
 
 // dialBuildKit turns to plain HTTP/2 on a daemon that has dropped /grpc, which API 1.53 deprecates.

@@ -14,10 +14,10 @@ import (
 	"github.com/moby/moby/client/pkg/versions"
 
 	"github.com/cuebox/cuebox/runners"
+	"github.com/cuebox/cuebox/runners/internal/buildkit"
 	"github.com/cuebox/cuebox/runners/internal/credentials"
 	"github.com/cuebox/cuebox/runners/internal/endpoint"
 	"github.com/cuebox/cuebox/runners/internal/engineapi"
-	"github.com/cuebox/cuebox/runners/internal/environ"
 )
 
 // Options says which Docker to open.
@@ -32,15 +32,15 @@ type engine struct {
 	api      *client.Client
 	link     *endpoint.Link
 	host     runners.Host
-	env      environ.Env
 	info     runners.EngineInfo
 	machine  struct{ name, system string }
 	gate     engineapi.Gate
 	logins   credentials.Store
 	defaults engineapi.Defaults
 	pulled   engineapi.Pulled
-	// containerd is set if images are in containerd's store.
-	buildKit, containerd bool
+	// builder works only if buildKit is set.
+	builder  buildkit.Builder
+	buildKit bool
 }
 
 // Open finds Docker as its own client does. It fails with a [*runners.UnavailableError], or with ctx's error.
@@ -60,9 +60,10 @@ func Open(ctx context.Context, host runners.Host, opts Options) (runners.Contain
 		return nil, err
 	}
 	e := &engine{
-		api: api, link: link, host: host, env: opts.Environ, gate: engineapi.NewGate(),
+		api: api, link: link, host: host, gate: engineapi.NewGate(),
 		logins: credentials.ForDocker(opts.Environ), defaults: engineapi.ReadDefaults(dialer, link.Address),
 	}
+	e.builder = buildkit.Builder{Dial: e.dialBuildKit, Env: opts.Environ, Logins: e.logins}
 	if err := e.introduce(ctx, link.Address); err != nil {
 		api.Close()
 		return nil, err
@@ -95,7 +96,7 @@ func (e *engine) introduce(ctx context.Context, address endpoint.Address) error 
 	}
 	// Before 23 a daemon has BuildKit without recommending it; it names the classic builder if it is switched off.
 	e.buildKit = ping.BuilderVersion != build.BuilderV1
-	e.containerd = slices.Contains(about.Info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
+	e.builder.Containerd = slices.Contains(about.Info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
 	e.machine.name, e.machine.system = about.Info.Name, about.Info.OperatingSystem
 	e.info = describe(e.link, about.Info)
 	e.info.Subpaths, e.info.DefaultPlatform, e.info.NoBuildSSH = e.speaks("1.45"), e.defaults.Platform, !e.buildKit

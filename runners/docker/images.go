@@ -17,7 +17,7 @@ import (
 
 func (e *engine) InspectImage(ctx context.Context, ref string) (runners.Image, error) {
 	var options []client.ImageInspectOption
-	if e.containerd && e.speaks("1.48") {
+	if e.builder.Containerd && e.speaks("1.48") {
 		options = append(options, client.ImageInspectWithManifests(true))
 	}
 	found, err := e.api.ImageInspect(ctx, ref, options...)
@@ -36,7 +36,7 @@ func (e *engine) InspectImage(ctx context.Context, ref string) (runners.Image, e
 	config.Platform = ocispec.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant}
 	config.Config = *cmp.Or(found.Config, &config.Config)
 	if found.Os == "" && len(pulled) > 0 && e.buildKit {
-		if config, err = e.builder().StoredConfig(ctx, pulled[0]); err != nil {
+		if config, err = e.builder.StoredConfig(ctx, pulled[0]); err != nil {
 			return runners.Image{}, failed(err, "read the configuration of image", ref)
 		}
 	}

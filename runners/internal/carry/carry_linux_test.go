@@ -55,7 +55,7 @@ func serve(t *testing.T, handle func(net.Conn)) netip.AddrPort {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	assert.NilError(t, err)
 	t.Cleanup(func() { listener.Close() })
-	go accept(listener, func(conn net.Conn) {
+	go Accept(listener, func(conn net.Conn) {
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(patience))
 		handle(conn)
