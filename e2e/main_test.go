@@ -1,5 +1,3 @@
-// Package e2e tests cuebox as its users meet it: the real binary, on real engines.
-// docs/contributing.md says how to add a test.
 package e2e
 
 import (

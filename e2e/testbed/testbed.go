@@ -1,7 +1,3 @@
-// Package testbed hands tests the real engines, registries and tools that testbed.sh starts.
-//
-// It reads only the environment that `testbed.sh env` prints. A test that asks for something
-// absent is skipped with the reason, or fails when CUEBOX_TEST_STRICT is 1.
 package testbed
 
 import (
