@@ -45,7 +45,7 @@ func TestTheRecipesPass(t *testing.T) {
 	assert.Equal(t, run.json("runs.#"), strconv.Itoa(len(glob(f.abs("*/cuebox.cue")))+len(glob(f.abs("monorepo/*/cuebox.cue")))))
 	run.await(`"TestAMissingPageIsNotFound"`)
 	run.await(`"the home page has a title"`)
-	assert.Equal(t, len(glob(f.abs("out/artifacts/coverage-e2e/service-api/coverage/covcounters.*"))), 1)
+	assert.Equal(t, len(glob(f.abs("out/artifacts/coverage-e2e/service-web/coverage/covcounters.*"))), 1)
 }
 
 // PostgreSQL passes pg_isready while it initialises on a server that no other container can reach.

@@ -170,7 +170,7 @@ func TestTheExampleOfAllowedHostsPassesWithAProcessAndFewFiles(t *testing.T) {
 	want := []string{o.expand("listed: example.com:@WEB@ allowed"), "other: example.org:0 refused"}
 	assert.DeepEqual(t, askedHosts(t, f.run(0, example...).stdout()), want)
 
-	run := f.run(0, append(example, "--set", "constraints.allowed_read_paths=[]",
+	run := f.run(0, append(example,
 		"--set", `provision.processes.mock.run=curl -fsSI "$SITE" && echo fetched && sleep 600`, "--set", "provision.ready.mock.log=fetched")...)
 	assert.DeepEqual(t, askedHosts(t, run.stdout()), slices.Insert(want, 1, o.expand("mock: example.com:@WEB@ allowed")))
 }

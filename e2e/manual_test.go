@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -68,6 +69,41 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 		listed := strings.Contains(texts["../README.md"], "(docs/"+filepath.Base(path)+")")
 		assert.Check(t, listed || path == "../README.md", "the README does not list %s", path)
 	}
+}
+
+// Each line of code in a recipe must stand in the example that it links to, which other tests run.
+func TestTheRecipesQuoteTheirExamples(t *testing.T) {
+	t.Parallel()
+	example, code := regexp.MustCompile(`\]\(\.\./e2e/(examples/[^)]*)\)`), regexp.MustCompile("(?s)\n```(?:cue|yaml)?\n([^`]*)\n```\n")
+	recipes, _, _ := strings.Cut(pages(t)["../docs/recipes.md"], "\n## From Compose's commands\n")
+	for _, recipe := range strings.Split(recipes, "\n## ")[1:] {
+		title, _, _ := strings.Cut(recipe, "\n")
+		link := example.FindStringSubmatch(recipe)
+		assert.Assert(t, link != nil, "%s links to no example", title)
+		files := textBelow(t, link[1])
+		for _, block := range code.FindAllStringSubmatch(recipe, -1) {
+			for line := range strings.Lines(block[1]) {
+				line = strings.TrimSpace(line)
+				comment := strings.HasPrefix(line, "// ") || strings.HasPrefix(line, "# ")
+				assert.Check(t, comment || strings.Contains(files, line), "%s: %s lacks %s", title, link[1], line)
+			}
+		}
+	}
+}
+
+// textBelow returns the text of a file, or of all files in a folder.
+func textBelow(t *testing.T, root string) string {
+	t.Helper()
+	var all []byte
+	assert.NilError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		all = append(all, text...)
+		return err
+	}))
+	return string(all)
 }
 
 func anchors(page string) (names []string) {
