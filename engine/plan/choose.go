@@ -96,7 +96,11 @@ func (r Runner) Refusal(profile *spec.Profile) error { return r.problems(profile
 func (r Runner) problems(profile *spec.Profile) spec.Problems {
 	var found findings
 	for _, passed := range r.Passed {
-		found.refuse(profilePlace(profile, profile.Pos, "runners"), passed.Name+" cannot be used: "+passed.Reason, passed.Fix)
+		at := profilePlace(profile, profile.Pos, "runners")
+		if passed.Reason == noClusterIsolation {
+			at = profilePlace(profile, cmp.Or(profile.Constraints.Written["network"], profile.Pos), "constraints.network")
+		}
+		found.refuse(at, passed.Name+" cannot be used: "+passed.Reason, passed.Fix)
 	}
 	return found.problems
 }

@@ -48,6 +48,8 @@ func workspaceMounter(profile *spec.Profile, runner runners.Traits) string {
 	return imageStep(profile)
 }
 
+const noClusterIsolation = "it cannot enforce constraints.network: a cluster may accept a NetworkPolicy and ignore it, so cuebox makes none"
+
 // cannotEnforce names the first constraint that a runner which answered cannot enforce.
 func cannotEnforce(profile *spec.Profile, traits runners.Traits, runner RunnerFacts) *PassedRunner {
 	limits := profile.Constraints.Limits
@@ -56,10 +58,7 @@ func cannotEnforce(profile *spec.Profile, traits runners.Traits, runner RunnerFa
 	}
 	where := placesOf(profile, traits)
 	if limits.Offline() && where.containers && runner.inCluster() {
-		return &PassedRunner{
-			Name: runner.Name, Reason: "it cannot enforce constraints.network: nothing shows that the cluster would",
-			Fix: "use Docker or Podman for this profile",
-		}
+		return &PassedRunner{Name: runner.Name, Reason: noClusterIsolation, Fix: "use Docker or Podman for this profile"}
 	}
 	for _, need := range enforcedLimits(limits, runner) {
 		passed := &PassedRunner{Name: runner.Name, Reason: "it cannot enforce constraints." + need.field}

@@ -62,8 +62,7 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	plan.Partial = request.Only != nil
 	plan.ComposeOverride = services.shareWithCompose(profile, limits)
 	if plan.ComposeOverride != "" && runner.answer.inCluster() {
-		found.refuse(profilePlace(profile, profile.Pos, "validate"), "no compose program can control services in a cluster",
-			"use Docker or Podman for validate.controls, and for steps that call `compose up` or `compose run`")
+		services.refuseCompose(profile)
 	}
 	plan.Secrets = secrets.all()
 	plan.Variables = variables(profile, plan.Secrets, facts.CallerVariables)

@@ -32,6 +32,24 @@ func (l *serviceLowerer) markControlled(profile *spec.Profile) {
 
 var composeCreates = regexp.MustCompile(`\bcompose\b.*\b(up|run)\b`)
 
+// callsCompose reports whether n is a host step that has a compose program create containers.
+func callsCompose(n *node) bool {
+	return n.Step != nil && n.Step.Container == "" && n.Step.OneOff == nil && composeCreates.MatchString(n.Step.Text)
+}
+
+// refuseCompose refuses, for a cluster, each place that needs a compose program.
+func (l *serviceLowerer) refuseCompose(profile *spec.Profile) {
+	const reason, fix = "no compose program can control services in a cluster", "use Docker or Podman for this profile"
+	if len(profile.Validate.Controls) > 0 {
+		l.found.refuse(profilePlace(profile, profile.Pos, "validate.controls"), reason, fix)
+	}
+	for _, n := range l.graph.nodes {
+		if callsCompose(n) {
+			l.found.refuse(n.at, reason, fix)
+		}
+	}
+}
+
 // composeOverride is the part of a Compose file that a sandbox names differently.
 type composeOverride struct {
 	Services map[string]overriddenService `json:"services"`
@@ -50,9 +68,7 @@ type overriddenName struct {
 // shareWithCompose returns the plan's ComposeOverride. The containers then wait for the
 // workspace, since the compose program is asked there what it expects of them.
 func (l *serviceLowerer) shareWithCompose(profile *spec.Profile, limits spec.Limits) string {
-	creates := slices.ContainsFunc(l.graph.nodes, func(n *node) bool {
-		return n.Step != nil && n.Step.Container == "" && n.Step.OneOff == nil && composeCreates.MatchString(n.Step.Text)
-	})
+	creates := slices.ContainsFunc(l.graph.nodes, callsCompose)
 	if len(valueOf(profile.Provision.Compose).Files) == 0 || limits.Isolates() || !creates && len(profile.Validate.Controls) == 0 {
 		return ""
 	}
