@@ -228,7 +228,9 @@ func (m *member) lostSight(err error) *fault.Error {
 	if errors.Is(err, runners.ErrNotFound) {
 		return m.suggestControls(fault.Newf("lost sight of %s, whose container was removed: %v", m, err).Blame(event.Project))
 	}
-	return fault.Newf("lost sight of %s: %v", m, err).Blame(event.Infrastructure)
+	failure := fault.From(err)
+	failure.Message = fmt.Sprintf("lost sight of %s: %s", m, failure.Message)
+	return failure.Blame(event.Infrastructure)
 }
 
 func (m *member) exited(ctx context.Context, exit int, when string) *fault.Error {
