@@ -95,16 +95,30 @@ func (d *Dialer) Dial(ctx context.Context, address netip.AddrPort) (Conn, error)
 		r.Close()
 		return nil, &net.OpError{Op: "dial", Net: far.Net, Addr: far, Err: cmp.Or(context.Cause(ctx), err)}
 	}
-	return posix.NewConn(r, far), nil
+	return relayed{posix.NewConn(r, far), r}, nil
+}
+
+// relayed is a connection that tells a relay that broke from a server that closed.
+type relayed struct {
+	Conn
+	relay *relay
+}
+
+func (c relayed) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err == io.EOF && c.relay.hasEnded() {
+		err = cmp.Or(c.relay.broken, err)
+	}
+	return n, err
 }
 
 // relay is the standard streams of a far [connectScript].
 type relay struct {
 	input  *io.PipeWriter
 	output *io.PipeReader
-	// failure is set when ended is closed, in case the script never connected.
-	ended   chan struct{}
-	failure error
+	// These are set when ended is closed: broken if the command was cut off, and failure in case the script never connected.
+	ended           chan struct{}
+	broken, failure error
 }
 
 // startRelay gives the command no context: the end of its input ends it, at no cost.
@@ -115,6 +129,7 @@ func startRelay(exec Exec) *relay {
 	go func() {
 		var stderr strings.Builder
 		_, err := exec(context.Background(), []string{"sh", "-c", connectScript, relayScript}, runners.Streams{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
+		r.broken = err
 		r.failure = cmp.Or(err, errors.New(cmp.Or(strings.TrimSpace(stderr.String()), "connection refused")))
 		close(r.ended)
 		stdin.Close()

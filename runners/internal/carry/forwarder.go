@@ -197,7 +197,11 @@ func (f *Forwarder) forward(ctx context.Context, near net.Conn, r route) {
 		_, _ = io.Copy(far, near)
 		_ = far.CloseWrite()
 	}()
-	_, _ = io.Copy(near, far)
+	if _, err := io.Copy(near, far); err != nil {
+		if tcp, ok := near.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0) // A reset keeps the client from taking half an answer for a whole one.
+		}
+	}
 }
 
 func (f *Forwarder) dial(ctx context.Context, r route) (Conn, error) {
