@@ -226,5 +226,7 @@ type Exec struct {
 	User string
 	// Privileged gives the command every capability.
 	Privileged bool
+	// Check marks a health check, which has no input. A runner may give only the end of its output, on Stdout, once it has ended.
+	Check bool
 	Streams
 }

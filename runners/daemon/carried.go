@@ -96,20 +96,20 @@ func (h *carriedHost) Start(ctx context.Context, cmd runners.Command) (runners.P
 	return carry.Enter(h.enter).Start(ctx, h.Host, cmd)
 }
 
-// enter prepares for a process. leave is for when that has ended, and may be called again.
-func (h *carriedHost) enter(ctx context.Context) (leave func() error, err error) {
+// enter is a [carry.Enter].
+func (h *carriedHost) enter(ctx context.Context) (leave func(int) error, err error) {
 	if h.ports != nil {
 		err = h.ports.ports.Restore(ctx)
 	}
 	if err != nil || h.files == nil {
-		return func() error { return nil }, err
+		return func(int) error { return nil }, err
 	}
-	return sync.OnceValue(func() error {
+	return func(int) error {
 		if h.ending.Load() {
 			return nil
 		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendLimit)
 		defer cancel()
 		return h.files.workspace.Leave(ctx)
-	}), h.files.workspace.Enter(ctx)
+	}, h.files.workspace.Enter(ctx)
 }

@@ -42,12 +42,12 @@ func (a *anchor) own(ctx context.Context, name, role string) (api.Meta, error) {
 		job.Spec.Template.Spec = api.PodSpec{RestartPolicy: "Never", Containers: []api.Container{ownContainer("unused", a.cluster.helperImage)}}
 		job, err := api.Create(ctx, a.cluster.client, api.Jobs, a.name(), job)
 		if err != nil {
-			return api.Meta{}, refused("the Job that owns the sandbox", err)
+			return api.Meta{}, createError("the Job that owns the sandbox", err)
 		}
 		a.uid = job.Meta.UID
 		// One that another program has kept may have little time left.
 		end := job.Meta.CreationTimestamp.Add(time.Duration(job.Spec.ActiveDeadlineSeconds) * time.Second)
-		a.beat(min(heartbeat, end.Sub(a.cluster.client.Now())/2))
+		a.startHeartbeat(min(heartbeat, end.Sub(a.cluster.client.Now())/2))
 	}
 	return api.Meta{
 		Name: name, Labels: podLabels(a.sandbox, role), OwnerReferences: []api.Owner{{APIVersion: "batch/v1", Kind: "Job", Name: a.name(), UID: a.uid}},
@@ -58,10 +58,10 @@ func (a *anchor) own(ctx context.Context, name, role string) (api.Meta, error) {
 func (a *anchor) hold() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.beat(0)
+	a.startHeartbeat(0)
 }
 
-func (a *anchor) beat(pause time.Duration) {
+func (a *anchor) startHeartbeat(pause time.Duration) {
 	if a.stop != nil {
 		return
 	}
@@ -108,15 +108,4 @@ func (a *anchor) setDeadline(ctx context.Context, end time.Time, earlierToo bool
 			return err
 		}
 	}
-}
-
-// refused words the API server's refusal to create something.
-func refused(what string, err error) error {
-	switch {
-	case !api.Refused(err, http.StatusForbidden, http.StatusUnprocessableEntity, http.StatusBadRequest, http.StatusUnauthorized, http.StatusNotFound):
-		return err
-	case api.Refused(err, http.StatusUnprocessableEntity, http.StatusBadRequest) || mentions(err, "violates PodSecurity"):
-		return &runners.Failure{Message: fmt.Sprintf("the cluster refuses %s: %s", what, withoutSubject(err)), Err: err}
-	}
-	return troubled("", "the cluster refuses %s: %s", what, withoutSubject(err))
 }

@@ -45,7 +45,7 @@ func (b *builder) build(ctx context.Context, build runners.Build, source runners
 	if err != nil {
 		return err
 	}
-	return b.notes.change(func(noted *noted) {
+	return b.notes.change(func(noted *notesContent) {
 		if noted.Built == nil {
 			noted.Built = map[string]string{}
 		}
@@ -57,17 +57,17 @@ func (b *builder) build(ctx context.Context, build runners.Build, source runners
 func (b *builder) pushed(ctx context.Context, tag name.Tag, log io.Writer) (string, error) {
 	found, err := remote.Head(tag, b.images.registries.options(ctx, tag.Context())...)
 	// Some registries refuse to speak of a repository that is yet to be made. A push tells more.
-	if answered(err, http.StatusNotFound, http.StatusUnauthorized, http.StatusForbidden) {
+	if hasStatus(err, http.StatusNotFound, http.StatusUnauthorized, http.StatusForbidden) {
 		return "", nil
 	} else if err != nil {
-		return "", unpushable(ctx, tag, err)
+		return "", pushError(ctx, tag, err)
 	}
 	fmt.Fprintln(log, "unchanged since it was last pushed")
 	return found.Digest.String(), nil
 }
 
-func unpushable(ctx context.Context, tag name.Tag, err error) error {
-	return cmp.Or(context.Cause(ctx), troubled("Check kubernetes.registry, and log in with `docker login "+tag.RegistryStr()+"`.", "cannot push to %s: %v", tag.Context(), err))
+func pushError(ctx context.Context, tag name.Tag, err error) error {
+	return cmp.Or(context.Cause(ctx), clusterError("Check kubernetes.registry, and log in with `docker login "+tag.RegistryStr()+"`.", "cannot push to %s: %v", tag.Context(), err))
 }
 
 // engine opens the sandbox's part in a local engine: the named one, or else the first that answers.
@@ -84,7 +84,7 @@ func (b *builder) engine(ctx context.Context, named string) (engine runners.Sand
 		}
 		reasons = append(reasons, err.Error())
 	}
-	return nil, "", troubled("Start Docker or Podman, or name a BuildKit in kubernetes.builder.", "no engine is here to build with: %s", strings.Join(reasons, "; "))
+	return nil, "", clusterError("Start Docker or Podman, or name a BuildKit in kubernetes.builder.", "no engine is here to build with: %s", strings.Join(reasons, "; "))
 }
 
 func (b *builder) withEngine(ctx context.Context, repository name.Repository, build runners.Build, source runners.BuildSource, log io.Writer) (string, error) {
@@ -96,7 +96,7 @@ func (b *builder) withEngine(ctx context.Context, repository name.Repository, bu
 	if err != nil {
 		return "", err
 	}
-	if err := b.notes.change(func(noted *noted) { noted.Builder = found }); err != nil {
+	if err := b.notes.change(func(noted *notesContent) { noted.Builder = found }); err != nil {
 		return "", err
 	}
 	if err := engine.Build(ctx, build, source, log); err != nil {
@@ -154,7 +154,7 @@ func (b *builder) pushFrom(ctx context.Context, engine runners.ImageArchiver, re
 		return "", err
 	}
 	if err := remote.Write(tag, saved, b.images.registries.options(ctx, tag.Context())...); err != nil {
-		return "", unpushable(ctx, tag, err)
+		return "", pushError(ctx, tag, err)
 	}
 	digest, err := saved.Digest()
 	return digest.String(), err

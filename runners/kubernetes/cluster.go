@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -100,7 +101,9 @@ func configure(options Options, at runners.Locator) (*cluster, error) {
 	}
 	if chosen := raw.Contexts[c.context]; chosen != nil {
 		if extension, ok := chosen.Extensions["cuebox"].(*runtime.Unknown); ok {
-			err = json.Unmarshal(extension.Raw, &c.settings)
+			decoder := json.NewDecoder(bytes.NewReader(extension.Raw))
+			decoder.DisallowUnknownFields()
+			err = decoder.Decode(&c.settings)
 		}
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,7 +68,7 @@ func (p *pod) run(ctx context.Context, container, token string, args []string, s
 		return stdout.exit, p.pods.verify(ctx, p)
 	case ctx.Err() != nil:
 		return 0, context.Cause(ctx)
-	case err != nil && !errors.Is(err, api.ErrBroken) && !api.Refused(err, 400, 404):
+	case err != nil && !errors.Is(err, api.ErrBroken) && !api.Refused(err, http.StatusBadRequest, http.StatusNotFound):
 		return 0, err
 	}
 	return p.cutOff(ctx, exit, err)
@@ -86,7 +87,7 @@ func (p *pod) cutOff(ctx context.Context, exit int, broken error) (int, error) {
 	} else if err != nil && !errors.Is(err, api.ErrBroken) {
 		return 0, err
 	}
-	return 0, troubled("", "no exit status came from the command in %s: %v", p.Title, cmp.Or(broken, api.ErrBroken))
+	return 0, clusterError(runAgain, "no exit status came from the command in %s: %v", p.Title, cmp.Or(broken, api.ErrBroken))
 }
 
 // mustRun is [pod.run] for a script of cuebox's own, whose arguments begin at $1.
@@ -97,6 +98,43 @@ func (p *pod) mustRun(ctx context.Context, container string, stdin io.Reader, st
 		return fmt.Errorf("in the pod of %s: %s (exit status %d)", p.Title, strings.TrimSpace(complaints.String()), exit)
 	}
 	return err
+}
+
+// runCheck runs the script in file through the pod's shell, which spares the request and the node's work that each [pod.run] costs.
+func (p *pod) runCheck(ctx context.Context, file string, output io.Writer) (int, error) {
+	for {
+		woken := p.shell.wakeUp()
+		result, err := p.shell.tell(ctx, "check "+file)
+		if err != nil {
+			return 0, err
+		} else if result != "" {
+			status, text, _ := strings.Cut(result, "\n")
+			fmt.Fprint(cmp.Or(output, io.Discard), text)
+			exit, err := strconv.Atoi(status)
+			return exit, cmp.Or(err, errorOf(p.shell.tell(ctx, "$bb rm -f "+file+".*")))
+		}
+		select {
+		case <-woken:
+		case <-time.After(time.Second): // a check cannot wake a shell that has connected anew
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
+		}
+	}
+}
+
+// execInHelper runs a command in the pod's helper.
+func (p *pod) execInHelper(ctx context.Context, args []string, streams runners.Streams) (int, error) {
+	ctx, done := p.within(ctx)
+	defer done()
+	exit, err := p.pods.client.Exec(ctx, p.name, helperContainer, args, streams)
+	if errors.Is(err, api.ErrBroken) {
+		err = p.disconnected(err)
+	}
+	return exit, err
+}
+
+func (p *pod) disconnected(err error) error {
+	return clusterError(runAgain, "lost the connection to the pod of %s: %w", p.Title, err)
 }
 
 // proof passes on a stream up to the mark that [proofScript] writes.

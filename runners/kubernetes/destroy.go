@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -17,16 +16,16 @@ import (
 )
 
 const (
-	// haltPatience is how long a pod that is to go may take to end its service.
-	haltPatience = 5 * time.Second
+	// killPatience is how long a pod that is to go may take to end its service.
+	killPatience = 5 * time.Second
 	// removalPatience is how long the cluster may take to let go of a claim.
 	removalPatience = time.Minute
 )
 
-// halt ends a service that could write to the claim. Its deleted pod would run on for a moment.
-func (p *pod) halt(ctx context.Context) {
-	if _, up := p.status(); up && len(p.Stored) > 0 {
-		ctx, cancel := context.WithTimeout(ctx, haltPatience)
+// killService ends a service that could write to the claim. Its deleted pod would run on for a moment.
+func (p *pod) killService(ctx context.Context) {
+	if _, up := p.address(); up && len(p.Stored) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, killPatience)
 		defer cancel()
 		_, _ = p.shell.tell(ctx, "stop KILL") // a pod that does not answer is deleted all the same
 	}
@@ -39,7 +38,7 @@ func (s *sandbox) Remove(ctx context.Context, kind runners.Kind, name string) er
 				return err
 			}
 		}
-		return s.notes.change(func(noted *noted) {
+		return s.notes.change(func(noted *notesContent) {
 			noted.Shared = slices.DeleteFunc(noted.Shared, func(other string) bool { return other == name })
 		})
 	}
@@ -50,7 +49,7 @@ func (s *sandbox) Remove(ctx context.Context, kind runners.Kind, name string) er
 		} else if err != nil {
 			return err
 		}
-		p.halt(ctx)
+		p.killService(ctx)
 		if err := s.pods.remove(ctx, p); err != nil {
 			return err
 		}
@@ -63,7 +62,7 @@ func (s *sandbox) Remove(ctx context.Context, kind runners.Kind, name string) er
 // Destroy goes by the label and the Job's name, never by memory. What a killed program creates later has that Job for its owner.
 func (s *sandbox) Destroy(ctx context.Context, cleanup runners.Cleanup) error {
 	s.store.ending.Store(true)
-	s.ports.retire()
+	s.ports.stopForwarder()
 	callers := cleanup.Files
 	cleanup.Files = func(ctx context.Context) error {
 		if err := s.removeServices(ctx); err != nil || callers == nil {
@@ -90,11 +89,11 @@ func (s *sandbox) removeServices(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var halting sync.WaitGroup
+	var killing sync.WaitGroup
 	for _, p := range running {
-		halting.Go(func() { p.halt(ctx) })
+		killing.Go(func() { p.killService(ctx) })
 	}
-	halting.Wait()
+	killing.Wait()
 	s.pods.forgetServices()
 	return s.cluster.client.Delete(ctx, s.cluster.client.Selected(s.pods.selector+","+roleLabel+"="+serviceRole))
 }
@@ -122,7 +121,8 @@ func (s *sandbox) removeRest(ctx context.Context) error {
 		case claimGone && len(left.Items) == 0:
 			return nil
 		case time.Since(began) > removalPatience:
-			return fmt.Errorf("the cluster still has its claim, or some of its pods, %s after they were deleted", removalPatience)
+			return clusterError("See what holds them with `kubectl describe pods,pvc -l "+s.pods.selector+"`.",
+				"the cluster still has the sandbox's claim or pods %s after they were deleted", removalPatience)
 		}
 		if err := sleep(ctx, min(20*time.Millisecond+time.Since(began)/2, 2*time.Second)); err != nil {
 			return err

@@ -63,14 +63,6 @@ func (c *cluster) examine(ctx context.Context, thorough bool) (runners.Refuser, 
 	return found, cmp.Or(rightsErr, podErr)
 }
 
-// withoutSubject drops the name of a pod that the user never chose.
-func withoutSubject(refusal error) string {
-	if _, reason, found := strings.Cut(refusal.Error(), " is forbidden: "); found {
-		return reason
-	}
-	return refusal.Error()
-}
-
 // tryPod has the API server go through all but the creation of a pod.
 func (c *cluster) tryPod(ctx context.Context, isolation runners.Isolation) error {
 	pod := api.Pod{Meta: api.Meta{Name: "cuebox-trial"}, Spec: servicePod{

@@ -106,7 +106,7 @@ func (m *images) pullSecret(ctx context.Context, owner *anchor, of image) (strin
 	client := owner.cluster.client
 	secret := api.Secret{Meta: meta, Type: "kubernetes.io/dockerconfigjson", Data: map[string][]byte{".dockerconfigjson": config}}
 	if _, err := api.Post(ctx, client, client.Path(api.Secrets), secret); err != nil && !api.Refused(err, http.StatusConflict) {
-		return "", refused("the login for "+of.registry, err)
+		return "", createError("the login for "+of.registry, err)
 	}
 	m.secrets[string(config)] = meta.Name
 	return meta.Name, nil

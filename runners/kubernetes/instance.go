@@ -22,6 +22,8 @@ import (
 const (
 	// socketsPause keeps those who wait for a port from keeping the node busy.
 	socketsPause = 25 * time.Millisecond
+	// restartCheck is how often a service that waits for its restart sees whether it has been stopped.
+	restartCheck = 100 * time.Millisecond
 	killTimeout  = 15 * time.Second
 )
 
@@ -68,13 +70,13 @@ func (i *instance) pod(ctx context.Context) (*pod, error) {
 	return p, i.sandbox.awaitSetup(ctx, p)
 }
 
-// look runs commands, and then reads the state. The pod is nil unless it is up.
-func (i *instance) look(ctx context.Context, commands string) (*pod, state, error) {
+// query runs commands, and then reads the state. The pod is nil unless it is up.
+func (i *instance) query(ctx context.Context, commands string) (*pod, state, error) {
 	p, err := i.sandbox.pods.find(ctx, i.name)
 	if err != nil {
 		return nil, state{}, err
 	}
-	if _, up := p.status(); !up && p.alive.Err() == nil {
+	if _, up := p.address(); !up && p.alive.Err() == nil {
 		return nil, state{}, nil
 	}
 	line, err := p.shell.tell(ctx, commands+"\nstate")
@@ -90,7 +92,7 @@ func (i *instance) look(ctx context.Context, commands string) (*pod, state, erro
 }
 
 func (i *instance) Status(ctx context.Context) (runners.Status, error) {
-	_, now, err := i.look(ctx, "")
+	_, now, err := i.query(ctx, "")
 	return now.Status, err
 }
 
@@ -101,7 +103,7 @@ func (i *instance) Wait(ctx context.Context, startedAt time.Time) (int, error) {
 			return 0, err
 		}
 		woken := p.shell.wakeUp()
-		up, now, err := i.look(ctx, "notify")
+		up, now, err := i.query(ctx, "notify")
 		switch {
 		case err != nil || up == nil:
 			return now.ExitCode, err
@@ -121,25 +123,33 @@ func (i *instance) Wait(ctx context.Context, startedAt time.Time) (int, error) {
 }
 
 func (i *instance) Stop(ctx context.Context, grace time.Duration) error {
-	signal := `"$signal"`
-	if grace == 0 {
-		signal = "KILL"
-	}
-	p, now, err := i.look(ctx, "stop "+signal)
-	for deadline := time.Now().Add(grace); err == nil && now.Running; {
-		if err = sleep(ctx, 10*time.Millisecond); err != nil {
-			break
-		}
-		var commands string
-		if time.Now().After(deadline) {
-			commands = "stop KILL"
-		}
-		p, now, err = i.look(ctx, commands)
-	}
-	if err != nil || p == nil {
+	p, err := i.sandbox.pods.find(ctx, i.name)
+	if err != nil {
 		return err
 	}
-	return i.sandbox.ports.Close(ctx, i.name)
+	commands, graceOver := `stop "$signal"; notify`, time.After(grace)
+	if grace == 0 {
+		commands, graceOver = "stop KILL; notify", nil
+	}
+	for {
+		woken := p.shell.wakeUp()
+		up, now, err := i.query(ctx, commands)
+		if err != nil || up == nil {
+			return err
+		} else if !now.Running {
+			return i.sandbox.ports.Close(ctx, i.name)
+		}
+		if commands = "notify"; now.Restarting {
+			_ = sleep(ctx, restartCheck) // no run is there whose end would be told
+		}
+		select {
+		case <-woken:
+		case <-graceOver:
+			commands = "stop KILL; notify"
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
 
 func (i *instance) Exec(ctx context.Context, exec runners.Exec) (int, error) {
@@ -155,20 +165,25 @@ func (i *instance) Exec(ctx context.Context, exec runners.Exec) (int, error) {
 	// The command waits in a file: the API server logs the arguments of a request, and they may hold a secret.
 	token := rand.Text()
 	file := toolsDir + "/command." + token
-	p, now, err := i.look(ctx, fmt.Sprintf("(umask 77; printf %%s %s >%s)", posix.Quote(execScript(exec, token, file)), file))
+	p, now, err := i.query(ctx, fmt.Sprintf("(umask 77; printf %%s %s >%s)", posix.Quote(execScript(exec, token, file)), file))
 	if err != nil {
 		return 0, err
 	} else if !now.Running || now.Restarting {
 		return 0, fmt.Errorf("container %s: %w", i.name, runners.ErrNotRunning)
 	}
-	exit, err := p.run(ctx, serviceContainer, token, []string{"sh", file}, exec.Streams)
+	var exit int
+	if exec.Check {
+		exit, err = p.runCheck(ctx, file, exec.Stdout)
+	} else {
+		exit, err = p.run(ctx, serviceContainer, token, []string{"sh", file}, exec.Streams)
+	}
 	if errors.Is(err, errOutOfMemory) {
 		return killed, nil
 	} else if err != nil && p.alive.Err() == nil {
 		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
 		defer cancel()
 		// What cannot be killed now goes with the pod.
-		_, _ = p.shell.tell(lasting, fmt.Sprintf(`$bb rm -f %s; $bb sh -c %s sh CUEBOX_EXEC=%s "$($bb grep -l %[3]s /proc/[0-9]*/cmdline | $bb cut -d/ -f3 | $bb xargs $bb echo)"`,
+		_, _ = p.shell.tell(lasting, fmt.Sprintf(`$bb rm -f %s*; $bb sh -c %s sh CUEBOX_EXEC=%s "$($bb grep -l %[3]s /proc/[0-9]*/cmdline | $bb cut -d/ -f3 | $bb xargs $bb echo)"`,
 			file, posix.Quote(engineapi.KillScript()), token))
 	}
 	return exit, err
@@ -232,7 +247,7 @@ func (i *instance) Address(port int) (string, bool) {
 }
 
 func (i *instance) Dial(ctx context.Context, port int) (net.Conn, error) {
-	return i.sandbox.ports.way.Dial(ctx, i.name, port)
+	return i.sandbox.ports.tunnels.Dial(ctx, i.name, port)
 }
 
 func (i *instance) Sockets(ctx context.Context) (runners.Sockets, error) {

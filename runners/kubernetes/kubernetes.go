@@ -132,12 +132,6 @@ func (*runner) RemovalCommands(at runners.Locator, id string) []string {
 	return []string{fmt.Sprintf("%s --namespace %s delete job %s", command, posix.Quote(place.namespace), runners.ProjectName(id))}
 }
 
-// troubled describes a failure that is the cluster's and not the project's.
-func troubled(fix, format string, args ...any) error {
-	message := fmt.Sprintf(format, args...)
-	return &runners.Failure{Message: message, Fix: fix, Err: &runners.UnavailableError{Reason: message}}
-}
-
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():

@@ -33,7 +33,7 @@ func (i *instance) copyLog(ctx context.Context, follow bool, log *logReader) err
 	if err != nil {
 		return err
 	}
-	_, now, err := i.look(ctx, "")
+	_, now, err := i.query(ctx, "")
 	if err != nil || now.StartedAt.IsZero() && !now.OOMKilled {
 		return err
 	}
@@ -55,7 +55,7 @@ func (i *instance) copyLog(ctx context.Context, follow bool, log *logReader) err
 		case !broken:
 			return err
 		case failures > int(api.Patience/time.Second):
-			return troubled("", "the log of %s cannot be read: %v", p.Title, err)
+			return clusterError(runAgain, "the log of %s cannot be read: %v", p.Title, err)
 		}
 		if err := sleep(ctx, min(time.Duration(failures)*100*time.Millisecond, time.Second)); err != nil {
 			return err

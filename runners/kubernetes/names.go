@@ -41,7 +41,7 @@ func titleOf(c runners.Container, sandbox string) string {
 
 // hostsOf returns a pod's /etc/hosts. The caller holds the lock of pods.
 func (ps *pods) hostsOf(p *pod) string {
-	lines := append(slices.Clone(p.Hosts), p.latest.Status.PodIP+"\t"+strings.Join(p.OwnNames, " "))
+	lines := append(slices.Clone(p.Hosts), p.ip+"\t"+strings.Join(p.OwnNames, " "))
 	for _, peer := range ps.services() {
 		var names []string
 		for network := range p.Names {
@@ -51,7 +51,7 @@ func (ps *pods) hostsOf(p *pod) string {
 		// One name to a line, as some resolvers read only so many.
 		for _, name := range slices.Compact(names) {
 			overridden := slices.ContainsFunc(p.Hosts, func(line string) bool { return strings.HasSuffix(line, "\t"+name) })
-			if address := peer.latest.Status.PodIP; address != "" && !overridden {
+			if address := peer.ip; address != "" && !overridden {
 				lines = append(lines, address+"\t"+name)
 			}
 		}
@@ -59,12 +59,12 @@ func (ps *pods) hostsOf(p *pod) string {
 	return localHosts + strings.Join(lines, "\n") + "\n"
 }
 
-// introduce makes a pod that is about to start and the others know each other's names.
-func (ps *pods) introduce(ctx context.Context, starting *pod) error {
+// shareHosts makes a pod that is about to start and the others know each other's names.
+func (ps *pods) shareHosts(ctx context.Context, starting *pod) error {
 	patient, cancel := context.WithTimeout(ctx, peerPatience)
 	defer cancel()
-	_ = ps.await(patient, func() bool { // those that are later are introduced when they start
-		return !slices.ContainsFunc(ps.services(), func(peer *pod) bool { return peer.latest.Status.PodIP == "" })
+	_ = ps.await(patient, func() bool { // a later one gets its entries when it starts
+		return !slices.ContainsFunc(ps.services(), func(peer *pod) bool { return peer.ip == "" })
 	})
 	peers, err := ps.running(ctx)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/cuebox/cuebox/runners/internal/carry"
 )
 
-// noted is what the cluster does not know of a sandbox.
-type noted struct {
+// notesContent is what the cluster does not know of a sandbox.
+type notesContent struct {
 	// Shared holds the names of its networks and volumes.
 	Shared []string `json:"shared,omitempty"`
 	// Built maps the tag of each built image to its name in the registry. Builder is the local engine that has those tags.
@@ -24,22 +24,22 @@ type noted struct {
 // notes keeps that in the scratch folder. Only the sandbox's owner changes it.
 type notes struct {
 	mu   sync.Mutex
-	file carry.File[noted]
+	file carry.File[notesContent]
 }
 
 func newNotes(scratch string) *notes {
 	if scratch == "" {
 		return &notes{}
 	}
-	return &notes{file: carry.File[noted](filepath.Join(scratch, "kubernetes.json"))}
+	return &notes{file: carry.File[notesContent](filepath.Join(scratch, "kubernetes.json"))}
 }
 
-func (n *notes) read() (noted, error) {
+func (n *notes) read() (notesContent, error) {
 	content, _, err := n.file.Read()
 	return content, err
 }
 
-func (n *notes) change(edit func(*noted)) error {
+func (n *notes) change(edit func(*notesContent)) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	content, err := n.read()

@@ -16,7 +16,7 @@ import (
 )
 
 // These are the states that a shared cluster with cgroup v1 cannot be brought into.
-func TestAPodsTrouble(t *testing.T) {
+func TestWhyAPodFails(t *testing.T) {
 	for _, c := range []struct {
 		status, want string
 		theClusters  bool
@@ -32,7 +32,7 @@ func TestAPodsTrouble(t *testing.T) {
 	} {
 		var found api.Pod
 		assert.NilError(t, json.Unmarshal([]byte(c.status), &found.Status))
-		err := (&pod{identity: identity{Title: "db"}}).trouble(found)
+		err := (&pod{identity: identity{Title: "db"}}).failure(found)
 		if c.want == "" {
 			assert.Check(t, err, c.status)
 			continue
@@ -40,6 +40,20 @@ func TestAPodsTrouble(t *testing.T) {
 		assert.Check(t, is.ErrorContains(err, c.want))
 		_, unavailable := errors.AsType[*runners.UnavailableError](err)
 		assert.Check(t, is.Equal(unavailable, c.theClusters), c.status)
+	}
+}
+
+// A pod that counted as not up would have a service that had ended with 0.
+func TestAPodStaysUpWhileItsKubeletRestarts(t *testing.T) {
+	ps := newPods(t.Context(), nil, "a")
+	for _, status := range []string{
+		`{"podIP": "10.0.0.1", "containerStatuses": [{"state": {"running": {}}}]}`,
+		`{"containerStatuses": [{"state": {"waiting": {"reason": "ContainerCreating"}}}]}`,
+	} {
+		var found api.Pod
+		assert.NilError(t, json.Unmarshal([]byte(status), &found.Status))
+		ip, up := ps.update(found).address()
+		assert.Check(t, up && ip == "10.0.0.1", status)
 	}
 }
 
@@ -83,7 +97,7 @@ func TestFormat1IsRead(t *testing.T) {
 	const dir = "testdata/format1"
 	content, err := newNotes(dir).read()
 	assert.NilError(t, err)
-	assert.DeepEqual(t, content, noted{Shared: []string{"cuebox-a_data"}, Built: map[string]string{"localhost/a": "example.com/cuebox@sha256:0"}, Builder: "docker", Clone: "base"})
+	assert.DeepEqual(t, content, notesContent{Shared: []string{"cuebox-a_data"}, Built: map[string]string{"localhost/a": "example.com/cuebox@sha256:0"}, Builder: "docker", Clone: "base"})
 	saved := newSavedData(nil, dir)
 	bases, err := saved.Bases(t.Context())
 	assert.NilError(t, err)

@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -167,10 +166,7 @@ func (ps *pods) update(found api.Pod) *pod {
 		_ = json.Unmarshal([]byte(found.Meta.Annotations[identityAnnotation]), &id) // without it, it is no container's
 		p = ps.add(found.Meta.Name, id)
 	}
-	p.latest, p.known = found, time.Now()
-	if err := p.trouble(found); err != nil {
-		p.lose(err)
-	}
+	p.observe(found)
 	return p
 }
 
@@ -197,7 +193,7 @@ func (ps *pods) create(ctx context.Context, wanted api.Pod, id identity) (*pod, 
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if p.known = time.Now(); err != nil {
-		err = refused("the pod of "+id.Title, err)
+		err = createError("the pod of "+id.Title, err)
 		p.removed = true
 		p.lose(err)
 		ps.announce()
@@ -235,7 +231,7 @@ func (ps *pods) services() (found []*pod) {
 // running returns those of them whose containers have started.
 func (ps *pods) running(ctx context.Context) (found []*pod, err error) {
 	err = ps.await(ctx, func() bool {
-		found = slices.DeleteFunc(ps.services(), func(p *pod) bool { return !p.isUp() })
+		found = slices.DeleteFunc(ps.services(), func(p *pod) bool { return !p.up })
 		return true
 	})
 	return found, err
@@ -269,21 +265,14 @@ func (ps *pods) forgetServices() {
 // verify asks the API server itself whether a pod is sound, since the watch may be behind.
 func (ps *pods) verify(ctx context.Context, p *pod) error {
 	found, err := api.Get[api.Pod](ctx, ps.client, ps.client.Path(api.Pods, p.name))
-	trouble := p.trouble(found)
+	failure := p.failure(found)
 	if api.Refused(err, http.StatusNotFound) {
-		trouble = p.gone()
+		failure = p.gone()
 	} else if err != nil {
 		return err
 	}
-	if trouble != nil {
-		p.lose(trouble)
+	if failure != nil {
+		p.lose(failure)
 	}
 	return context.Cause(p.alive)
 }
-
-func mentions(err error, words string) bool {
-	return err != nil && strings.Contains(err.Error(), words)
-}
-
-// errOutOfMemory is why a pod is lost whose service's container was killed whole, as it is on cgroup v2.
-var errOutOfMemory = errors.New("killed for lack of memory (OOM)")

@@ -67,7 +67,7 @@ func baseSpec(role string) api.PodSpec {
 // ownContainer is one of cuebox's, which runs as root and asks for next to nothing.
 func ownContainer(name, image string, command ...string) api.Container {
 	return api.Container{
-		Name: name, Image: image, ImagePullPolicy: "IfNotPresent", Command: literally(command...), TerminationMessagePolicy: "FallbackToLogsOnError",
+		Name: name, Image: image, ImagePullPolicy: "IfNotPresent", Command: escapeDollars(command...), TerminationMessagePolicy: "FallbackToLogsOnError",
 		Resources:       api.Resources{Requests: api.Quantities{CPU: "1m", Memory: "4Mi"}},
 		SecurityContext: api.Security{RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false)},
 	}
@@ -96,7 +96,7 @@ func (p servicePod) spec() api.PodSpec {
 	// The kubelet starts the next container once this hook has ended. After an init container it would wait up to a second.
 	helper.Lifecycle.PostStart.Exec.Command = []string{"sh", "-c", "until [ -e " + toolsDir + "/ready ]; do usleep 2000; done"}
 	service := api.Container{
-		Name: serviceContainer, Image: p.image.ref, ImagePullPolicy: "IfNotPresent", Command: literally(busybox, "sh", "-c", script("holder.sh")),
+		Name: serviceContainer, Image: p.image.ref, ImagePullPolicy: "IfNotPresent", Command: escapeDollars(busybox, "sh", "-c", script("holder.sh")),
 		WorkingDir: c.Dir, Stdin: c.OpenStdin, TTY: c.TTY, VolumeMounts: []api.VolumeMount{tools},
 		Resources: resources(c.Limits), SecurityContext: security(c),
 	}
@@ -127,7 +127,7 @@ func (p servicePod) addMemory(spec *api.PodSpec, helper, service *api.Container)
 		spec.Volumes = append(spec.Volumes, api.Volume{Name: name, EmptyDir: &api.EmptyDir{Medium: "Memory", SizeLimit: options.size}})
 		service.VolumeMounts = append(service.VolumeMounts, api.VolumeMount{Name: name, MountPath: path.Clean(mount.Target), ReadOnly: mount.ReadOnly || options.readOnly})
 		helper.VolumeMounts = append(helper.VolumeMounts, api.VolumeMount{Name: name, MountPath: "/" + name})
-		helper.Command = append(helper.Command, literally(options.mode, options.uid+":"+options.gid, "/"+name)...)
+		helper.Command = append(helper.Command, escapeDollars(options.mode, options.uid+":"+options.gid, "/"+name)...)
 	}
 }
 

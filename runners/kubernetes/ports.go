@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +23,7 @@ const loopback = "127.0.0.1"
 // them itself, so that nothing outlives it. For a sandbox that is kept, a process of its own takes over.
 type ports struct {
 	*carry.Ports
-	way      *way
+	tunnels  *tunnels
 	life     context.Context
 	options  Options
 	endpoint string
@@ -41,7 +40,7 @@ type ports struct {
 }
 
 func newPorts(life context.Context, options Options, c *cluster, ps *pods, identity runners.Identity, machine runners.Machine) *ports {
-	p := &ports{way: newWay(ps), life: life, options: options, endpoint: c.endpoint(), identity: identity, machine: machine, picked: map[int]string{}}
+	p := &ports{tunnels: newTunnels(ps, identity.Scratch), life: life, options: options, endpoint: c.endpoint(), identity: identity, machine: machine, picked: map[int]string{}}
 	p.Ports = carry.NewPorts(identity.Scratch, p.startForwarder)
 	return p
 }
@@ -87,7 +86,7 @@ func (p *ports) startForwarder(ctx context.Context) (string, error) {
 	if !p.creating.Load() && len(p.options.Forwarder) > 0 {
 		return p.startProcess(ctx)
 	}
-	forwarder, err := carry.NewForwarderOn(ctx, p.identity.Scratch, p.way)
+	forwarder, err := carry.NewForwarderOn(ctx, p.identity.Scratch, p.tunnels)
 	if err != nil {
 		return "", err
 	}
@@ -103,8 +102,8 @@ func (p *ports) startForwarder(ctx context.Context) (string, error) {
 	return forwarder.Address(), nil
 }
 
-// retire ends what this program does for the ports.
-func (p *ports) retire() {
+// stopForwarder ends the one in this program.
+func (p *ports) stopForwarder() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stop != nil {
@@ -119,7 +118,7 @@ func (p *ports) handOver(ctx context.Context) error {
 		return nil
 	}
 	p.creating.Store(false)
-	p.retire()
+	p.stopForwarder()
 	return p.Restore(ctx)
 }
 
@@ -166,65 +165,11 @@ func Forward(ctx context.Context, environ []string, argument string, out io.Writ
 	if err != nil {
 		return err
 	}
-	forwarder, err := carry.NewForwarderOn(ctx, t.Scratch, newWay(newPods(ctx, c.client, t.Sandbox)))
+	forwarder, err := carry.NewForwarderOn(ctx, t.Scratch, newTunnels(newPods(ctx, c.client, t.Sandbox), t.Scratch))
 	if err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(out, forwarder.Address())
 	forwarder.Serve(ctx)
 	return err
-}
-
-// way is a [carry.Way]. Each connection is a command of its own in the helper beside the service, so none can break another.
-type way struct {
-	pods *pods
-
-	mu      sync.Mutex
-	dialers map[*pod]*carry.Dialer
-}
-
-func newWay(ps *pods) *way { return &way{pods: ps, dialers: map[*pod]*carry.Dialer{}} }
-
-// dialer also returns the pod's address. Its loopback would lead to what listens only there.
-func (w *way) dialer(ctx context.Context, container string) (*carry.Dialer, netip.Addr, error) {
-	p, err := w.pods.find(ctx, container)
-	if err != nil {
-		return nil, netip.Addr{}, err
-	}
-	status, up := p.status()
-	address, err := netip.ParseAddr(status.PodIP)
-	if !up || err != nil {
-		return nil, address, runners.ErrNotRunning
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.dialers[p] == nil {
-		w.dialers[p] = carry.NewDialer(p.help)
-		context.AfterFunc(p.alive, func() {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			delete(w.dialers, p)
-		})
-	}
-	return w.dialers[p], address, nil
-}
-
-// Prepare does nothing, since most ports are never used. Dial prepares for the next connection.
-func (*way) Prepare(string) {}
-
-func (w *way) Dial(ctx context.Context, container string, port int) (carry.Conn, error) {
-	dialer, address, err := w.dialer(ctx, container)
-	if err != nil {
-		return nil, err
-	}
-	defer dialer.Prepare()
-	return dialer.Dial(ctx, netip.AddrPortFrom(address, uint16(port)))
-}
-
-func (w *way) Close() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, dialer := range w.dialers {
-		dialer.Close()
-	}
 }

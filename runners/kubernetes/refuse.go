@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -72,7 +73,7 @@ func (r *refusals) shared(shared runners.Shared) {
 
 func (r *refusals) mounts(mounts []runners.Mount, workspace string) {
 	for _, mount := range mounts {
-		outside := workspace == "" || !strings.HasPrefix(mount.Source, workspace)
+		outside := workspace == "" || !strings.HasPrefix(filepath.ToSlash(mount.Source)+"/", filepath.ToSlash(workspace)+"/")
 		r.when(mount.Type == runners.MountBind && outside, "volumes", "pods mount only the workspace, and not %s", mount.Source)
 		r.when(mount.Propagation != "" && mount.Propagation != "rprivate", "volumes", "mounts do not propagate")
 		if mount.Type == runners.MountTmpfs {

@@ -42,7 +42,7 @@ type registries struct {
 	logins credentials.Store
 }
 
-func answered(err error, codes ...int) bool {
+func hasStatus(err error, codes ...int) bool {
 	answer, ok := errors.AsType[*transport.Error](err)
 	return ok && slices.Contains(codes, answer.StatusCode)
 }
@@ -77,7 +77,7 @@ func (r registries) read(ctx context.Context, written, platform string) (image, 
 	}
 	var login authn.AuthConfig
 	described, err := remote.Get(asked, remote.WithContext(ctx))
-	if answered(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests) {
+	if hasStatus(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests) {
 		if login = r.login(ctx, asked.Context()); login != (authn.AuthConfig{}) {
 			described, err = remote.Get(asked, remote.WithContext(ctx), remote.WithAuth(authenticator(login)))
 		}
@@ -89,12 +89,12 @@ func (r registries) read(ctx context.Context, written, platform string) (image, 
 	switch {
 	case ctx.Err() != nil:
 		return image{}, context.Cause(ctx)
-	case answered(err, http.StatusNotFound) || errors.Is(err, runners.ErrNotFound):
+	case hasStatus(err, http.StatusNotFound) || errors.Is(err, runners.ErrNotFound):
 		return image{}, &runners.Failure{Message: "the registry has no image " + written, Said: err.Error(), Fix: "Check its name and tag.", Err: runners.ErrNotFound}
-	case answered(err, http.StatusUnauthorized, http.StatusForbidden):
+	case hasStatus(err, http.StatusUnauthorized, http.StatusForbidden):
 		return image{}, &runners.Failure{Message: "the registry refuses the image " + written, Said: err.Error(), Fix: "Check its name, or log in with `docker login " + asked.Context().RegistryStr() + "`."}
 	case err != nil:
-		return image{}, troubled("This machine must reach the registry too. For Docker Hub, kubernetes.mirror names another.", "cannot read the image %s: %v", written, err)
+		return image{}, clusterError("This machine must reach the registry too. For Docker Hub, kubernetes.mirror names another.", "cannot read the image %s: %v", written, err)
 	}
 	repository := ref.Context().Name()
 	if ref.Context().RegistryStr() == name.DefaultRegistry {

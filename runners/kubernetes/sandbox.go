@@ -86,12 +86,16 @@ func (m machine) Start(ctx context.Context, cmd runners.Command) (runners.Proces
 	return m.enter.Start(ctx, m.Machine, cmd)
 }
 
-func (s *sandbox) enter(ctx context.Context) (leave func() error, err error) {
+func (s *sandbox) enter(ctx context.Context) (leave func(exit int) error, err error) {
 	s.anchor.hold()
 	if err := s.ports.Restore(ctx); err != nil {
 		return nil, err
 	}
-	return s.store.enter(ctx)
+	if err := retryOnce(ctx, s.store.workspace.Enter); err != nil {
+		return nil, err
+	}
+	checkOutages := s.ports.tunnels.watchOutages()
+	return func(exit int) error { return errors.Join(checkOutages(exit), s.store.leave(ctx)) }, nil
 }
 
 func (s *sandbox) Push(ctx context.Context, dir string, paths ...string) (string, error) {
@@ -133,7 +137,7 @@ func (s *sandbox) Ensure(ctx context.Context, shared runners.Shared) error {
 			return err
 		}
 	}
-	return s.notes.change(func(noted *noted) { noted.Shared = append(noted.Shared, name) })
+	return s.notes.change(func(noted *notesContent) { noted.Shared = append(noted.Shared, name) })
 }
 
 func (s *sandbox) Neighbors(context.Context, runners.Kind) ([]runners.Resource, error) {
@@ -155,7 +159,7 @@ func (s *sandbox) Create(ctx context.Context, workload runners.Workload) error {
 	if err != nil {
 		return err
 	} else if len(commandOf(c, from)) == 0 {
-		return fmt.Errorf("neither %s nor its image has a command", titleOf(c, s.id))
+		return &runners.Failure{Message: fmt.Sprintf("neither %s nor its image has a command", titleOf(c, s.id)), Fix: "Give the service a command."}
 	}
 	name := s.podName(titleOf(c, s.id))
 	id, made := identityOf(c, s.id, name), servicePod{sandbox: s.id, container: c, image: from, helperImage: s.cluster.helperImage}
@@ -235,7 +239,7 @@ func (p *pod) awaitFilled(ctx context.Context) error {
 		if err != nil || exit == 0 && complaints == "" {
 			return err
 		} else if exit == 0 {
-			return troubled("", "the volumes of %s could not be given what its image holds: %s", p.Title, complaints)
+			return clusterError("Raise kubernetes.storage if the claim is full, or set the volume's nocopy.", "cannot copy the image of %s into its volumes: %s", p.Title, complaints)
 		}
 		if err := sleep(ctx, min(10*time.Millisecond+time.Since(began)/10, time.Second)); err != nil {
 			return err
@@ -260,7 +264,7 @@ func (s *sandbox) Start(ctx context.Context, container string) (runners.Instance
 		return nil, err
 	}
 	s.anchor.hold()
-	if err := s.pods.introduce(ctx, p); err != nil {
+	if err := s.pods.shareHosts(ctx, p); err != nil {
 		return nil, err
 	}
 	if err := s.store.refresh(ctx); err != nil {

@@ -78,8 +78,6 @@ func (d savedData) Frozen(ctx context.Context, do func() error) (err error) {
 	return do()
 }
 
-func errorOf[T any](_ T, err error) error { return err }
-
 // folder returns where a place is in the pod of the sandbox's files.
 func (d savedData) folder(ctx context.Context, place runners.Place) (string, error) {
 	if place.Folder == "" {
@@ -221,7 +219,7 @@ func (d savedData) Clone(ctx context.Context, base runners.Base, places runners.
 			return err
 		}
 	}
-	if err := s.notes.change(func(noted *noted) { noted.Clone = base.Name }); err != nil || len(places.List) == 0 {
+	if err := s.notes.change(func(noted *notesContent) { noted.Clone = base.Name }); err != nil || len(places.List) == 0 {
 		return err
 	}
 	files, err := d.filesPod(ctx)
@@ -253,7 +251,7 @@ func (d savedData) fill(ctx context.Context, files *pod, folder, base string, pl
 		return files.mustRun(ctx, helperContainer, nil, nil, script, folder)
 	}
 	if isVolume {
-		script += ` && mkdir -p "$1.known"`
+		script += ` && mkdir -p "$1.known/filled"`
 	}
 	archive, packer := io.Pipe()
 	defer archive.Close()
@@ -270,7 +268,7 @@ func (d savedData) inUse(base string) bool {
 	users, _ := filepath.Glob(filepath.Join(d.dir, base, "user-*"))
 	return slices.ContainsFunc(users, func(user string) bool {
 		file, _ := os.ReadFile(user)
-		content, _, _ := carry.File[noted](file).Read()
+		content, _, _ := carry.File[notesContent](file).Read()
 		if content.Clone != base {
 			os.Remove(user)
 		}

@@ -28,8 +28,8 @@ func script(name string) string {
 	return kept.String()
 }
 
-// literally keeps the kubelet from expanding $(NAME) in a container's command.
-func literally(command ...string) []string {
+// escapeDollars keeps the kubelet from expanding $(NAME) in a container's command.
+func escapeDollars(command ...string) []string {
 	for i, word := range command {
 		command[i] = strings.ReplaceAll(word, "$", "$$")
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -90,8 +91,10 @@ func (s *shell) ask(ctx context.Context, commands string) (output string, exit i
 			return "", 0, context.Cause(ctx)
 		case err == nil || unavailable:
 			return output, exit, err
+		case api.Refused(err, http.StatusUnauthorized, http.StatusForbidden):
+			return "", 0, clusterError("See whether `kubectl exec` works in the namespace.", "the cluster refuses commands in the pod of %s: %v", s.pod.Title, err)
 		case time.Since(began) > api.Patience:
-			return "", 0, troubled("", "lost the connection to the pod of %s: %v", s.pod.Title, err)
+			return "", 0, s.pod.disconnected(err)
 		}
 		_ = sleep(ctx, min(20*time.Millisecond+time.Since(began)/2, 2*time.Second))
 	}

@@ -71,16 +71,17 @@ func (st *store) create(ctx context.Context) error {
 	claim.Spec.AccessModes, claim.Spec.StorageClassName = []string{"ReadWriteOnce"}, s.cluster.settings.StorageClass
 	claim.Spec.Resources.Requests.Storage = fmt.Sprint(s.cluster.settings.Storage)
 	if claim, err = api.Create(ctx, s.cluster.client, api.Claims, meta.Name, claim); err != nil {
-		return refused("the claim for the sandbox's files and volumes", err)
+		return createError("the claim for the sandbox's files and volumes", err)
 	} else if claim.Spec.StorageClassName == "" {
-		return troubled("Set kubernetes.storage_class in the profile.", "binds and volumes need a claim, and the cluster has no default class of storage")
+		return clusterError("Set kubernetes.storage_class in the profile.", "binds and volumes need a claim, and the cluster has no default class of storage")
 	}
 	holder := ownContainer(helperContainer, s.cluster.helperImage, "sh", "-c", "trap exit TERM; while :; do sleep 86400 & wait; done")
 	holder.VolumeMounts = []api.VolumeMount{{Name: claimVolume(s.id).Name, MountPath: claimDir}}
 	spec := baseSpec(filesRole)
 	spec.Containers, spec.Volumes = []api.Container{holder}, []api.Volume{claimVolume(s.id)}
 	meta.Name = s.podName("files")
-	return errorOf(s.pods.create(ctx, api.Pod{Meta: meta, Spec: spec}, identity{Name: filesContainer, Title: "the sandbox's files"}))
+	_, err = s.pods.create(ctx, api.Pod{Meta: meta, Spec: spec}, identity{Name: filesContainer, Title: "the sandbox's files"})
+	return err
 }
 
 // pod returns it once it is up. To a sandbox that is being removed, one that is lost or not up is not found.
@@ -89,7 +90,7 @@ func (st *store) pod(ctx context.Context) (*pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, up := p.status(); st.ending.Load() && (!up || p.alive.Err() != nil) {
+	if _, up := p.address(); st.ending.Load() && (!up || p.alive.Err() != nil) {
 		return nil, fmt.Errorf("the pod of the sandbox's files: %w", runners.ErrNotFound)
 	}
 	return p, p.awaitUp(ctx)
@@ -101,22 +102,11 @@ func (st *store) exec(ctx context.Context, args []string, streams runners.Stream
 	if err != nil {
 		return 0, err
 	}
-	return p.help(ctx, args, streams)
+	return p.execInHelper(ctx, args, streams)
 }
 
-// help runs a command in the pod's helper.
-func (p *pod) help(ctx context.Context, args []string, streams runners.Streams) (int, error) {
-	ctx, done := p.within(ctx)
-	defer done()
-	exit, err := p.pods.client.Exec(ctx, p.name, helperContainer, args, streams)
-	if errors.Is(err, api.ErrBroken) {
-		err = troubled("", "lost the connection to the pod of %s: %v", p.Title, err)
-	}
-	return exit, err
-}
-
-// again tries once more after a connection broke, as those that wait between two transfers do in an outage.
-func again(ctx context.Context, transfer func(context.Context) error) error {
+// retryOnce repeats a transfer whose connection broke. An outage also breaks those that are idle.
+func retryOnce(ctx context.Context, transfer func(context.Context) error) error {
 	err := transfer(ctx)
 	if _, lost := errors.AsType[*runners.UnavailableError](err); lost && ctx.Err() == nil {
 		return transfer(ctx)
@@ -124,20 +114,19 @@ func again(ctx context.Context, transfer func(context.Context) error) error {
 	return err
 }
 
-func (st *store) refresh(ctx context.Context) error { return again(ctx, st.workspace.Refresh) }
+func (st *store) refresh(ctx context.Context) error { return retryOnce(ctx, st.workspace.Refresh) }
 
-func (st *store) enter(ctx context.Context) (leave func() error, err error) {
-	return sync.OnceValue(func() error {
-		if st.ending.Load() {
-			return nil
-		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendLimit)
-		defer cancel()
-		if st.workspace.Leave(ctx) == nil {
-			return nil
-		}
-		return st.workspace.Refresh(ctx)
-	}), again(ctx, st.workspace.Enter)
+// leave sends what a process of this machine wrote, even if ctx has ended.
+func (st *store) leave(ctx context.Context) error {
+	if st.ending.Load() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendLimit)
+	defer cancel()
+	if st.workspace.Leave(ctx) == nil {
+		return nil
+	}
+	return st.workspace.Refresh(ctx) // the second try, after an outage
 }
 
 // mounts returns a container's binds and volumes, and sends what it binds. owner names its anonymous volumes.
@@ -212,12 +201,12 @@ func (st *store) send(ctx context.Context, mount runners.Mount) (string, error) 
 		return "", err
 	}
 	var name string
-	err := again(ctx, func(ctx context.Context) (err error) {
+	err := retryOnce(ctx, func(ctx context.Context) (err error) {
 		name, err = st.workspace.Mount(ctx, mount.Source, !mount.ReadOnly)
 		return err
 	})
 	if err == nil && name == "" {
-		err = fmt.Errorf("%s leads out of the workspace, and pods mount only that", mount.Source)
+		err = &runners.Failure{Message: mount.Source + " leads out of the workspace, and pods mount only that", Fix: "Move it into the workspace, or widen workspace.root."}
 	}
 	return path.Join(workspaceFolder, name), err
 }

@@ -122,6 +122,10 @@ func checkInstanceExec(c *sandboxCase) {
 	_, err = instance.Exec(ctx, runners.Exec{Args: inShell("echo up; sleep 600"), Streams: runners.Streams{Stdout: onWrite(cancel)}})
 	assert.Check(c, is.ErrorIs(err, context.Canceled))
 
+	stdout.Reset()
+	exit, err = instance.Exec(c.ctx, runners.Exec{Args: inShell("echo $OWN; exit 6"), Check: true, Streams: runners.Streams{Stdout: &stdout}})
+	assert.Check(c, exit == 6 && err == nil && strings.TrimSpace(stdout.String()) == "own", "%d, %v, %q", exit, err, &stdout)
+
 	assert.NilError(c, instance.Unpack(c.ctx, bytes.NewReader(tarOf("etc/late", "late"))))
 	_, text := c.exec(instance, "cat", "/etc/late")
 	assert.Check(c, is.Equal(text, "late"))

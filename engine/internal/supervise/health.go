@@ -148,7 +148,7 @@ func (w *wait) runHealthCheck(ctx context.Context, health *healthCheck) (bool, e
 	defer cancel()
 	var tail fault.Tail
 	output := w.supervisor.mask.Writer(&tail)
-	check := runners.Exec{Args: health.args, Streams: runners.Streams{Stdout: output, Stderr: output}}
+	check := runners.Exec{Args: health.args, Check: true, Streams: runners.Streams{Stdout: output, Stderr: output}}
 	exit, err := w.member.service.Instance.Exec(attempt, check)
 	output.Close()
 	switch {

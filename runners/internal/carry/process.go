@@ -3,12 +3,13 @@ package carry
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/cuebox/cuebox/runners"
 )
 
-// Enter prepares for a process of this machine. leave is for when that has ended, and may be called again.
-type Enter func(context.Context) (leave func() error, err error)
+// Enter prepares for a process of this machine. leave is called once that has ended, with its exit status.
+type Enter func(context.Context) (leave func(exit int) error, err error)
 
 // Start starts a process between the two.
 func (enter Enter) Start(ctx context.Context, machine runners.Machine, cmd runners.Command) (runners.Process, error) {
@@ -18,19 +19,23 @@ func (enter Enter) Start(ctx context.Context, machine runners.Machine, cmd runne
 	}
 	started, err := machine.Start(ctx, cmd)
 	if err != nil {
-		return nil, errors.Join(err, leave())
+		return nil, errors.Join(err, leave(0))
 	}
-	return process{started, leave}, nil
+	return process{started, waitThen(started, leave)}, nil
 }
 
 type process struct {
 	runners.Process
-	leave func() error
+	wait func() (int, error)
 }
 
-func (p process) Wait() (int, error) {
-	exit, err := p.Process.Wait()
-	return exit, errors.Join(err, p.leave())
+func (p process) Wait() (int, error) { return p.wait() }
+
+func waitThen(started runners.Process, leave func(exit int) error) func() (int, error) {
+	return sync.OnceValues(func() (int, error) {
+		exit, err := started.Wait()
+		return exit, errors.Join(err, leave(exit))
+	})
 }
 
 // Confiner returns one that starts its processes in the same way, or nil for nil.
@@ -53,17 +58,17 @@ func (c confiner) StartConfined(ctx context.Context, cmd runners.Command, limits
 	}
 	started, err := c.Confiner.StartConfined(ctx, cmd, limits)
 	if err != nil {
-		return nil, errors.Join(err, leave())
+		return nil, errors.Join(err, leave(0))
 	}
-	return confined{started, leave}, nil
+	return confined{started, waitThen(started, leave)}, nil
 }
 
 type confined struct {
 	runners.ConfinedProcess
-	leave func() error
+	wait func() (int, error)
 }
 
-func (p confined) Wait() (int, error) { return process{p.ConfinedProcess, p.leave}.Wait() }
+func (p confined) Wait() (int, error) { return p.wait() }
 
 // Finder returns one that knows those processes, or nil for nil.
 func Finder(inner runners.Finder) runners.Finder {

@@ -65,6 +65,22 @@ notify() {
 	) </dev/null >/dev/null 2>&1 &
 }
 
+# check FILE starts that script in the background, unless it has. Once the script has ended, which
+# descriptor 3 tells, it prints the exit status and the end of the output.
+check() {
+	if [ -s "$1.exit" ]; then
+		$bb cat "$1.exit" && $bb tail -c 16384 "$1.out"
+	elif [ ! -e "$1.out" ]; then
+		(umask 77 && : >"$1.out") || return
+		(
+			# The outer shell stays, so that the check can be found by its file's name and killed.
+			$bb setsid $bb sh -c '$0 sh "$1"; exit' $bb "$1" >>"$1.out" 2>&1 3>&-
+			echo $? >"$1.exit"
+			echo >&3
+		) </dev/null >/dev/null 2>&1 &
+	fi
+}
+
 # start TOKEN returns once the service runs. It fails with 127 if there is no such program.
 start() {
 	load

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,6 +53,11 @@ type Client struct {
 	answered atomic.Bool
 	// ahead is how far the server's clock is ahead of ours, in whole seconds.
 	ahead atomic.Int64
+
+	mu sync.Mutex
+	// untilOutage is ended, and replaced, by each attempt that gets no answer.
+	untilOutage context.Context
+	outage      context.CancelFunc
 }
 
 // New connects to nothing yet. trace may be nil.
@@ -63,7 +69,23 @@ func New(config *rest.Config, namespace string, trace *slog.Logger) (*Client, er
 	}
 	client, err := rest.HTTPClientFor(config)
 	trace = cmp.Or(trace, slog.New(slog.DiscardHandler))
-	return &Client{config: config, http: client, server: strings.TrimSuffix(server.String(), "/"), namespace: namespace, trace: trace}, err
+	c := &Client{config: config, http: client, server: strings.TrimSuffix(server.String(), "/"), namespace: namespace, trace: trace}
+	c.untilOutage, c.outage = context.WithCancel(context.Background())
+	return c, err
+}
+
+// UntilOutage returns a context that ends when any request next finds the server away.
+func (c *Client) UntilOutage() context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.untilOutage
+}
+
+func (c *Client) noteOutage() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.outage()
+	c.untilOutage, c.outage = context.WithCancel(context.Background())
 }
 
 // Close releases the idle connections.
@@ -83,7 +105,7 @@ func (c *Client) Path(resource Resource, below ...string) string {
 
 // RefusalError is an answer of the server's that is no success.
 type RefusalError struct {
-	Words
+	Explanation
 	Code int `json:"code"`
 }
 
@@ -106,14 +128,16 @@ func refusalOf(response *http.Response) error {
 	return refusal
 }
 
-// Retry calls try until it has an answer that is no sign of an outage, or patience ends.
-func (c *Client) Retry(ctx context.Context, try func() error) error {
+// retry calls try until it has an answer that is no sign of an outage, or patience ends.
+func (c *Client) retry(ctx context.Context, try func() error) error {
 	for began := time.Now(); ; {
 		err := try()
+		if Refused(err, http.StatusUnauthorized) && c.config.ExecProvider != nil {
+			err = try() // client-go has asked the plugin for a new credential
+		}
 		refusal, refused := errors.AsType[*RefusalError](err)
-		_, givenUp := errors.AsType[*runners.UnavailableError](err)
 		switch {
-		case err == nil || givenUp || refused && refusal.Code < http.StatusInternalServerError && refusal.Code != http.StatusTooManyRequests:
+		case err == nil || refused && refusal.Code < http.StatusInternalServerError && refusal.Code != http.StatusTooManyRequests:
 			return err
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
@@ -122,8 +146,10 @@ func (c *Client) Retry(ctx context.Context, try func() error) error {
 				err = failed.Err
 			}
 			return &runners.UnavailableError{
-				Reason: fmt.Sprintf("the API server at %s does not answer: %v", c.server, err), Fix: "see whether `kubectl get pods` works",
+				Reason: fmt.Sprintf("cannot use the API server at %s: %v", c.server, err), Fix: "see whether `kubectl get pods` works",
 			}
+		case !refused || refusal.Code > http.StatusInternalServerError: // with 500 it passes on a node's errors
+			c.noteOutage()
 		}
 		select {
 		case <-ctx.Done():
@@ -161,7 +187,7 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (*h
 
 // Do sends a request that may safely arrive twice, and decodes its answer. body may be nil.
 func Do[Answer any](ctx context.Context, c *Client, method, path string, body []byte) (answer Answer, err error) {
-	err = c.Retry(ctx, func() error {
+	err = c.retry(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 		defer cancel()
 		response, err := c.send(ctx, method, path, body)
@@ -214,7 +240,7 @@ func (c *Client) Delete(ctx context.Context, path string) error {
 
 // Open returns an answer that may go on for ever.
 func (c *Client) Open(ctx context.Context, path string) (body io.ReadCloser, err error) {
-	err = c.Retry(ctx, func() error {
+	err = c.retry(ctx, func() error {
 		response, err := c.send(ctx, http.MethodGet, path, nil) //nolint:bodyclose // the caller does
 		if err == nil {
 			body = response.Body

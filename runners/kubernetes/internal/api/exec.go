@@ -47,7 +47,7 @@ func (c *Client) Exec(ctx context.Context, pod, container string, args []string,
 	query.Set("stderr", strconv.FormatBool(streams.Terminal == nil))
 	var conn *websocket.Conn
 	path, began := c.Path(Pods, pod, "exec"), time.Now()
-	err := c.Retry(ctx, func() (err error) {
+	err := c.retry(ctx, func() (err error) {
 		conn, err = c.upgrade(ctx, path+"?"+query.Encode())
 		return err
 	})
@@ -59,7 +59,7 @@ func (c *Client) Exec(ctx context.Context, pod, container string, args []string,
 	defer end()
 	context.AfterFunc(running, func() { conn.NetConn().Close() })
 	s := &stream{conn: conn}
-	go s.tend(running, streams.Terminal)
+	go s.sendControls(running, streams.Terminal)
 	if streams.Stdin != nil {
 		go s.feed(streams.Stdin)
 	}
@@ -134,8 +134,8 @@ func (s *stream) feed(input io.Reader) {
 	}
 }
 
-// tend sends pings, and the sizes of a terminal.
-func (s *stream) tend(ctx context.Context, terminal *runners.Terminal) {
+// sendControls sends pings, and the sizes of a terminal.
+func (s *stream) sendControls(ctx context.Context, terminal *runners.Terminal) {
 	resize := func(size runners.WindowSize) {
 		_ = s.write(fmt.Appendf([]byte{resizeChannel}, `{"Width":%d,"Height":%d}`, size.Columns, size.Rows))
 	}
@@ -193,9 +193,9 @@ func (s *stream) read(stdout, stderr io.Writer) (int, error) {
 
 func exitStatus(message []byte) (int, error) {
 	var status struct {
-		Words
+		Explanation
 		Status  string
-		Details struct{ Causes []Words }
+		Details struct{ Causes []Explanation }
 	}
 	if err := json.Unmarshal(message, &status); err != nil {
 		return 0, fmt.Errorf("%w: %s", ErrBroken, message)

@@ -184,20 +184,20 @@ type VolumeMount struct {
 
 // PodStatus is what a [Pod] is.
 type PodStatus struct {
-	Words
+	Explanation
 	Phase             string            `json:"phase"`
 	PodIP             string            `json:"podIP"`
 	Conditions        []Condition       `json:"conditions"`
 	ContainerStatuses []ContainerStatus `json:"containerStatuses"`
 }
 
-// Words is how the cluster explains something.
-type Words struct {
+// Explanation is how the cluster explains something.
+type Explanation struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }
 
-func (w Words) String() string {
+func (w Explanation) String() string {
 	if w.Reason == "" || w.Message == "" {
 		return w.Reason + w.Message
 	}
@@ -206,7 +206,7 @@ func (w Words) String() string {
 
 // Condition is one side of an object's state.
 type Condition struct {
-	Words
+	Explanation
 	Type   string `json:"type"`
 	Status string `json:"status"`
 }
@@ -225,21 +225,21 @@ func (s PodStatus) Condition(kind string) Condition {
 type ContainerStatus struct {
 	Name  string `json:"name"`
 	State struct {
-		Waiting    *Words      `json:"waiting"`
-		Running    *struct{}   `json:"running"`
-		Terminated *Terminated `json:"terminated"`
+		Waiting    *Explanation `json:"waiting"`
+		Running    *struct{}    `json:"running"`
+		Terminated *Terminated  `json:"terminated"`
 	} `json:"state"`
 }
 
 // Terminated is how a container ended.
 type Terminated struct {
-	Words
+	Explanation
 	ExitCode int `json:"exitCode"`
 }
 
 // Event is something that happened to an object.
 type Event struct {
-	Words
+	Explanation
 	Type string `json:"type"`
 }
 
