@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,13 +25,15 @@ import (
 // useCluster gives the fixture the cluster's kubeconfig, a kubectl of its administrator, and a cuebox that names the runner.
 func (f *fixture) useCluster() {
 	f.t.Helper()
-	f.env = append(f.env, "KUBECONFIG="+testbed.Kubernetes(f.t).Kubeconfig, "RUNNER=kubernetes")
+	f.write(f.path("kubeconfig"), f.read(testbed.Kubernetes(f.t).Kubeconfig)) // only root can read the original
+	f.env = append(f.env, "KUBECONFIG="+f.path("kubeconfig"), "RUNNER=kubernetes")
 	program, err := os.Readlink(f.path("bin", "cuebox"))
 	assert.NilError(f.t, err)
 	assert.NilError(f.t, os.Remove(f.path("bin", "cuebox")))
+	assert.NilError(f.t, os.Symlink(f.path("bin", "cuebox-in-cluster"), f.path("bin", "cuebox")))
 	for name, script := range map[string]string{
-		"cuebox":  `case $1 in run | up | plan | watch) verb=$1 && shift && set -- "$verb" --runner kubernetes "$@" ;; esac; exec '` + program + `' "$@"`,
-		"kubectl": `exec '` + os.Getenv("CUEBOX_TEST_CLUSTER") + `' kubectl "$@"`,
+		"cuebox-in-cluster": `case $1 in run | up | plan | watch) verb=$1 && shift && set -- "$verb" --runner kubernetes "$@" ;; esac; exec '` + program + `' "$@"`,
+		"kubectl":           `exec '` + os.Getenv("CUEBOX_TEST_CLUSTER") + `' kubectl "$@"`,
 	} {
 		f.write(f.path(name+".txt"), "#!/bin/sh\n"+script+"\n")
 		f.exec(testbed.Tool(f.t, "install"), f.path(name+".txt"), f.path("bin", name)).exits(0) // as in installAs
@@ -146,10 +149,9 @@ type gate struct {
 
 func (f *fixture) throughGate() *gate {
 	g := &gate{}
-	config := f.read(testbed.Kubernetes(f.t).Kubeconfig)
+	config := f.read(f.path("kubeconfig"))
 	server := regexp.MustCompile(`https://([\d.:]+)`).FindStringSubmatch(config)[1]
 	f.write(f.path("kubeconfig"), strings.Replace(config, server, serveTCP(f.t, func(near net.Conn) { g.relay(near, server) }), 1))
-	f.env = append(f.env, "KUBECONFIG="+f.path("kubeconfig"))
 	return g
 }
 
@@ -194,18 +196,24 @@ func (g *gate) relay(near net.Conn, server string) {
 	}
 }
 
-// cut breaks every connection, and takes no new one for a while.
-func (g *gate) cut(outage time.Duration) {
+// close breaks every connection, and takes no new one until reopen is called.
+func (g *gate) close() (reopen func()) {
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.closed = true
 	for _, conn := range g.conns {
 		conn.Close()
 	}
-	g.mu.Unlock()
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.closed = false
+	}
+}
+
+func (g *gate) cut(outage time.Duration) {
+	defer g.close()()
 	time.Sleep(outage)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.closed = false
 }
 
 func TestAnOutageOfTheAPIServer(t *testing.T) {
@@ -238,6 +246,136 @@ services:
 		assert.Check(t, is.Equal(run.json("runs.0.steps.name="+step+".status"), "passed"), step)
 	}
 	assert.Check(t, is.Len(strings.Fields(f.read(run.json("runs.0.services.name=counter.log"))), 30))
+}
+
+// A host step that fails is an error if an outage hit one of its connections, and only then.
+func TestAnOutageOfAForwardedConnection(t *testing.T) {
+	f := newClusterFixture(t, `
+-- cuebox.yaml --
+profiles:
+  e2e:
+    extends: compose-e2e
+    pass_env: [SCRATCH]
+    validate:
+      steps:
+        streams: {run: 'curl -fsSN "http://$CUEBOX_ADDR_WEB_80/cgi-bin/endless"'}
+        dials: {run: 'echo waiting; until [ -e "$SCRATCH/away" ]; do sleep 0.1; done; curl -fsS -m 2 "http://$CUEBOX_ADDR_WEB_80/"'}
+        fails: {run: 'curl -fsS "http://$CUEBOX_ADDR_WEB_80/absent"'}
+-- compose.yaml --
+services:
+  web: {image: busybox, command: httpd -f -p 80 -h /site, ports: ["80"], configs: [{source: endless, target: /site/cgi-bin/endless, mode: 0755}]}
+configs:
+  endless: {content: "#!/bin/sh\necho; echo streaming; sleep 600"}
+`)
+	gate := f.throughGate()
+	cutWhileStreaming := func(args ...string) {
+		run := f.start(append(args, "--json", "--step", "streams")...)
+		run.await(`streaming$`)
+		gate.cut(0)
+		run.failsBecause("infrastructure", `exit status \d+ does not count: .*a connection to web broke`)
+	}
+	cutWhileStreaming("run")
+
+	// From here on, a process of its own forwards the ports.
+	f.run(1, "run", "--reuse", "--step", "fails")
+	cutWhileStreaming("run", "--reuse")
+
+	run := f.start("run", "--reuse", "--json", "--step", "dials")
+	run.await(`waiting$`)
+	reopen := gate.close()
+	f.write(f.path("away"), "")
+	run.await(`curl: \(28\)`)
+	reopen()
+	run.failsBecause("infrastructure", "a connection to port 80 had to wait")
+
+	id := f.run(1, "run", "--reuse", "--json", "--step", "fails").json("runs.0.sandbox_id")
+	f.run(0, "down", id)
+}
+
+// serviceAccount returns a new namespace whose account "ci" has the manual's Role.
+func serviceAccount(t *testing.T) (namespace string, kubectl func(...string) string) {
+	cluster := testbed.Kubernetes(t)
+	namespace = cluster.Namespace(t)
+	kubectl = func(args ...string) string {
+		return cluster.Kubectl(t, append([]string{"--namespace", namespace}, args...)...)
+	}
+	kubectl("create", "serviceaccount", "ci")
+	kubectl("create", "rolebinding", "ci", "--role", "cuebox", "--serviceaccount", namespace+":ci")
+	return namespace, kubectl
+}
+
+const oneWebServer = `
+-- cuebox.yaml --
+profiles:
+  e2e:
+    extends: compose-e2e
+    validate: {steps: {asks: {run: 'curl -fsS "http://$CUEBOX_ADDR_WEB_80/compose.yaml" | grep httpd'}}}
+-- compose.yaml --
+services:
+  web: {image: busybox, command: httpd -f -p 80 -h /repo, ports: ["80"], volumes: [".:/repo"]}
+`
+
+// cuebox itself runs in a pod, without a kubeconfig.
+func TestThePodsOwnAccount(t *testing.T) {
+	f := newClusterFixture(t, oneWebServer)
+	namespace, kubectl := serviceAccount(t)
+	// The testbed routes no Service, so the pod is told where the control plane is.
+	const controlPlane = "10.231.0.1"
+	kubectl("run", "ci", "--image", "debian:bookworm-slim", "--overrides", `{"spec": {"serviceAccountName": "ci", "terminationGracePeriodSeconds": 0}}`,
+		"--env", "KUBERNETES_SERVICE_HOST="+controlPlane, "--env", "KUBERNETES_SERVICE_PORT=6443", "--", "sleep", "600")
+	kubectl("wait", "pod/ci", "--for", "condition=Ready", "--timeout", patience.String())
+	program, err := plainBinary()
+	assert.NilError(t, err)
+	mirror := controlPlane + regexp.MustCompile(`mirror: "[\d.]+(.*?)"`).FindStringSubmatch(f.read(f.path("kubeconfig")))[1]
+	f.exec("sh", "-c", `tar -c -C "$SCRATCH" repo -C "${1%/*}" "${1##*/}" | kubectl --namespace "$2" exec -i ci -- tar -x -C /tmp`, "sh", program, namespace).exits(0)
+	cuebox := func(verb string) string {
+		return kubectl("exec", "ci", "--", "/tmp/"+filepath.Base(program), verb, "/tmp/repo", "--runner", "kubernetes", "--set", "kubernetes.mirror="+mirror)
+	}
+	assert.Check(t, is.Contains(cuebox("plan"), "this pod's account, namespace "+namespace))
+	assert.Check(t, is.Contains(cuebox("run"), "e2e passed"))
+	assert.Check(t, is.Equal(kubectl("get", "jobs,pods,pvc", "-l", "cuebox.sandbox", "-o", "name"), ""))
+}
+
+func TestACredentialPlugin(t *testing.T) {
+	// Its first token is one that has expired.
+	f := newClusterFixture(t, oneWebServer+`
+-- plugin.sh --
+token=$(cat "$SCRATCH/token") || exit
+[ -e "$SCRATCH/asked" ] || token=expired
+touch "$SCRATCH/asked"
+echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "'$token'"}}'
+`)
+	namespace, kubectl := serviceAccount(t)
+	config := regexp.MustCompile(`user: \{.*`).ReplaceAllLiteralString(f.read(f.path("kubeconfig")),
+		"user: {exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: sh, args: ["+f.abs("plugin.sh")+"]}}}]")
+	f.write(f.path("kubeconfig"), strings.Replace(config, "namespace: e2e", "namespace: "+namespace, 1))
+	f.start("run", "--json").failsBecause("infrastructure", "getting credentials: exec: executable sh failed")
+
+	f.write(f.path("token"), kubectl("create", "token", "ci"))
+	id := f.run(0, "run", "--json", "--keep").json("runs.0.sandbox_id")
+	f.run(0, "exec", id, "--shell", "sh", "--", `curl -fsS "http://$CUEBOX_ADDR_WEB_80/compose.yaml"`) // its forwarder logs in too
+	f.run(0, "down", id)
+}
+
+// The namespace is the test's own, since the pods of other sandboxes count in the spread.
+func TestASplitSpreadsOverTheNodes(t *testing.T) {
+	f := newClusterFixture(t, oneWebServer+"-- t/a --\n-- t/b --\n")
+	f.write("cuebox.yaml", `
+profiles:
+  e2e:
+    extends: compose-e2e
+    pass_env: [SCRATCH]
+    validate: {steps: {suite: {run: 'echo given "$@"; until [ -e "$SCRATCH/seen" ]; do sleep 0.1; done', tests: {files: [t/*]}}}}
+`)
+	cluster := testbed.Kubernetes(t)
+	namespace := cluster.Namespace(t)
+	run := f.start("run", "--split", "2", "--set", "kubernetes.namespace="+namespace)
+	run.awaitNth(2, `given t/\w$`)
+	nodes := strings.Fields(cluster.Kubectl(t, "get", "pods", "--namespace", namespace, "-l", "cuebox.role=service", "-o", "jsonpath={.items[*].spec.nodeName}"))
+	slices.Sort(nodes)
+	assert.Check(t, is.DeepEqual(nodes, []string{"n1", "n2"}))
+	f.write(f.path("seen"), "")
+	run.exits(0)
 }
 
 func TestWhatANamespaceRefuses(t *testing.T) {
