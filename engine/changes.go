@@ -1,15 +1,12 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"math"
 	"os"
 
 	"github.com/cuebox/cuebox/engine/internal/session"
-	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 )
 
@@ -68,7 +65,7 @@ func (e *Engine) Diff(ctx context.Context, id string, patch io.Writer) (changes 
 		defer os.Remove(saved.Name())
 		defer saved.Close()
 	}
-	err = e.withWorkspace(ctx, id, "show its changes", func(s *session.Session, _ error) error {
+	err = e.env.WithWorkspace(ctx, id, "show its changes", func(s *session.Session, _ error) error {
 		diff, err := s.Files.Local().Diff(ctx)
 		changes = describeChanges(diff)
 		if err != nil || saved == nil {
@@ -84,7 +81,7 @@ func (e *Engine) Diff(ctx context.Context, id string, patch io.Writer) (changes 
 
 // Apply merges a kept sandbox's changes into the checkout, all or none, and returns them.
 func (e *Engine) Apply(ctx context.Context, id string, options ApplyOptions) (changes []Change, err error) {
-	err = e.withWorkspace(ctx, id, "be applied", func(s *session.Session, _ error) error {
+	err = e.env.WithWorkspace(ctx, id, "be applied", func(s *session.Session, _ error) error {
 		applied, err := s.Files.Apply(ctx, workspace.ApplyOptions(options))
 		changes = describeChanges(applied)
 		return err
@@ -94,47 +91,9 @@ func (e *Engine) Apply(ctx context.Context, id string, options ApplyOptions) (ch
 
 // Rollback undoes the last apply and reports true, or else puts the workspace back as it was at creation.
 func (e *Engine) Rollback(ctx context.Context, id string) (undidApply bool, err error) {
-	err = e.withWorkspace(ctx, id, "be rolled back", func(s *session.Session, _ error) (err error) {
+	err = e.env.WithWorkspace(ctx, id, "be rolled back", func(s *session.Session, _ error) (err error) {
 		undidApply, err = s.Files.Rollback(ctx)
 		return err
 	})
 	return undidApply, err
-}
-
-// withWorkspace calls use with a kept sandbox that it owns, and whose changes are readable. The user's work
-// must be within reach when the container engine is down: then the session has none, and engineErr says why.
-func (e *Engine) withWorkspace(ctx context.Context, id, move string, use func(s *session.Session, engineErr error) error) error {
-	recorded, err := e.env.Load(id)
-	if err != nil {
-		return err
-	}
-	defer recorded.Handle.Close()
-	if err := recorded.Handle.Own(ctx); err != nil {
-		return err
-	}
-	record := recorded.Handle.Record()
-	if err := record.Require(move, state.Ready, state.Active, state.Failed, state.Expired); err != nil {
-		if record.Patch != "" {
-			return fmt.Errorf("%w; its changes were saved as %s", err, record.Patch)
-		}
-		return err
-	}
-	s, engineErr := recorded.Open(ctx)
-	if engineErr != nil && !recorded.HasContainers() {
-		return engineErr
-	} else if engineErr != nil {
-		if s, err = recorded.OpenMachine(ctx); err != nil {
-			return err
-		}
-	}
-	defer s.Stack.Close()
-	if s.Files.Local() == nil {
-		_, why := e.env.Workspaces.Open(s.ID)
-		return &WorkspaceError{Move: "open the workspace", Reason: cmp.Or(why, workspace.ErrNotFound)}
-	}
-	defer s.Files.Close()
-	if err := s.Files.FetchChanges(ctx); err != nil {
-		return err
-	}
-	return use(s, engineErr)
 }

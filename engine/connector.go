@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/cuebox/cuebox/engine/internal/legacy"
+	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/runners/daemon"
 )
@@ -37,7 +37,7 @@ func runnersOf(connector Connector) (all []runners.Runner) {
 		})
 	}
 	machines := hostsOf("local") // an engine adds nothing to its host
-	for _, traits := range legacy.Traits() {
+	for _, traits := range rules.ConnectorRunners() {
 		config := daemon.Config{Traits: traits, Hosts: machines}
 		if traits.OffHost {
 			config.Hosts = hostsOf(traits.Name)

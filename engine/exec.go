@@ -10,7 +10,6 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/command"
 	"github.com/cuebox/cuebox/engine/internal/session"
-	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/warm"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -30,7 +29,7 @@ type Exec struct {
 // Exec runs a command as a step would be run, and returns its exit status. Secrets
 // are masked in its output, except on a terminal, where that would hold up the echo.
 func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
-	s, err := e.openLive(ctx, id, "run a command")
+	s, err := e.env.OpenLive(ctx, id, "run a command")
 	if err != nil {
 		return 0, err
 	}
@@ -51,8 +50,8 @@ func (e *Engine) Exec(ctx context.Context, id string, exec Exec) (int, error) {
 			}
 		}
 	}
-	warm.NoteEntry(s)
-	exit, err := command.New(s, nil).RunAsked(ctx, exec.Run, like, exec.Streams)
+	warm.NoteExec(s)
+	exit, err := command.New(s, nil).RunAdHoc(ctx, exec.Run, like, exec.Streams)
 	if errors.Is(err, runners.ErrNotRunning) {
 		return 0, notRunning(ctx, s, like.Container)
 	}
@@ -94,9 +93,9 @@ func notRunning(ctx context.Context, s *session.Session, container string) error
 	return fmt.Errorf("service %s is not running; `cuebox logs %s %[1]s` may tell why", service, s.ID)
 }
 
-// Behind names the files and folders that have changed in a kept sandbox's checkout since its workspace got
+// StaleFiles names the files and folders that have changed in a kept sandbox's checkout since its workspace got
 // them, less what git ignores. [Engine.Reuse] brings them in. It names none if it cannot tell.
-func (e *Engine) Behind(ctx context.Context, id string) []string {
+func (e *Engine) StaleFiles(ctx context.Context, id string) []string {
 	id, err := e.env.Store.Resolve(id)
 	if err != nil {
 		return nil
@@ -105,24 +104,8 @@ func (e *Engine) Behind(ctx context.Context, id string) []string {
 	if err != nil {
 		return nil
 	}
-	files, _ := copied.Behind(ctx)
+	files, _ := copied.Refresher().StaleFiles(ctx)
 	return files
-}
-
-// openLive opens a sandbox that is up, without owning it.
-func (e *Engine) openLive(ctx context.Context, id, move string) (*session.Session, error) {
-	recorded, err := e.env.Load(id)
-	if err != nil {
-		return nil, err
-	}
-	record := recorded.Handle.Record()
-	if err := record.Require(move, state.Ready, state.Active, state.Failed); err != nil {
-		return nil, err
-	}
-	if record.Lapsed() {
-		return nil, fmt.Errorf("%w; `cuebox extend %s` gives it more time", &MoveError{ID: record.ID, State: state.Expired, Move: move}, record.ID)
-	}
-	return recorded.Open(ctx)
 }
 
 func unknownService(id, name string, known []string) error {

@@ -42,7 +42,7 @@ type Garbage struct {
 func (e *Engine) GC(ctx context.Context, options GCOptions) (Garbage, error) {
 	removed, err := reap.Sweep(options).Run(ctx, e.env)
 	garbage := Garbage{
-		Expired: e.describeAll(removed.Expired), Orphaned: e.describeAll(removed.Orphaned),
+		Expired: describeSandboxes(e.env.Store, removed.Expired), Orphaned: describeSandboxes(e.env.Store, removed.Orphaned),
 		Logs: append([]string{}, removed.Logs...), Images: removed.Images,
 	}
 	var workspacesErr, seedsErr error

@@ -56,7 +56,7 @@ type JournalEntry struct {
 	Error string    `json:"error,omitempty"`
 }
 
-func (e *Engine) describe(r state.Record) Sandbox {
+func describeSandbox(store state.Store, r state.Record) Sandbox {
 	if r.Lapsed() && r.State != state.Destroying {
 		r.State = state.Expired
 	}
@@ -68,14 +68,14 @@ func (e *Engine) describe(r state.Record) Sandbox {
 		ID: r.ID, State: string(r.State), Profile: r.Profile, Dir: r.Dir, Runner: r.Runner, Host: r.Host,
 		Project: runners.ProjectName(r.ID), Labels: r.Labels, Kept: r.Kept,
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ReadyAt: r.ReadyAt, ExpiresAt: r.ExpiresAt,
-		Workspace: r.Workspace, Addresses: r.Addresses, Logs: e.env.Store.Logs(r.ID), Journal: journal, Patch: r.Patch,
+		Workspace: r.Workspace, Addresses: r.Addresses, Logs: store.Logs(r.ID), Journal: journal, Patch: r.Patch,
 	}
 }
 
-func (e *Engine) describeAll(records []state.Record) []Sandbox {
+func describeSandboxes(store state.Store, records []state.Record) []Sandbox {
 	sandboxes := []Sandbox{}
 	for _, record := range records {
-		sandboxes = append(sandboxes, e.describe(record))
+		sandboxes = append(sandboxes, describeSandbox(store, record))
 	}
 	return sandboxes
 }
@@ -95,7 +95,7 @@ func (e *Engine) Sandboxes(destroyed bool) ([]Sandbox, error) {
 		case readErr != nil:
 			err = errors.Join(err, readErr)
 		case destroyed || record.State != state.Destroyed:
-			sandboxes = append(sandboxes, e.describe(record))
+			sandboxes = append(sandboxes, describeSandbox(e.env.Store, record))
 		}
 	}
 	slices.SortFunc(sandboxes, func(a, b Sandbox) int { return a.CreatedAt.Compare(b.CreatedAt) })
@@ -109,7 +109,7 @@ func (e *Engine) Sandbox(id string) (Sandbox, error) {
 		return Sandbox{}, err
 	}
 	record, err := e.env.Store.Read(id)
-	described := e.describe(record)
+	described := describeSandbox(e.env.Store, record)
 	if p, err := e.env.StoredPlan(id); err == nil { // the record stands without it
 		described.Services = index.New(p).Services()
 	}
@@ -154,5 +154,5 @@ func (e *Engine) Extend(ctx context.Context, id string, by time.Duration) (Sandb
 		r.ExpiresAt = r.ExpiresAt.Add(by)
 		return recorded.ExtendLease(ctx, *r)
 	})
-	return e.describe(recorded.Handle.Record()), err
+	return describeSandbox(e.env.Store, recorded.Handle.Record()), err
 }

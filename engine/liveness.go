@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/plan"
 )
@@ -29,7 +30,7 @@ func (e *Engine) Verify(ctx context.Context, sandboxes []Sandbox) []Sandbox {
 			continue
 		}
 		asking.Go(func() {
-			if dead, err := e.dead(ctx, s.ID); err != nil {
+			if dead, err := deadIn(ctx, e.env, s.ID); err != nil {
 				s.State, s.Problem = "unknown", fmt.Sprintf("its runner cannot be asked: %v", cmp.Or(context.Cause(ctx), err))
 			} else if len(dead) > 0 {
 				s.State, s.Problem = string(state.Failed), strings.Join(dead, "; ")
@@ -40,8 +41,9 @@ func (e *Engine) Verify(ctx context.Context, sandboxes []Sandbox) []Sandbox {
 	return sandboxes
 }
 
-func (e *Engine) dead(ctx context.Context, id string) ([]string, error) {
-	recorded, err := e.env.Load(id)
+// deadIn describes what should be running in a sandbox, and is not.
+func deadIn(ctx context.Context, env *session.Env, id string) ([]string, error) {
+	recorded, err := env.Load(id)
 	if err != nil || !recorded.Plan.Has(plan.KindStart, plan.KindProcess) {
 		return nil, err
 	}

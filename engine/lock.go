@@ -10,7 +10,8 @@ import (
 
 	"github.com/distribution/reference"
 
-	"github.com/cuebox/cuebox/engine/internal/builds"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
+	"github.com/cuebox/cuebox/engine/internal/runnerset"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -18,7 +19,7 @@ import (
 
 // lockable leaves out the images that are written with a digest.
 func lockable(p *plan.Plan) ([]runners.ImageRequest, error) {
-	pulls, err := builds.OutsideImages(p)
+	pulls, err := dockerfile.OutsideImages(p)
 	return slices.DeleteFunc(pulls, func(pull runners.ImageRequest) bool { return strings.Contains(pull.Ref, "@") }), err
 }
 
@@ -74,7 +75,7 @@ func (e *Engine) Lock(ctx context.Context, plans []*plan.Plan, previous spec.Loc
 			seen[name] = true
 			digest := previous.Images[name]
 			if digest == "" || options.Update != nil && options.Update(name) {
-				if digest, err = e.resolve(ctx, p, pull, digest != "", options); err != nil {
+				if digest, err = resolvePin(ctx, e.env.Runners, p, pull, digest != "", options); err != nil {
 					return spec.Lock{}, err
 				}
 			}
@@ -94,10 +95,10 @@ func (e *Engine) Lock(ctx context.Context, plans []*plan.Plan, previous spec.Loc
 	return next, nil
 }
 
-// resolve returns no digest for an image that only this engine has. One that was
+// resolvePin returns no digest for an image that only this engine has. One that was
 // pinned never becomes that: a registry that is down must not cost a pin.
-func (e *Engine) resolve(ctx context.Context, p *plan.Plan, pull runners.ImageRequest, wasPinned bool, options LockOptions) (string, error) {
-	images, err := e.env.Runners.Images(ctx, p.Runner)
+func resolvePin(ctx context.Context, all runnerset.Set, p *plan.Plan, pull runners.ImageRequest, wasPinned bool, options LockOptions) (string, error) {
+	images, err := all.Images(ctx, p.Runner)
 	if err != nil {
 		return "", err
 	}

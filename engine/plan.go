@@ -3,8 +3,8 @@ package engine
 import (
 	"context"
 
-	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/seed"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/suite"
@@ -17,17 +17,17 @@ import (
 // Plan observes the machine and plans a profile that is about to run. To get an
 // answer it may start Podman's service.
 func (e *Engine) Plan(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
-	return e.plan(ctx, profile, request, false)
+	return observeAndPlan(ctx, e.env, profile, request, false)
 }
 
 // Preview is [Engine.Plan] for a plan that is only to be read: it starts and
 // creates nothing, and also names the links that leave the repository.
 func (e *Engine) Preview(ctx context.Context, profile *spec.Profile, request plan.Request) (*plan.Plan, error) {
-	p, err := e.plan(ctx, profile, request, true)
+	p, err := observeAndPlan(ctx, e.env, profile, request, true)
 	if err != nil {
 		return nil, err
 	}
-	p.Seeded = seed.Forecast(ctx, e.env, p)
+	p.Seeded = seed.Forecast(ctx, e.env, index.New(p))
 	links, err := workspace.OutsideLinks(ctx, session.WorkspaceOptions(p))
 	for _, link := range links {
 		p.Notes = append(p.Notes, plan.Note{Kind: plan.Outside, Subject: link.Path, Text: "a link to " + link.Target})
@@ -41,14 +41,14 @@ func (e *Engine) Check(ctx context.Context, profile *spec.Profile, request plan.
 	if err != nil {
 		return nil, err
 	}
-	return e.planWith(ctx, profile, request, plan.Facts{})
+	return planWith(ctx, e.env, profile, request, plan.Facts{})
 }
 
-func (e *Engine) planWith(ctx context.Context, profile *spec.Profile, request plan.Request, facts plan.Facts) (*plan.Plan, error) {
-	facts.Known, facts.RealPath = e.env.Runners.Traits(), hostpath.Real
+func planWith(ctx context.Context, env *session.Env, profile *spec.Profile, request plan.Request, facts plan.Facts) (*plan.Plan, error) {
+	facts.Known, facts.RealPath = env.Runners.Traits(), pathutil.Real
 	p, err := plan.New(profile, request, facts)
 	if err == nil {
-		err = e.env.Checker.CheckPlan(ctx, index.New(p))
+		err = env.Checker.CheckPlan(ctx, index.New(p))
 	}
 	if err == nil {
 		err = suite.CheckFiles(p)
@@ -59,16 +59,17 @@ func (e *Engine) planWith(ctx context.Context, profile *spec.Profile, request pl
 	return p, nil
 }
 
-func (e *Engine) plan(ctx context.Context, profile *spec.Profile, request plan.Request, passive bool) (*plan.Plan, error) {
-	profile, err := e.env.Policies.Bound(ctx, profile, request.AuditHosts)
+// observeAndPlan starts nothing if passive is set.
+func observeAndPlan(ctx context.Context, env *session.Env, profile *spec.Profile, request plan.Request, passive bool) (*plan.Plan, error) {
+	profile, err := env.Policies.Bound(ctx, profile, request.AuditHosts)
 	if err != nil {
 		return nil, err
 	}
-	facts, err := e.observe(ctx, profile, request, passive)
+	facts, err := observe(ctx, env, profile, request, passive)
 	if err != nil {
 		return nil, err
 	}
-	p, err := e.planWith(ctx, profile, request, facts)
+	p, err := planWith(ctx, env, profile, request, facts)
 	if err != nil {
 		return nil, err
 	}
@@ -81,14 +82,14 @@ func (e *Engine) plan(ctx context.Context, profile *spec.Profile, request plan.R
 	return p, nil
 }
 
-func (e *Engine) observe(ctx context.Context, profile *spec.Profile, request plan.Request, passive bool) (plan.Facts, error) {
-	answers, err := plan.Ask(profile, request, e.env.Runners.Traits(), func(runner runners.Traits, to runners.Connection) plan.RunnerFacts {
+func observe(ctx context.Context, env *session.Env, profile *spec.Profile, request plan.Request, passive bool) (plan.Facts, error) {
+	answers, err := plan.Ask(profile, request, env.Runners.Traits(), func(runner runners.Traits, to runners.Connection) plan.RunnerFacts {
 		to.Passive = passive
-		return e.env.Runners.Observe(ctx, runner.Name, to, profile.Constraints.Isolates())
+		return env.Runners.Observe(ctx, runner.Name, to, profile.Constraints.Isolates())
 	})
 	if err != nil {
 		return plan.Facts{}, err
 	}
-	facts := plan.Facts{Runners: answers, CallerVariables: e.env.Caller.Names(), Reflinks: workspace.Reflinks(profile.Root, e.env.Store.Root)}
+	facts := plan.Facts{Runners: answers, CallerVariables: env.Caller.Names(), Reflinks: workspace.Reflinks(profile.Root, env.Store.Root)}
 	return facts, context.Cause(ctx)
 }

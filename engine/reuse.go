@@ -5,7 +5,6 @@ import (
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/execute"
-	"github.com/cuebox/cuebox/engine/internal/suite"
 	"github.com/cuebox/cuebox/engine/internal/warm"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
@@ -18,7 +17,7 @@ func (e *Engine) Reuse(ctx context.Context, p *plan.Plan, options Options) (even
 	switch {
 	case p.Cleanup != "never":
 		return event.Result{}, spec.Problems{{Message: "a sandbox that is reused must be kept: plan it with Request.Keep"}}
-	case options.Deal.Split > 1:
+	case options.Sharding.Split > 1:
 		return event.Result{}, spec.Problems{{
 			Pos: spec.Position{File: "--split"}, Message: "a folder and profile have only one sandbox to reuse", Fix: "Leave out --split or --reuse.",
 		}}
@@ -28,19 +27,12 @@ func (e *Engine) Reuse(ctx context.Context, p *plan.Plan, options Options) (even
 			Fix: "Remove workspace.ref, or leave out --reuse.",
 		}}
 	}
-	deal, err := newDealing(p, options)
+	r, err := newShardedRun(e, p, options)
 	if err != nil {
 		return event.Result{}, err
 	}
-	if deal.shard != nil {
-		options.shares = []suite.Share{*deal.shard}
-	}
-	draft, err := e.env.Draft(p, options.Events)
-	if err != nil {
-		return event.Result{}, err
-	}
-	return warm.Reuse(ctx, draft, warm.ReuseOptions{
-		Execute: options.forRound(execute.Hooks{}), Events: options.Events, Labels: options.Labels,
-		Afresh: func() event.Result { return e.run(ctx, draft, options, execute.Hooks{}, keepAsPlanned) },
+	return warm.Reuse(ctx, r.draft, warm.ReuseOptions{
+		Execute: r.options.forRound(execute.Hooks{}), Events: options.Events, Labels: options.Labels,
+		Afresh: func() event.Result { return e.run(ctx, r.draft, r.options, execute.Hooks{}, keepAsPlanned) },
 	}), nil
 }

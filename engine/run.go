@@ -16,7 +16,7 @@ import (
 
 // Options tunes a run, or a command on a sandbox.
 type Options struct {
-	// Events, if set, hears all that happens.
+	// Events, if set, receives every event.
 	Events event.Sink
 	// Jobs is how many steps may run at a time; zero means [DefaultJobs].
 	Jobs int
@@ -24,16 +24,27 @@ type Options struct {
 	Labels map[string]string
 	// Apply takes the sandbox's changes into the checkout if the run passes.
 	Apply bool
-	// Reseed passes over the data that provision.seeded has saved, and saves it anew.
+	// Reseed ignores the data that provision.seeded has saved, and saves it anew.
 	Reseed bool
 	// Tests tunes the validate steps of a run. Watch mode takes no notice of it.
 	Tests TestOptions
 	// Console, if set, gives one step input and a terminal.
 	Console Console
-	Deal    Deal
+	// Sharding runs only a part of the test files, or runs them in several sandboxes.
+	Sharding Sharding
 
 	// shares narrows the run to a part of its test files, and then to a part of that.
 	shares []suite.Share
+}
+
+// TestOptions tunes the validate steps.
+type TestOptions struct {
+	// FailOnFlaky fails a step that passed only on a retry, its own or its test runner's.
+	FailOnFlaky bool
+	// Repeat, if above 1, runs each step that often, and without retries.
+	Repeat int
+	// Command is the command line that runs this profile. The advice on failed tests adds --step and their files to it.
+	Command []string
 }
 
 // Console is the caller's side of a step's terminal. What the step prints comes as events, like that of any other.
@@ -53,15 +64,11 @@ const DefaultJobs = execute.DefaultJobs
 // How the run went is in the result; an error, such as a secret that is not set,
 // is a [spec.Problems] and means that nothing was begun.
 func (e *Engine) Run(ctx context.Context, p *plan.Plan, options Options) (event.Result, error) {
-	draft, err := e.env.Draft(p, options.Events)
+	r, err := newShardedRun(e, p, options)
 	if err != nil {
 		return event.Result{}, err
 	}
-	deal, err := newDealing(p, options)
-	if err != nil {
-		return event.Result{}, err
-	}
-	return e.runDealt(ctx, draft, options, deal)
+	return r.run(ctx)
 }
 
 // Up is [Engine.Run] for a plan made with ProvisionOnly: it keeps the sandbox if it became ready, and only then.
@@ -78,19 +85,19 @@ func (e *Engine) run(ctx context.Context, draft *session.Draft, options Options,
 	p := draft.Plan.Plan
 	report := execute.Begin(draft.Events, p, p.Operations, p.Warnings)
 
-	sandbox, err := launch.New(ctx, draft, launch.Options{Keeper: e.keeper, Labels: options.Labels})
+	owned, err := launch.New(ctx, draft, launch.Options{Keeper: e.keeper, Labels: options.Labels})
 	if err != nil {
 		report.Fail(ctx, err)
 		return report.Finish()
 	}
 
-	recorder := warm.Record(ctx, sandbox, draft.ForReuse) // for a later run that reuses the sandbox
-	round := execute.NewRound(sandbox.Session, report, options.forRound(recorder.Hooks(ctx, hooks)))
+	recorder := warm.Record(ctx, owned, draft.ForReuse) // for a later run that reuses the sandbox
+	round := execute.NewRound(owned.Session, report, options.forRound(recorder.Hooks(ctx, hooks)))
 	round.ProvisionAndValidate(ctx)
-	round.TearDown(ctx, keep(sandbox.Session, report.Verdict()))
+	round.TearDown(ctx, keep(owned.Session, report.Verdict()))
 	recorder.Save(ctx, report)
 
-	sandbox.Close()
+	owned.Close()
 	return report.Finish()
 }
 

@@ -28,14 +28,14 @@ type Seed struct {
 	Bytes     int64     `json:"bytes"`
 }
 
-// Seeds returns those of the state folder, oldest first.
+// Seeds returns the seeds in the state folder, oldest first.
 func (e *Engine) Seeds() []Seed {
 	seeds := []Seed{}
 	for _, m := range slices.Backward(saved.Seeds(e.env.Store.Root).All()) {
 		if m.Seed != nil {
 			seeds = append(seeds, Seed{
 				ID: m.ID, Profile: m.Profile, Dir: m.Dir, Services: m.Seed.Services, Runner: m.Runner, Host: m.Engine.Host,
-				CreatedAt: m.CreatedAt, ExpiresAt: m.CreatedAt.Add(saved.Life), Bytes: m.BaseBytes,
+				CreatedAt: m.CreatedAt, ExpiresAt: m.CreatedAt.Add(saved.MaxAge), Bytes: m.BaseBytes,
 			})
 		}
 	}
@@ -58,14 +58,11 @@ func (e *Engine) RemoveSeed(ctx context.Context, id string) error {
 // Reset takes a kept sandbox back to its seeded data, and starts anew all that depends on that.
 // A sandbox without any is provisioned anew.
 func (e *Engine) Reset(ctx context.Context, id string) error {
-	recorded, err := e.env.Load(id)
+	recorded, err := e.env.Own(ctx, id)
 	if err != nil {
 		return err
 	}
 	defer recorded.Handle.Close()
-	if err := recorded.Handle.Own(ctx); err != nil {
-		return err
-	}
 	record := recorded.Handle.Record()
 	if err := record.Require("be reset", state.Ready, state.Active, state.Failed); err != nil {
 		return err

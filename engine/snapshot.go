@@ -42,7 +42,7 @@ func describeSnapshot(m snapshot.Manifest) Snapshot {
 // Snapshot saves a kept sandbox's workspace and named volumes. Its containers are paused meanwhile.
 func (e *Engine) Snapshot(ctx context.Context, id string) (Snapshot, error) {
 	var manifest snapshot.Manifest
-	err := e.withWorkspace(ctx, id, "be snapshot", func(s *session.Session, engineErr error) (err error) {
+	err := e.env.WithWorkspace(ctx, id, "be snapshot", func(s *session.Session, engineErr error) (err error) {
 		if engineErr != nil {
 			return errors.Join(errors.New("the sandbox's volumes are out of reach"), engineErr)
 		}
@@ -54,7 +54,7 @@ func (e *Engine) Snapshot(ctx context.Context, id string) (Snapshot, error) {
 
 // Restore is [Engine.Up] from a snapshot. A damaged one is refused before anything is created.
 func (e *Engine) Restore(ctx context.Context, id string, options Options) (event.Result, error) {
-	manifest, err := e.manifest(id)
+	manifest, err := e.snapshots.Find(id)
 	if err != nil {
 		return event.Result{}, err
 	}
@@ -93,16 +93,8 @@ func (e *Engine) Snapshots() ([]Snapshot, error) {
 
 // FindSnapshot returns one snapshot.
 func (e *Engine) FindSnapshot(id string) (Snapshot, error) {
-	manifest, err := e.manifest(id)
+	manifest, err := e.snapshots.Find(id)
 	return describeSnapshot(manifest), err
-}
-
-func (e *Engine) manifest(prefix string) (snapshot.Manifest, error) {
-	id, err := e.snapshots.Resolve(prefix)
-	if err != nil {
-		return snapshot.Manifest{}, err
-	}
-	return e.snapshots.Read(id)
 }
 
 // RemoveSnapshot deletes a snapshot, damaged or not. Its copy in an engine that does not answer, or under a sandbox, is left to [Engine.GC].

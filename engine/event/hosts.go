@@ -11,8 +11,8 @@ type Host struct {
 	// From names the step, service or process that asked.
 	From    string
 	Allowed bool
-	// Reason says why it was refused, and Add is the entry that would allow it, if one would.
-	Reason, Add string
+	// Reason says why it was refused, and Suggestion is the entry that would allow it, if one would.
+	Reason, Suggestion string
 }
 
 // Entry returns the host as constraints.allowed_hosts would list it.

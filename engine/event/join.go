@@ -172,7 +172,7 @@ func (r *Result) joinFiles(shares []Result) {
 				at, r.Files = len(r.Files), append(r.Files, StepFiles{Step: files.Step, All: files.All})
 			}
 			if !slices.Equal(r.Files[at].All, files.All) {
-				r.Verdict, r.Cause = Error, cmp.Or(r.Cause, Project)
+				r.Verdict, r.Cause = Error, cmp.Or(r.Cause, CauseProject)
 				r.Failures = append(r.Failures, Failure{
 					Message: fmt.Sprintf("step %s had other test files in share %d than in those before it", files.Step, i+1),
 					Fix:     "Give every share the same checkout, and leave it alone while they start.",

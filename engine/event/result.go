@@ -14,7 +14,7 @@ const (
 	Passed Verdict = "passed"
 	// Failed means that a validate step failed or timed out.
 	Failed Verdict = "failed"
-	// Error means that the sandbox could not be provided, broke, or could not be removed.
+	// Error means that the sandbox could not be provisioned, broke, or could not be removed.
 	Error Verdict = "error"
 	// Cancelled means that the run was interrupted.
 	Cancelled Verdict = "cancelled"
@@ -40,10 +40,10 @@ type Cause string
 
 // The causes.
 const (
-	// Project means that a build, job, service or setting of the user's failed. A retry would fail alike.
-	Project Cause = "project"
-	// Infrastructure means that the machine, the engine or the network failed. It is worth a retry.
-	Infrastructure Cause = "infrastructure"
+	// CauseProject means that a build, job, service or setting of the user's failed. A retry would fail alike.
+	CauseProject Cause = "project"
+	// CauseInfrastructure means that the machine, the engine or the network failed. It is worth a retry.
+	CauseInfrastructure Cause = "infrastructure"
 )
 
 // Status is how an operation ended.
@@ -64,7 +64,7 @@ type Operation struct {
 	// Stage is "provision", "validate" or "teardown".
 	Stage string
 	// Kind is "workspace", "pull", "build", "network", "volume", "create", "start",
-	// "process", "ready", "step", "seed", "artifacts", "remove" or [KindShare].
+	// "process", "ready", "step", "seed", "stop", "artifacts", "remove" or [KindShare].
 	Kind string
 	Name string
 	// Cause says why the operation is run.
@@ -146,9 +146,9 @@ type Result struct {
 	Duration time.Duration
 	// Outcomes holds every operation, in the plan's order.
 	Outcomes []Outcome
-	// Tests holds those of the steps that have reports, step by step.
+	// Tests holds the tests in the steps' reports, step by step.
 	Tests []Test
-	// Files holds those of each step whose test files can be dealt out, if it had its turn.
+	// Files holds the test files of each step that has tests.files, if the run got to it.
 	Files []StepFiles
 	// Shares holds the sandboxes of a run that was split, or whose shards were merged.
 	Shares []Share

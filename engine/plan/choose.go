@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/legacy"
+	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -230,7 +230,7 @@ func knownRunners(profile *spec.Profile, known runnerList) runnerList {
 	if len(known) > 0 {
 		return known
 	}
-	known = legacy.Traits()
+	known = rules.ConnectorRunners()
 	for _, name := range profile.Runners {
 		if len(known.named(name)) == 0 {
 			known = append(known, runners.Traits{Name: name, Containers: true, OnlyByName: true})

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/hostpath"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -155,11 +155,11 @@ func (c *constrainer) mountAllowedPaths(n *node, container *runners.Container) {
 			target = path.Join("/", strings.ToLower(drive), rest)
 		}
 		switch {
-		case target == "/" || hostpath.Within(target, ContainerWorkspace, "/proc", "/sys", "/dev"):
+		case target == "/" || pathutil.Within(target, ContainerWorkspace, "/proc", "/sys", "/dev"):
 			c.found.refuse(n.at, fmt.Sprintf("the allowed path %s cannot be mounted into a container, which has its own", source), "list only what the step needs")
 		case !slices.ContainsFunc(container.Mounts, func(m runners.Mount) bool { return m.Target == target }):
 			container.Mounts = append(container.Mounts, runners.Mount{
-				Type: runners.MountBind, Source: source, Target: target, ReadOnly: !hostpath.Within(source, limits.AllowedWritePaths...),
+				Type: runners.MountBind, Source: source, Target: target, ReadOnly: !pathutil.Within(source, limits.AllowedWritePaths...),
 			})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -186,7 +187,7 @@ func (g *guard) allowsPath(lowered string, writable bool) bool {
 		paths.Workspace, paths.Real = WorkspaceDir, func(file string) string {
 			return g.realPath(strings.Replace(file, WorkspaceDir, workspacePath(root), 1))
 		}
-		return paths.Allows(path.Join(WorkspaceDir, subfolder(g.profile), rest), writable) // here the symbol is the top
+		return paths.Allows(path.Join(WorkspaceDir, pathutil.Subfolder(g.profile.Root, g.profile.Workspace.Root), rest), writable) // here the symbol is the top
 	}
 	return paths.Allows(g.inCheckout(lowered), writable)
 }

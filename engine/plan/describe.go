@@ -12,7 +12,7 @@ func (op *Operation) title() string { return strings.TrimSpace(string(op.Kind) +
 // describe returns the lines that [Plan.Text] has for an operation: why, what, and after what.
 func (op *Operation) describe() []string {
 	lines := []string{strings.Join(append([]string{op.Cause}, op.details()...), "; ")}
-	if command := op.Command(); command != nil && command.Text != "" {
+	if command := op.command(); command != nil && command.Text != "" {
 		prompt := "$ "
 		for line := range strings.SplitSeq(strings.TrimRight(command.Text, "\n"), "\n") {
 			lines, prompt = append(lines, prompt+strings.ReplaceAll(line, "\t", "    ")), "  "

@@ -23,7 +23,7 @@ func (p *Plan) seal() {
 		}{Operation: op.meaning()}
 		inputs.Needs, inputs.After = nil, nil
 		switch {
-		case op.Command() != nil:
+		case op.command() != nil:
 			inputs.Shared = environment
 		case op.Kind == KindBuild && len(p.Pins) > 0:
 			inputs.Shared = digest(p.Pins)
@@ -68,7 +68,7 @@ func (op *Operation) meaning() Operation {
 		m.Network.NoGateway = false // it follows from the limits
 	}
 	switch {
-	case m.Command() == nil:
+	case m.command() == nil:
 		return m
 	case m.Step != nil:
 		m.Step = new(*m.Step)
@@ -88,7 +88,7 @@ func (op *Operation) meaning() Operation {
 		m.Ready.Probe = new(*m.Ready.Probe)
 		m.Ready.Probe.Run = new(*m.Ready.Probe.Run)
 	}
-	m.Command().Args = nil // they follow from Text, Shell and the host
+	m.command().Args = nil // they follow from Text, Shell and the host
 	return m
 }
 

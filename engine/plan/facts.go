@@ -22,6 +22,13 @@ type Request struct {
 	AuditHosts bool
 }
 
+// Only narrows a run to some validate steps, and those that they need.
+type Only struct {
+	Steps []string
+	// Arguments go to each of Steps, in place of its test files.
+	Arguments []string
+}
+
 // Facts is what was observed before planning.
 //
 // Deprecated: It is exported for the engine, which gathers it.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/hostpath"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -80,7 +80,7 @@ func (s *seedLinker) gather() {
 	}
 }
 
-// makeJob makes the wait for one of by a wait for its end.
+// makeJob turns a service that is in seeded.by into a job, which is ready once it has exited.
 func (s *seedLinker) makeJob(ready *node) {
 	if ready.Ready.Probe != nil || ready.Ready.NeedsHealth {
 		s.found.refuse(s.at, ready.Name+" is in by, which is for jobs and steps, and it is awaited as a server", "if its own start fills it, name it under services alone")
@@ -232,7 +232,7 @@ func (s *seedLinker) checkMount(service string, mount runners.Mount) {
 		}
 	}
 	switch {
-	case mount.Type == runners.MountTmpfs && !slices.ContainsFunc(scratchFolders, func(dir string) bool { return hostpath.Within(mount.Target, dir) }):
+	case mount.Type == runners.MountTmpfs && !pathutil.Within(mount.Target, scratchFolders...):
 		if _, written := s.positions["services."+service+".tmpfs"]; written {
 			at = s.positions.at("services", service, "tmpfs")
 		}
@@ -251,8 +251,8 @@ func (s *seedLinker) volume(mount runners.Mount) *Volume {
 	return nil
 }
 
-// warnOfOtherStores looks for what one of by may fill, and is not saved. A service that
-// itself depends on a seeded one, and has no volume, is taken for the way to that.
+// warnOfOtherStores looks for unsaved places that a seeding job or step may fill. It passes over a service
+// that has no volume and depends on a seeded one, such as an API in front of the database.
 func (s *seedLinker) warnOfOtherStores(by *node, usesData func(*node) bool) {
 	unsaved := func(m runners.Mount) bool {
 		return m.Type == runners.MountVolume && !m.ReadOnly && !slices.Contains(s.volumes, m.Source)

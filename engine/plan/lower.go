@@ -54,7 +54,7 @@ func lower(profile *spec.Profile, request Request, facts Facts, runner choice) d
 	steps.shareContainers()
 	explainCarrying(profile, runner, st, found)
 	for _, n := range g.nodes {
-		n.modelAddresses, n.commandAddresses = addressesInModel(&n.Operation), addressesInCommand(n.Command(), profile.Env)
+		n.modelAddresses, n.commandAddresses = addressesInModel(&n.Operation), addressesInCommand(n.command(), profile.Env)
 	}
 
 	plan := settingsOf(profile)

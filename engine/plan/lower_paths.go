@@ -138,12 +138,6 @@ func workspacePath(relative string) string {
 	return WorkspaceDir + "/" + relative
 }
 
-// subfolder returns the path from the top of the workspace to the spec's folder.
-func subfolder(profile *spec.Profile) string {
-	relative, _ := filepath.Rel(filepath.Join(profile.Root, profile.Workspace.Root), profile.Root) // one lies in the other
-	return filepath.ToSlash(relative)
-}
-
 // shownPath returns a lowered path of the workspace as a spec would write it.
 func shownPath(lowered string) string {
 	return strings.Replace("."+strings.TrimPrefix(lowered, WorkspaceDir), "./..", "..", 1)

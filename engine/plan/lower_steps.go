@@ -10,6 +10,8 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
+	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/engine/internal/script"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -188,7 +190,7 @@ func (l *stepLowerer) addProcesses() {
 // runInImage gives a step a container of its own, with the workspace and on the stack's networks.
 func (l *stepLowerer) runInImage(n *node, image string) {
 	step := n.Step
-	home := path.Join(ContainerWorkspace, subfolder(l.profile))
+	home := path.Join(ContainerWorkspace, pathutil.Subfolder(l.profile.Root, l.profile.Workspace.Root))
 	container := runners.Container{
 		Name:   oneOffName("step", n.Name),
 		Image:  l.images.ofStep(n, image),
@@ -199,7 +201,7 @@ func (l *stepLowerer) runInImage(n *node, image string) {
 	if !path.IsAbs(container.Dir) {
 		container.Dir = path.Join(home, container.Dir)
 	}
-	step.Apply(&container)
+	rules.SetCommand(&container, step.Args, step.Entrypoint)
 	for _, name := range l.stack.joinedNetworks() {
 		container.Networking.Networks = append(container.Networking.Networks, runners.Attachment{Network: l.resources.network(n, name)})
 	}
@@ -227,7 +229,7 @@ func (l *stepLowerer) runFresh(n *node, name string) {
 			`remove entrypoint: true, or end that script with exec "$$@" and put one more word, such as "--", after it`)
 	}
 	step.SkipsEntrypoint = !step.Entrypoint && len(step.Args) > 0 && len(s.Entrypoint) > 0 && !ignoresArguments(s.Entrypoint)
-	step.Apply(container)
+	rules.SetCommand(container, step.Args, step.Entrypoint)
 	switch {
 	case step.Dir == "":
 	case path.IsAbs(step.Dir):

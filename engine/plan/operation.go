@@ -225,32 +225,14 @@ type Step struct {
 	Arguments []string `json:"arguments,omitempty"`
 }
 
-// Apply makes a container like OneOff's run the step's Args, if it has any. Without Entrypoint
-// they replace the container's own: one that ignores its arguments would pass a step that never ran.
-func (s *Step) Apply(container *runners.Container) {
-	switch {
-	case len(s.Args) == 0:
-	case s.Entrypoint:
-		container.Command = s.Args
-	default:
-		container.Entrypoint, container.Command = s.Args, []string{}
-	}
-}
-
-// idle keeps a container running. While the shell waits it reaps what commands leave behind, and
-// it outlives a command that kills every sleep.
-const idle = `while :; do sleep 86400 || [ $? -gt 128 ] || read -r _ || exit; done`
-
-// WarmContainer returns the container that Warm names: OneOff's, waiting for commands in place
-// of running one. It is zero for a step without OneOff.
-func (s *Step) WarmContainer() runners.Container {
-	if s.OneOff == nil {
-		return runners.Container{}
-	}
-	container := s.OneOff.Container
-	container.Name, container.Dir, container.OpenStdin = s.Warm, "/", true
-	container.Entrypoint, container.Command = []string{"/bin/sh", "-c", idle}, []string{}
-	return container
+// Tests tells where a step's tests are.
+type Tests struct {
+	// Reports holds globs of the reports that the step writes, relative to its working folder or absolute.
+	Reports []string `json:"reports,omitempty"`
+	// Files holds globs of the repository's files and folders, which the step gets as its arguments.
+	Files []string `json:"files,omitempty"`
+	// Base is the folder of the repository that those arguments are relative to; empty for its root.
+	Base string `json:"base,omitempty"`
 }
 
 // Stop runs the pre_stop hooks, and stops services and processes, dependants first.
@@ -281,8 +263,8 @@ func (op *Operation) Creates() []*Create {
 	return creates
 }
 
-// Command returns what a step, a process or a probe runs, and nil for any other operation.
-func (op *Operation) Command() *Command {
+// command returns what a step, a process or a probe runs, and nil for any other operation.
+func (op *Operation) command() *Command {
 	switch {
 	case op.Step != nil:
 		return &op.Step.Command

@@ -117,11 +117,6 @@ type Runner struct {
 	Platform string `json:"platform,omitempty"`
 }
 
-// Locator returns where the sandbox is to live.
-func (r Runner) Locator() runners.Locator {
-	return runners.Locator{Host: r.Host, Distro: r.Distro, User: r.User, Cluster: r.Cluster}
-}
-
 // PassedRunner is a runner that could not be taken, with why and, if it is known, how to mend that.
 type PassedRunner struct {
 	Name   string `json:"name"`
@@ -138,9 +133,6 @@ type Workspace struct {
 	// Root leads from [Plan.Dir] up to the folder that the workspace holds, as in "../..". It is empty for Dir itself.
 	Root string `json:"root,omitempty"`
 }
-
-// Holds reports whether a slash-separated path from [Plan.Dir] lies in the workspace.
-func (w Workspace) Holds(relative string) bool { return spec.Workspace(w).Holds(relative) }
 
 // Secret says where a secret's value comes from: the caller's variable, or a file
 // relative to the repository. Steps and processes get it as the variable Name.

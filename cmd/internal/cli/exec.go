@@ -37,7 +37,7 @@ func execCommand() command {
 				} else if run == nil {
 					return usagef("no command to run: write it after \"--\", as in `cuebox exec -- sh`")
 				}
-				if files := e.Behind(ctx, in.operands[0]); len(files) > 0 {
+				if files := e.StaleFiles(ctx, in.operands[0]); len(files) > 0 {
 					sandbox, _ := e.Sandbox(in.operands[0]) // Behind has just read it
 					a.warn(behindNote(sandbox, files))
 				}

@@ -169,10 +169,10 @@ func (b batch) report(a *app) error {
 func (b batch) refuse(a *app) (results []event.Result) {
 	_ = b.report(a) // the results give the status
 	for _, c := range b.broken {
-		result := event.Result{Profile: cmp.Or(c.name, "spec"), Verdict: event.Error, Cause: event.Infrastructure, Failures: []event.Failure{{Message: c.err.Error()}}}
+		result := event.Result{Profile: cmp.Or(c.name, "spec"), Verdict: event.Error, Cause: event.CauseInfrastructure, Failures: []event.Failure{{Message: c.err.Error()}}}
 		result.Dir, _ = filepath.Abs(c.dir)
 		if isMistake(c.err) {
-			result.Cause, result.Refused = event.Project, true
+			result.Cause, result.Refused = event.CauseProject, true
 		}
 		results = append(results, result)
 	}

@@ -51,8 +51,8 @@ func runCommand() command {
 			flags.BoolVar(&r.failFast, "fail-fast", false, "cancel the other runs when one does not pass")
 			flags.BoolVar(&r.options.Tests.FailOnFlaky, "fail-on-flaky", false, "fail a step or test that passes only on a retry")
 			flags.IntVar(&r.options.Tests.Repeat, "repeat", 1, "run each validate step `N` times, without retries, and give each test's failure rate")
-			flags.IntVar(&r.options.Deal.Split, "split", 1, "deal the test files out over `N` sandboxes, as one run")
-			flags.StringVar(&r.options.Deal.Timings, "timings", "", "deal them out, for --shard and --split, by the times in the report `FILE`")
+			flags.IntVar(&r.options.Sharding.Split, "split", 1, "deal the test files out over `N` sandboxes, as one run")
+			flags.StringVar(&r.options.Sharding.Timings, "timings", "", "deal them out, for --shard and --split, by the times in the report `FILE`")
 			r.locked = declareLocked(flags)
 			flags.BoolVar(&r.cache, "cache", false, "skip a run that has passed before with the same inputs")
 			declareReseed(flags, &r.options.Reseed)
@@ -81,11 +81,11 @@ type runFlags struct {
 
 func (r *runFlags) check() error {
 	switch {
-	case r.options.Tests.Repeat < 1 || r.options.Deal.Split < 1:
+	case r.options.Tests.Repeat < 1 || r.options.Sharding.Split < 1:
 		return usagef("--repeat and --split must be at least 1")
-	case r.options.Deal.Timings != "" && r.shard.count == 0 && r.options.Deal.Split == 1:
+	case r.options.Sharding.Timings != "" && r.shard.count == 0 && r.options.Sharding.Split == 1:
 		return usagef("--timings is for --shard and --split")
-	case r.reuse && (r.cache || r.options.Deal.Split > 1):
+	case r.reuse && (r.cache || r.options.Sharding.Split > 1):
 		return usagef("--reuse runs in one sandbox and keeps it, so --cache and --split cannot go with it")
 	}
 	return nil
@@ -109,7 +109,7 @@ func (r *runFlags) run(ctx context.Context, a *app, e *engine.Engine, in input) 
 	listeners := a.listen(ctx, screen, plans, report.TerminalOptions{Stream: in.command != nil, Next: r.nextSteps(choices, plans, in.command)})
 	r.options.Events = listeners.handle
 	lent := new(console)
-	if step := a.stepForTerminal(plans, r.steps, screen); step != "" && in.command != nil && !r.noTTY && r.options.Deal.Split == 1 {
+	if step := a.stepForTerminal(plans, r.steps, screen); step != "" && in.command != nil && !r.noTTY && r.options.Sharding.Split == 1 {
 		ctx, lent = a.lendTerminal(ctx, step, screen, listeners, &r.options)
 		defer lent.cancel()
 	}
@@ -135,7 +135,7 @@ func (r *runFlags) runnable(e *engine.Engine) planner {
 			err = e.CheckSecrets(p)
 		}
 		if err == nil {
-			err = e.CheckDeal(p, r.options)
+			err = e.CheckSharding(p, r.options)
 		}
 		return p, err
 	}
@@ -167,7 +167,7 @@ func (r *runFlags) runAll(ctx context.Context, run executor, choices []choice, p
 			options := r.options
 			options.Tests.Command = r.commandFor(choices[i])
 			if choices[i].byFile {
-				options.Deal.Shard, options.Deal.Shards = r.shard.index, r.shard.count
+				options.Sharding.Shard, options.Sharding.Shards = r.shard.index, r.shard.count
 			}
 			if r.reuse {
 				options.Tests.Command = append(options.Tests.Command, "--reuse")
@@ -184,9 +184,9 @@ func (r *runFlags) runAll(ctx context.Context, run executor, choices []choice, p
 
 // refuse tells the reports and the hub of runs that never began.
 func (r *runFlags) refuse(ctx context.Context, a *app, why error) error {
-	result := event.Result{Verdict: event.Error, Cause: event.Infrastructure, Failures: []event.Failure{{Message: why.Error()}}}
+	result := event.Result{Verdict: event.Error, Cause: event.CauseInfrastructure, Failures: []event.Failure{{Message: why.Error()}}}
 	if isMistake(why) {
-		result.Cause = event.Project
+		result.Cause = event.CauseProject
 	}
 	if ctx.Err() != nil {
 		result = event.Result{Verdict: event.Cancelled}

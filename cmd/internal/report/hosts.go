@@ -26,12 +26,12 @@ func auditNote(r event.Result) []string {
 }
 
 type jsonHost struct {
-	Name    string `json:"name"`
-	Port    int    `json:"port"`
-	From    string `json:"from"`
-	Allowed bool   `json:"allowed"`
-	Reason  string `json:"reason,omitempty"`
-	Add     string `json:"add,omitempty"`
+	Name       string `json:"name"`
+	Port       int    `json:"port"`
+	From       string `json:"from"`
+	Allowed    bool   `json:"allowed"`
+	Reason     string `json:"reason,omitempty"`
+	Suggestion string `json:"add,omitempty"`
 }
 
 // newJSONHosts returns nil for a run without a list of hosts.

@@ -35,7 +35,7 @@ func Merge(dirs []string) []event.Result {
 		results, mistakes = join(shards)
 	}
 	if len(mistakes) > 0 {
-		return []event.Result{{Verdict: event.Error, Cause: event.Project, Refused: true, Failures: mistakes}}
+		return []event.Result{{Verdict: event.Error, Cause: event.CauseProject, Refused: true, Failures: mistakes}}
 	}
 	return results
 }

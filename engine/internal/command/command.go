@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/egress"
 	"github.com/cuebox/cuebox/engine/internal/fault"
-	"github.com/cuebox/cuebox/engine/internal/hosts"
 	"github.com/cuebox/cuebox/engine/internal/limits"
 	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/engine/internal/script"
@@ -32,6 +32,16 @@ func New(s *session.Session, spawned func(plan.Command, runners.Process)) *Execu
 	return &Executor{session: s, spawned: spawned}
 }
 
+// WithArguments returns a step that gives its command these arguments.
+func WithArguments(step plan.Step, arguments []string) plan.Step {
+	step.Args = script.WithArguments(step.Args, step.Shell, step.Text, arguments)
+	if step.OneOff != nil && len(arguments) > 0 {
+		step.OneOff = new(*step.OneOff)
+		rules.SetCommand(&step.OneOff.Container, step.Args, step.Entrypoint)
+	}
+	return step
+}
+
 // Run runs a command to its end, if the lists allow it, and kills its whole process tree if ctx ends.
 // who is the step, service or process that it runs for.
 func (x *Executor) Run(ctx context.Context, who string, step plan.Step, streams runners.Streams) (int, error) {
@@ -39,8 +49,8 @@ func (x *Executor) Run(ctx context.Context, who string, step plan.Step, streams 
 		return 0, err
 	}
 	if s := x.session; step.OneOff != nil && s.Plan.Limits.AllowedHosts != nil {
-		s.Hosts.Assign(who, s.Named(step.OneOff.Container.Name), s.Named(step.Warm))
-		defer s.Hosts.Collect(context.WithoutCancel(ctx)) //nolint:errcheck // It is for the next step's sake; the round hears of a death.
+		s.Egress.Assign(who, s.Named(step.OneOff.Container.Name), s.Named(step.Warm))
+		defer s.Egress.Collect(context.WithoutCancel(ctx)) //nolint:errcheck // It is for the next step's sake; the round hears of a death.
 	}
 	return limits.WithinQuota(ctx, x.session.Plan.Limits.MaxOutput, streams, func(ctx context.Context, streams runners.Streams) (int, error) {
 		return x.dispatch(ctx, who, step, streams)
@@ -71,9 +81,9 @@ func (x *Executor) dispatch(ctx context.Context, who string, step plan.Step, str
 	return x.runOnHost(ctx, who, step.Command, streams)
 }
 
-// RunAsked runs a command that is no part of the plan, under the same constraints as one that is.
+// RunAdHoc runs a command that is no part of the plan, under the same constraints as one that is.
 // It gets the place, folder and variables of like, which is zero for the place of host steps.
-func (x *Executor) RunAsked(ctx context.Context, run spec.Run, like plan.Step, streams runners.Streams) (int, error) {
+func (x *Executor) RunAdHoc(ctx context.Context, run spec.Run, like plan.Step, streams runners.Streams) (int, error) {
 	s := x.session
 	if err := s.ApplyPolicies(ctx); err != nil {
 		return 0, err
@@ -107,11 +117,11 @@ func (x *Executor) RunAsked(ctx context.Context, run spec.Run, like plan.Step, s
 // tellRefusals is for a command that is part of no round, and so has no report.
 func (x *Executor) tellRefusals(ctx context.Context, streams runners.Streams) {
 	s := x.session
-	if err := s.Hosts.Collect(ctx); err != nil && ctx.Err() == nil {
+	if err := s.Egress.Collect(ctx); err != nil && ctx.Err() == nil {
 		tell(streams, "cuebox: %v", fault.From(err))
 	}
-	asked, _ := s.Hosts.Take(s.Plan.Services())
-	for _, line := range hosts.Describe(asked) {
+	asked, _ := s.Egress.Take(s.Plan.Services())
+	for _, line := range egress.Describe(asked) {
 		tell(streams, "cuebox: %s", s.Secrets.Mask.String(line))
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cuebox/cuebox/engine/internal/registry"
+	"github.com/cuebox/cuebox/engine/internal/runnerset"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -79,7 +79,7 @@ func (x *Executor) runUnplanned(ctx context.Context, args, env []string, streams
 	if err != nil {
 		return 0, err
 	}
-	return registry.Await(ctx, process)
+	return runnerset.Await(ctx, process)
 }
 
 // LabelForCompose makes a service's container look up to date to a step's `docker compose up` or `run`, which

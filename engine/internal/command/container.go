@@ -8,6 +8,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/environ"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/limits"
+	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -66,7 +67,7 @@ func (x *Executor) runOneOff(ctx context.Context, step plan.Step, streams runner
 		return 0, err
 	}
 	container, planned := &create.Container, step.OneOff.Container
-	step.Apply(container) // A step's own words are left for its shell to expand.
+	rules.SetCommand(container, step.Args, step.Entrypoint) // A step's own words are left for its shell to expand.
 	container.Env = environ.Merge(container.Env, s.StepEnv(step.Env, s.ValuesInside(planned)))
 	return s.Stack.RunOnce(ctx, create, streams)
 }
@@ -94,10 +95,16 @@ func (x *Executor) runWarm(ctx context.Context, step plan.Step, streams runners.
 	return exit, err
 }
 
+// idleScript keeps a container running. While the shell waits it reaps what commands leave behind, and
+// it outlives a command that kills every sleep.
+const idleScript = `while :; do sleep 86400 || [ $? -gt 128 ] || read -r _ || exit; done`
+
 // warm makes sure that the container which step.Warm names is waiting for commands, and returns its real name.
 func (x *Executor) warm(ctx context.Context, step plan.Step) (string, error) {
 	planned := *step.OneOff
-	planned.Container = step.WarmContainer()
+	container := &planned.Container
+	container.Name, container.Dir, container.OpenStdin = step.Warm, "/", true
+	container.Entrypoint, container.Command = []string{"/bin/sh", "-c", idleScript}, []string{}
 	idle, err := x.Prepare(planned)
 	if err != nil {
 		return "", err

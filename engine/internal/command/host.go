@@ -13,8 +13,8 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/environ"
 	"github.com/cuebox/cuebox/engine/internal/limits"
-	"github.com/cuebox/cuebox/engine/internal/registry"
 	"github.com/cuebox/cuebox/engine/internal/rules"
+	"github.com/cuebox/cuebox/engine/internal/runnerset"
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -31,7 +31,7 @@ func (x *Executor) runOnHost(ctx context.Context, who string, planned plan.Comma
 	if x.spawned != nil {
 		x.spawned(planned, started.Process)
 	}
-	exit, err := registry.Await(ctx, started.Process)
+	exit, err := runnerset.Await(ctx, started.Process)
 	if err == nil && exit != 0 && started.Confined != nil && started.Confined.OutOfMemory() {
 		tell(streams, "a process was killed for using more than %s (constraints.memory)", x.session.Plan.Limits.Memory)
 	}
@@ -93,7 +93,7 @@ func (x *Executor) start(ctx context.Context, who string, command runners.Comman
 	}
 	confiner := s.Sandbox.Capabilities().Confiner
 	if confiner == nil {
-		message := "the sandbox's host cannot enforce them: " + registry.NoConfiner
+		message := "the sandbox's host cannot enforce them: " + runnerset.NoConfiner
 		return stack.Started{}, spec.Problems{{Field: "constraints", Message: message, Fix: "run the command in a service"}}
 	}
 	confinement := x.paths().Confinement()
@@ -105,7 +105,7 @@ func (x *Executor) start(ctx context.Context, who string, command runners.Comman
 		}
 	}
 	if allowed := rules.Hosts(s.Plan.Limits); allowed != nil {
-		confinement.Gateway = &runners.Gateway{Rules: *allowed, Report: func(request runners.HostRequest) { s.Hosts.Note(who, request) }}
+		confinement.Gateway = &runners.Gateway{Rules: *allowed, Report: func(request runners.HostRequest) { s.Egress.Note(who, request) }}
 	}
 	confined, err := confiner.StartConfined(ctx, command, confinement)
 	return stack.Started{Process: confined, Confined: confined}, err

@@ -367,3 +367,19 @@ func TestReuseFollowsFilesAboveTheSpec(t *testing.T) {
 		})
 	}
 }
+
+func TestAReplacedServiceKeepsTheFilesOfAFolderThatIsNotForItsData(t *testing.T) {
+	simulate(t, "", func(t *testing.T, w *world) {
+		defer w.downAll()
+		w.write("home/.gitconfig", "the user's")
+		for _, word := range []string{"one", "two"} {
+			w.setProfile(`
+extends: compose-e2e
+validate: {steps: {read: {run: "cat home/.gitconfig"}}}`)
+			w.write("compose.yaml", `services: {app: {image: busybox, command: [sleep, inf], environment: [WORD=`+word+`], volumes: ["./home:/root"]}}`)
+			result := w.reuse()
+			expect(t, result, event.Passed)
+			assert.Check(t, is.Contains(redone(result), "create:app"))
+		}
+	})
+}

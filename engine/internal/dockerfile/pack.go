@@ -67,7 +67,7 @@ func (c *Context) Digest() (string, error) {
 	err := c.walk(func(name string, entry fs.DirEntry) error {
 		itself, below := c.reads(name)
 		switch {
-		case entry.Type() == fs.ModeSymlink && below && !c.readsEverything():
+		case entry.Type() == fs.ModeSymlink && below && !c.ReadsEverything():
 			return errLinked
 		case !below && entry.IsDir():
 			return fs.SkipDir
@@ -87,8 +87,6 @@ func (c *Context) Digest() (string, error) {
 	}
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
-
-func (c *Context) readsEverything() bool { return len(c.sources) == 1 && c.sources[0] == "." }
 
 func (c *Context) header(name string, entry fs.DirEntry) (*tar.Header, error) {
 	info, err := entry.Info()

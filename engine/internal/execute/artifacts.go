@@ -9,13 +9,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"syscall"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/rogpeppe/go-internal/robustio"
 
 	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -23,7 +22,7 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
-// collectArtifacts saves them in place of any that were saved before, unless the disk has no room for the new ones.
+// collectArtifacts saves the artifacts in place of any that were saved before, unless the disk has no room for the new ones.
 func (o *operator) collectArtifacts(ctx context.Context, artifacts []string) error {
 	s := o.session
 	dir := s.Env.Store.Logs(s.ID, "artifacts")
@@ -96,12 +95,8 @@ func collectFromContainer(ctx context.Context, s *session.Session, container, gl
 		return 0, err
 	}
 	defer copies.Close()
-	base := path.Clean(glob)
-	globs := []string{path.Clean("." + base)}
-	if strings.ContainsAny(base, `*?[{\`) {
-		base, _ = doublestar.SplitPattern(base)
-	}
-	err = instance.Read(ctx, base, func(header *tar.Header, content io.Reader) error {
+	globs := []string{path.Clean("." + path.Clean(glob))}
+	err = instance.Read(ctx, pathutil.GlobBase(glob), func(header *tar.Header, content io.Reader) error {
 		if !workspace.MayHold(globs, header.Name, header.Typeflag == tar.TypeDir) {
 			return nil
 		}

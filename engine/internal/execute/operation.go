@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cuebox/cuebox/engine/event"
-	"github.com/cuebox/cuebox/engine/internal/builds"
 	"github.com/cuebox/cuebox/engine/internal/command"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/environ"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/session"
@@ -82,8 +82,7 @@ func (o *operator) carryOut(ctx context.Context, op plan.Operation, out *output,
 	case plan.KindStep:
 		return o.step(ctx, op, out, outcome)
 	case plan.KindStop:
-		o.stop(ctx, op.Stop.Grace, out)
-		return nil
+		return o.stop(ctx, op.Stop.Grace, out)
 	case plan.KindSeed:
 		return o.seeding.perform(ctx, op, out)
 	case plan.KindArtifacts:
@@ -130,7 +129,7 @@ func (o *operator) build(ctx context.Context, op plan.Operation, log io.Writer) 
 		return s.Sandbox.Build(ctx, build.Build, nil, log)
 	}
 	build.Platform = cmp.Or(build.Platform, s.Plan.Runner.Platform) // it decides what $TARGETARCH reads
-	files, err := builds.Open(build)
+	files, err := dockerfile.OpenBuild(build)
 	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
 		name := strings.TrimPrefix(missing.Path, local+string(filepath.Separator))
 		return fault.Newf("service %s cannot be built: %s does not exist", op.Name, filepath.ToSlash(name)).
@@ -147,7 +146,7 @@ func (o *operator) build(ctx context.Context, op plan.Operation, log io.Writer) 
 }
 
 func (o *operator) create(ctx context.Context, op plan.Operation) error {
-	planned, err := o.seeding.seeder.Fit(ctx, op)
+	planned, err := o.seeding.seeder.NameVolumes(ctx, op)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func describe(op plan.Operation) event.Operation {
 	}
 }
 
-// Verdict is that of the round so far.
+// Verdict returns the round's verdict so far.
 func (r *Report) Verdict() event.Verdict {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -156,7 +156,7 @@ func (r *Report) SkipRest(reason string, stages ...plan.Stage) {
 
 const notProvisioned = "provisioning did not finish"
 
-// failures returns them masked.
+// failures returns the round's failures, with secrets masked.
 func (r *Report) failures() []event.Failure {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -133,7 +133,7 @@ func (r *results) survey(ctx context.Context, place command.Place) (map[string]v
 	return earlier, context.Cause(ctx)
 }
 
-// read returns the reports that are new. Each glob is a promise; the first that is broken is a [suite.ReportError].
+// read returns the reports that are new. Every glob must match one with a test in it; the first that does not is a [suite.ReportError].
 func (r *results) read(ctx context.Context, place command.Place, earlier map[string]version) (reports []report, broken error) {
 	if err := place.Refresh(ctx); err != nil {
 		return nil, err

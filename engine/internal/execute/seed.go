@@ -24,12 +24,8 @@ import (
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
-const (
-	// seedGrace is how long a seeded service gets to write its data out.
-	seedGrace = 30 * time.Second
-	// killedStatus is that of a process that SIGKILL ended.
-	killedStatus = 137
-)
+// seedGrace is how long a seeded service gets to write its data out.
+const seedGrace = 30 * time.Second
 
 // seeding carries out a round's seed operations and resets.
 type seeding struct {
@@ -39,7 +35,7 @@ type seeding struct {
 }
 
 func (d *seeding) perform(ctx context.Context, op plan.Operation, log *output) error {
-	if op.ID == plan.SaveSeed {
+	if op.ID == index.SaveSeed {
 		return d.save(ctx, log)
 	}
 	events := d.session.Events
@@ -56,30 +52,30 @@ func (d *seeding) perform(ctx context.Context, op plan.Operation, log *output) e
 	return nil
 }
 
-// save stops what has the data, saves it, and starts them as a run that finds it would.
+// save stops the services that have the data, saves it, and starts them again as a run that finds the data would.
 func (d *seeding) save(ctx context.Context, log *output) error {
 	s := d.session
-	if !d.seeder.Owes(ctx) {
+	if !d.seeder.ShouldSave(ctx) {
 		d.seeder.Release()
 		return nil
 	}
 	makers := seed.Makers(s.Plan)
 	ran := slices.DeleteFunc(seed.Dependants(s.Plan, seed.HoldsData(s.Plan)), func(op plan.Operation) bool {
-		return !slices.ContainsFunc(makers, func(maker plan.Operation) bool { return maker.ID == op.ID })
+		return !index.Contains(makers, op.ID)
 	})
-	goOn := func() error { return nil }
+	switchToClones := func() error { return nil }
 	if err := d.stopCleanly(ctx, ran, log); ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {
 		s.Events.Warnf("the seeded data is not saved: %v", err)
 		d.seeder.Release()
 	} else {
-		goOn = d.seeder.Save(ctx)
+		switchToClones = d.seeder.Save(ctx)
 	}
 	if err := d.clear(ctx, ran); err != nil {
 		return err
 	}
-	if err := goOn(); err != nil {
+	if err := switchToClones(); err != nil {
 		return err
 	}
 	return d.redo(ctx, ran, s.Plan.Seed().Skipped, log)
@@ -99,13 +95,7 @@ func (d *seeding) stopCleanly(ctx context.Context, operations []plan.Operation, 
 	if err := s.Stack.Drop(ctx, s.ID, nil, processes); err != nil {
 		return err
 	}
-	dependants := map[string][]string{}
-	for _, op := range operations {
-		for _, id := range slices.Concat(op.Needs, op.After) {
-			dependants[id] = append(dependants[id], op.ID)
-		}
-	}
-	return walk(ctx, operations, func(op plan.Operation) graph.Node { return graph.Node{ID: op.ID, Needs: dependants[op.ID]} }, func(ctx context.Context, op plan.Operation) error {
+	return walk(ctx, operations, reversed(operations), func(ctx context.Context, op plan.Operation) error {
 		if op.Start == nil {
 			return nil
 		}
@@ -118,11 +108,22 @@ func (d *seeding) stopCleanly(ctx context.Context, operations []plan.Operation, 
 			return err
 		}
 		status, err := instance.Status(ctx)
-		if err == nil && status.ExitCode == killedStatus {
+		if err == nil && status.ExitCode == fault.Killed {
 			return fmt.Errorf("%s did not stop within %.0f s of its stop signal, and was killed; try init: true, or another stop_signal", op.Name, seedGrace.Seconds())
 		}
 		return err
 	})
+}
+
+// reversed makes each operation wait for those that wait for it, as stopping needs.
+func reversed(operations []plan.Operation) func(plan.Operation) graph.Node {
+	dependants := map[string][]string{}
+	for _, op := range operations {
+		for _, id := range slices.Concat(op.Needs, op.After) {
+			dependants[id] = append(dependants[id], op.ID)
+		}
+	}
+	return func(op plan.Operation) graph.Node { return graph.Node{ID: op.ID, Needs: dependants[op.ID]} }
 }
 
 // walk calls do for each operation as its node allows, up to the first error.
@@ -202,7 +203,7 @@ func (d *seeding) redo(ctx context.Context, operations []plan.Operation, skipped
 // reset takes the sandbox back to its seeded data or, if it has none, provisions it anew. Nothing else may be running in it.
 func (d *seeding) reset(ctx context.Context, log *output) error {
 	s := d.session
-	if d.seeder.Holds() {
+	if d.seeder.HasSeed() {
 		err := d.replace(ctx, seed.HoldsData(s.Plan), d.seeder.Restore, s.Plan.Seed().Skipped, log)
 		if !errors.Is(err, seed.ErrLost) {
 			return err
@@ -278,7 +279,7 @@ func Reset(ctx context.Context, s *session.Session, hooks Hooks) error {
 	ctx, cancel := fault.WithTimeout(ctx, s.Plan.Timeout, "constraints.timeout")
 	defer cancel()
 	round := NewRound(s, quietReport(s.Events, nil), Options{Hooks: hooks})
-	log := newOutput(s, plan.FindSeed)
+	log := newOutput(s, index.FindSeed)
 	defer log.close()
 	if err := round.operator.seeding.reset(ctx, log); err != nil {
 		_ = s.Handle.Move(context.WithoutCancel(ctx), state.Failed) // the error below says more

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/command"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/suite"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
@@ -103,15 +104,15 @@ func (r *stepRun) retry(ctx context.Context) error {
 	}
 }
 
-// toRetry returns the files that failed, and those that were never heard of: a runner may stop at its first failure.
+// toRetry returns the files that failed, and those that no report mentions: a runner may stop at its first failure.
 // If the failed tests do not explain the attempt's end, it returns all.
 func (r *stepRun) toRetry(given []string, try attempt) []string {
 	failed := r.ledger.FilesWith(r.files, event.TestFailed)
 	if len(failed) == 0 || len(r.op.Step.Arguments) > 0 || !try.finished() || try.unexplained || try.failed() == 0 {
 		return r.files
 	}
-	silent, _ := suite.Silent(given, try.cases)
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(failed, silent))))
+	unreported, _ := suite.Unreported(given, try.cases)
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(failed, unreported))))
 }
 
 // repeat runs the step the same way several times. It passes if all of them do.
@@ -165,9 +166,9 @@ func (r *stepRun) publish() {
 			result.Repeats = r.options.Repeat
 		}
 	})
-	if silent, certain := suite.Silent(r.files, r.ledger.Cases()); certain && len(r.op.Step.Arguments) == 0 && r.ledger.Count(event.TestFailed) == 0 {
-		if silent = slices.DeleteFunc(silent, suite.IsFolder); len(silent) > 0 {
-			r.operator.report.warn(fmt.Sprintf("step %s reported no test for %s", r.op.Name, suite.Some(silent)))
+	if unreported, certain := suite.Unreported(r.files, r.ledger.Cases()); certain && len(r.op.Step.Arguments) == 0 && r.ledger.Count(event.TestFailed) == 0 {
+		if unreported = slices.DeleteFunc(unreported, suite.IsFolder); len(unreported) > 0 {
+			r.operator.report.warn(fmt.Sprintf("step %s reported no test for %s", r.op.Name, suite.Abbreviate(unreported)))
 		}
 	}
 }
@@ -217,7 +218,7 @@ func (r *stepRun) attempt(ctx context.Context, files []string) (try attempt) {
 	defer func() { cancel() }()
 	r.results.beginAttempt(r.outcome.Attempts)
 	for _, arguments := range r.batches(files) {
-		step := op.Step.WithArguments(arguments)
+		step := command.WithArguments(*op.Step, arguments)
 		call := r.results.around(ctx, step, func() (int, error) {
 			if limited == nil {
 				limited, cancel = withStepTimeout(ctx, op)

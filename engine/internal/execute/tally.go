@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/cuebox/cuebox/engine/event"
-	"github.com/cuebox/cuebox/engine/internal/builds"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -92,7 +92,7 @@ func (t *tally) judge(e ending) judgement {
 		t.refused = true
 	}
 	if op.Build != nil && op.Build.Context != "" && failure.Fix == "" {
-		failure.Fix = builds.GitAdvice(e.workspace, reason+"\n"+e.tail)
+		failure.Fix = dockerfile.GitAdvice(e.workspace, reason+"\n"+e.tail)
 	}
 	if exited && op.Step != nil && op.Step.SkipsEntrypoint {
 		failure.Fix = "The step's run replaced the service's entrypoint. To go through it, as `docker compose run` does, add entrypoint: true."
@@ -112,17 +112,17 @@ func (t *tally) judge(e ending) judgement {
 func likelyCause(op plan.Operation, err error) event.Cause {
 	switch op.Kind {
 	case plan.KindBuild, plan.KindProcess, plan.KindReady, plan.KindStep:
-		return event.Project
+		return event.CauseProject
 	case plan.KindStart:
 		if !fault.TimedOut(err) || len(op.Start.Before)+len(op.Start.PostStart) > 0 {
-			return event.Project
+			return event.CauseProject
 		}
 	case plan.KindPull, plan.KindNetwork, plan.KindVolume:
 		if errors.Is(err, runners.ErrNotFound) { // a wrong name
-			return event.Project
+			return event.CauseProject
 		}
 	}
-	return event.Infrastructure
+	return event.CauseInfrastructure
 }
 
 // interrupt makes the verdict reflect why a stage's context ended, and returns that reason.
@@ -153,7 +153,7 @@ func (t *tally) fail(verdict event.Verdict, failure *fault.Error) {
 	if verdict == event.Error {
 		at = t.broken
 		t.broken++
-		t.cause = cmp.Or(t.cause, failure.Cause, event.Infrastructure)
+		t.cause = cmp.Or(t.cause, failure.Cause, event.CauseInfrastructure)
 	}
 	t.failures = slices.Insert(t.failures, at, failure.Failure)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/fault"
-	"github.com/cuebox/cuebox/engine/internal/graph"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
@@ -37,7 +36,7 @@ func (r *Round) TearDown(ctx context.Context, keep bool) {
 	runSteps := !keep
 	r.operator.untested = keep && !r.has(plan.Validate)
 	r.walkTeardown(ctx, runSteps)
-	_ = s.Hosts.Collect(ctx) // The tests are over, so a gateway that dies now spoils nothing.
+	_ = s.Egress.Collect(ctx) // The tests are over, so a gateway that dies now spoils nothing.
 	r.returnWrites(ctx, keep)
 	if keep && r.report.result.Reused && r.report.passing() {
 		listServices(s, r.report) // their logs grow for as long as the sandbox lives
@@ -125,22 +124,11 @@ func (r *Round) performInTime(ctx context.Context, i int) bool {
 }
 
 // stop stops each service and process once all that depend on it have stopped. What fails to is killed with the sandbox.
-func (o *operator) stop(ctx context.Context, grace time.Duration, log io.Writer) {
+func (o *operator) stop(ctx context.Context, grace time.Duration, log io.Writer) error {
 	s := o.session
-	operations := s.Plan.Operations
-	dependants := map[string][]string{}
-	for _, op := range operations {
-		for _, id := range slices.Concat(op.Needs, op.After) {
-			dependants[id] = append(dependants[id], op.ID)
-		}
-	}
-	nodes := make([]graph.Node, len(operations))
-	for i, op := range operations {
-		nodes[i] = graph.Node{ID: op.ID, After: dependants[op.ID]}
-	}
-	stop := func(ctx context.Context, i int) bool {
+	failure := walk(ctx, s.Plan.Operations, reversed(s.Plan.Operations), func(ctx context.Context, op plan.Operation) error {
 		var err error
-		switch op := operations[i]; {
+		switch {
 		case op.Start != nil && s.HasEngine():
 			err = s.Stack.Stop(ctx, op.Name, symbol.Expand(*op.Start, s.ContainerValues()), grace, log)
 		case op.Process != nil:
@@ -149,9 +137,12 @@ func (o *operator) stop(ctx context.Context, grace time.Duration, log io.Writer)
 		if err != nil {
 			o.report.warn(err.Error())
 		}
-		return true
+		return nil
+	})
+	if ctx.Err() != nil {
+		return nil // the removal kills the rest
 	}
-	graph.Walk{Limit: 1, Run: stop, Skip: func(int, string) {}}.Over(ctx, nodes)
+	return failure
 }
 
 func (o *operator) remove(ctx context.Context) error {
@@ -192,7 +183,7 @@ func (r *Round) apply(ctx context.Context) {
 	}
 	if err != nil {
 		r.report.broke(fault.Newf("the run passed, but its changes were not applied: %v", err).
-			Fixf("The sandbox is kept: see `cuebox diff %[1]s` and `cuebox apply %[1]s --help`.", s.ID).Blame(event.Project))
+			Fixf("The sandbox is kept: see `cuebox diff %[1]s` and `cuebox apply %[1]s --help`.", s.ID).Blame(event.CauseProject))
 		return
 	}
 	s.Events.Notef("files applied to %s: %d", s.Plan.Dir, len(changes.Entries))

@@ -20,13 +20,13 @@ func causeOf(err error) event.Cause {
 	_, refused := errors.AsType[spec.Problems](err)
 	_, exited := errors.AsType[*ExitError](err)
 	if refused || exited {
-		return event.Project
+		return event.CauseProject
 	}
 	_, unavailable := errors.AsType[*runners.UnavailableError](err)
 	_, network := errors.AsType[*net.OpError](err)
 	machine := []error{runners.ErrHung, runners.ErrConflict, runners.ErrNoSubnet, io.EOF, io.ErrUnexpectedEOF, syscall.ENOSPC, syscall.ENOMEM}
 	if unavailable || network || slices.ContainsFunc(machine, func(kind error) bool { return errors.Is(err, kind) }) {
-		return event.Infrastructure
+		return event.CauseInfrastructure
 	}
 	return ""
 }

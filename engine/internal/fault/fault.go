@@ -84,7 +84,7 @@ func (e *Error) Fixf(format string, args ...any) *Error {
 func Contain(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = Newf("a bug in cuebox: %v", cause).Fixf("Please report it, with this:\n%s", bytes.TrimSpace(debug.Stack())).Blame(event.Infrastructure)
+			err = Newf("a bug in cuebox: %v", cause).Fixf("Please report it, with this:\n%s", bytes.TrimSpace(debug.Stack())).Blame(event.CauseInfrastructure)
 		}
 	}()
 	return do()

@@ -9,6 +9,8 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 )
 
 func TestDebounce(t *testing.T) {
@@ -46,7 +48,7 @@ func startSilent(f *fixture) (hint func(name string)) {
 	e := &events{watches: silence{}, arrived: make(chan struct{}, 1)}
 	f.startWith(Options{}, func() (*events, error) { return e, nil })
 	return func(name string) {
-		e.put(fsnotify.Event{Name: resolve(f.path(name)), Op: fsnotify.Write})
+		e.put(fsnotify.Event{Name: pathutil.Resolve(f.path(name)), Op: fsnotify.Write})
 		synctest.Wait()
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"gotest.tools/v3/assert/cmp"
 
 	"github.com/cuebox/cuebox/e2e/testbed"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 )
 
 // refusing stands for a system that will not watch one folder. The real limits are shared with every program on the machine.
@@ -75,7 +76,7 @@ func TestOverflowRescans(t *testing.T) {
 	e, err := openEvents()
 	assert.NilError(t, err)
 	f.startWith(Options{}, func() (*events, error) { return e, nil })
-	assert.NilError(t, e.watches.Remove(resolve(f.path("sub")))) // So that events are really lost.
+	assert.NilError(t, e.watches.Remove(pathutil.Resolve(f.path("sub")))) // So that events are really lost.
 	f.write("sub/unseen/file")
 	e.fail(fsnotify.ErrEventOverflow)
 	assert.Assert(t, f.next().Rescan)

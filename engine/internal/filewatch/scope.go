@@ -11,6 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 )
 
@@ -46,7 +47,7 @@ func newScope(options Options) (*scope, error) {
 	if _, err := os.ReadDir(given); err != nil {
 		return nil, fmt.Errorf("cannot watch %s: %w", options.Root, err)
 	}
-	s := &scope{root: filepath.Join(resolve(given), options.Above), base: resolve(given), given: given, keep: options.Keep, git: cmp.Or(options.Git, &ignore.Rules{})}
+	s := &scope{root: filepath.Join(pathutil.Resolve(given), options.Above), base: pathutil.Resolve(given), given: given, keep: options.Keep, git: cmp.Or(options.Git, &ignore.Rules{})}
 	if s.paths, err = cleanGlobs(options.Paths); err != nil {
 		return nil, err
 	}
@@ -76,8 +77,8 @@ func (s *scope) resolveLinks() bool {
 	for _, name := range s.keep {
 		file := absolute(s.given, name)
 		name = path.Clean(filepath.ToSlash(name))
-		link := filepath.Join(resolve(filepath.Dir(file)), filepath.Base(file))
-		kept = append(kept, keptPath{link, name}, keptPath{resolve(file), name})
+		link := filepath.Join(pathutil.Resolve(filepath.Dir(file)), filepath.Base(file))
+		kept = append(kept, keptPath{link, name}, keptPath{pathutil.Resolve(file), name})
 	}
 	kept = slices.Compact(kept)
 	changed := !slices.Equal(kept, s.kept)
@@ -211,17 +212,6 @@ func absolute(folder, name string) string {
 		return filepath.Clean(name)
 	}
 	return filepath.Join(folder, name)
-}
-
-// resolve follows the links in as much of a path as exists.
-func resolve(file string) string {
-	if resolved, err := filepath.EvalSymlinks(file); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(file); parent != file {
-		return filepath.Join(resolve(parent), filepath.Base(file))
-	}
-	return file
 }
 
 func exists(file string) bool {

@@ -13,6 +13,7 @@ import (
 	"gotest.tools/v3/assert"
 
 	"github.com/cuebox/cuebox/e2e/testbed"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 )
 
@@ -174,7 +175,7 @@ func TestCloseReturnsWhatWasNotDelivered(t *testing.T) {
 	assert.NilError(t, err)
 	f.startWith(Options{}, func() (*events, error) { return e, nil })
 	f.write("late")
-	e.put(fsnotify.Event{Name: resolve(f.path("late")), Op: fsnotify.Create}) // The real one may still be on its way.
+	e.put(fsnotify.Event{Name: pathutil.Resolve(f.path("late")), Op: fsnotify.Create}) // The real one may still be on its way.
 	assert.DeepEqual(t, f.watcher.Close(), Batch{Paths: []string{"late"}})
 }
 

@@ -11,6 +11,12 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
+// The ids of the operations of kind [plan.KindSeed].
+const (
+	FindSeed = string(plan.KindSeed) + ":find"
+	SaveSeed = string(plan.KindSeed) + ":save"
+)
+
 // Plan is a plan with its operations indexed. Names are the plan's, symbols included.
 type Plan struct {
 	*plan.Plan
@@ -43,6 +49,19 @@ func (x *Plan) Has(kinds ...plan.Kind) bool {
 // NeedsContainers reports whether the plan cannot be carried out without them.
 func (x *Plan) NeedsContainers() bool { return x.Has(plan.KindCreate, plan.KindPull, plan.KindBuild) }
 
+// Seed returns nil if the profile has no provision.seeded.
+func (x *Plan) Seed() *plan.Seed {
+	for _, op := range x.Of(plan.KindSeed) {
+		if op.ID == FindSeed {
+			return op.Seed
+		}
+	}
+	return nil
+}
+
+// InWorkspace reports whether a slash-separated path from the plan's folder lies in the workspace.
+func (x *Plan) InWorkspace(relative string) bool { return spec.Workspace(x.Workspace).Holds(relative) }
+
 // Container returns a service's container, or the zero value.
 func (x *Plan) Container(name string) runners.Container { return x.containers[name] }
 
@@ -72,7 +91,7 @@ func (x *Plan) Volume(name string) *plan.Volume {
 	return nil
 }
 
-// Images returns those that the containers are made from.
+// Images returns the images that the containers are made from.
 func (x *Plan) Images() (images []string) {
 	for _, op := range x.Operations {
 		switch op.Kind {
@@ -129,4 +148,22 @@ func Describe(op plan.Operation) string {
 		return string(op.Stage) + " step " + op.Name
 	}
 	return strings.TrimSpace(string(op.Kind) + " " + op.Name)
+}
+
+// ID returns the id of the operation with this kind and name.
+func ID(kind plan.Kind, name string) string { return string(kind) + ":" + name }
+
+// Contains reports whether one of the operations has this id.
+func Contains(operations []plan.Operation, id string) bool {
+	return slices.ContainsFunc(operations, func(op plan.Operation) bool { return op.ID == id })
+}
+
+// InStage returns the operations of one stage.
+func InStage(operations []plan.Operation, stage plan.Stage) []plan.Operation {
+	return slices.DeleteFunc(slices.Clone(operations), func(op plan.Operation) bool { return op.Stage != stage })
+}
+
+// Locator returns where a plan's sandbox is to live.
+func Locator(r plan.Runner) runners.Locator {
+	return runners.Locator{Host: r.Host, Distro: r.Distro, User: r.User, Cluster: r.Cluster}
 }

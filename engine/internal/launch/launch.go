@@ -21,41 +21,41 @@ type Options struct {
 	Labels map[string]string
 }
 
-// Sandbox is a new one that this process owns.
-type Sandbox struct {
+// Owned is a sandbox that this process owns: its session, its locks, and its keeper.
+type Owned struct {
 	Session *session.Session
 	Claims  *Claims
 	keeper  *reap.Keeper
 }
 
 // New connects to the runner, waits for its turn, starts the keeper, and writes the record. After an error nothing is left.
-func New(ctx context.Context, draft *session.Draft, options Options) (_ *Sandbox, err error) {
-	connected, err := connect(ctx, draft)
+func New(ctx context.Context, draft *session.Draft, options Options) (_ *Owned, err error) {
+	sandbox, err := connect(ctx, draft)
 	if err != nil {
 		return nil, err
 	}
-	sandbox := &Sandbox{Claims: &Claims{env: draft.Env, events: draft.Events, sandbox: connected, held: map[string]runners.Lock{}}}
+	owned := &Owned{Claims: &Claims{env: draft.Env, events: draft.Events, sandbox: sandbox, held: map[string]runners.Lock{}}}
 	defer func() {
 		if err != nil {
-			sandbox.keeper.Dismiss()
-			sandbox.Claims.KeepOnly(nil)
+			owned.keeper.Dismiss()
+			owned.Claims.KeepOnly(nil)
 		}
 	}()
-	if err := sandbox.Claims.Take(ctx, draft.Plan); err != nil {
+	if err := owned.Claims.Take(ctx, draft.Plan); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(draft.Env.Store.Root, 0o700); err != nil {
-		return nil, session.Unrecordable(err)
+		return nil, session.RecordError(err)
 	}
-	sandbox.keeper, err = reap.StartKeeper(draft.Env, options.Keeper, draft.ID, slices.Collect(maps.Values(sandbox.Claims.held)))
+	owned.keeper, err = reap.StartKeeper(draft.Env, options.Keeper, draft.ID, slices.Collect(maps.Values(owned.Claims.held)))
 	if err != nil {
 		return nil, err
 	}
-	sandbox.Session, err = draft.Record(ctx, connected, options.Labels)
+	owned.Session, err = draft.Record(ctx, sandbox, options.Labels)
 	if err != nil {
 		return nil, err
 	}
-	return sandbox, nil
+	return owned, nil
 }
 
 func connect(ctx context.Context, draft *session.Draft) (runners.Sandbox, error) {
@@ -69,19 +69,19 @@ func connect(ctx context.Context, draft *session.Draft) (runners.Sandbox, error)
 }
 
 // Resume returns a kept sandbox that this process owns. It needs no keeper, and its services hold its claims.
-func Resume(s *session.Session) *Sandbox {
+func Resume(s *session.Session) *Owned {
 	claims := &Claims{env: s.Env, events: s.Events, sandbox: s.Sandbox, held: map[string]runners.Lock{}, inherited: s.Plan.Claims}
-	return &Sandbox{Session: s, Claims: claims}
+	return &Owned{Session: s, Claims: claims}
 }
 
 // Close lets go of the sandbox. One that is neither kept nor removed is left to its keeper.
-func (s *Sandbox) Close() {
-	s.Session.Stack.Close()
-	if record := s.Session.Handle.Record(); record.Kept || record.State == state.Destroyed {
-		s.keeper.Dismiss()
+func (o *Owned) Close() {
+	o.Session.Stack.Close()
+	if record := o.Session.Handle.Record(); record.Kept || record.State == state.Destroyed {
+		o.keeper.Dismiss()
 	} else {
-		s.keeper.HandOver()
+		o.keeper.HandOver()
 	}
-	s.Claims.KeepOnly(nil)
-	s.Session.Close()
+	o.Claims.KeepOnly(nil)
+	o.Session.Close()
 }

@@ -1,4 +1,4 @@
-// Package limits holds a sandbox to its constraints, and to the operator's policies.
+// Package limits holds a sandbox's commands, mounts and builds to its constraints.
 package limits
 
 import (
@@ -15,22 +15,16 @@ import (
 	"sync"
 
 	"github.com/cuebox/cuebox/engine/internal/environ"
-	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/internal/index"
-	"github.com/cuebox/cuebox/engine/internal/policy"
-	"github.com/cuebox/cuebox/engine/internal/registry"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
+	"github.com/cuebox/cuebox/engine/internal/runnerset"
+	"github.com/cuebox/cuebox/engine/internal/scriptcheck"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
 )
 
 // unmadeWorkspace stands for a workspace that is not there yet.
 const unmadeWorkspace = "/<workspace>"
-
-// subfolder returns the path from the top of the workspace to where steps start.
-func subfolder(p *plan.Plan) string {
-	way, _ := filepath.Rel(filepath.Join(p.Dir, p.Workspace.Root), p.Dir) // one lies in the other
-	return filepath.ToSlash(way)
-}
 
 // site is the place where a command will run, as far as the lists are concerned.
 type site struct {
@@ -46,8 +40,8 @@ type site struct {
 	home string
 }
 
-func rulesFor(limits spec.Limits, step plan.Step) policy.Rules {
-	rules := policy.Rules{Allow: limits.CommandAllowlist, Deny: limits.CommandDenylist}
+func rulesFor(limits spec.Limits, step plan.Step) scriptcheck.Rules {
+	rules := scriptcheck.Rules{Allow: limits.CommandAllowlist, Deny: limits.CommandDenylist}
 	// A service's paths are its own: the lists bear on what it may mount.
 	if step.Container == "" && (step.OneOff == nil || step.OneOff.Service == "") {
 		rules.Read, rules.Write = limits.AllowedReadPaths, limits.AllowedWritePaths
@@ -56,11 +50,11 @@ func rulesFor(limits spec.Limits, step plan.Step) policy.Rules {
 }
 
 // refusals checks one command. tree is the parsed script, if that is for PowerShell.
-func refusals(rules policy.Rules, command plan.Command, at site, tree *policy.Tree) (problems spec.Problems) {
-	script := policy.Script{Workspace: at.workspace, Above: at.above, Windows: at.windows, Values: map[string]string{"CUEBOX_WORKSPACE": at.workspace}}
+func refusals(rules scriptcheck.Rules, command plan.Command, at site, tree *scriptcheck.Tree) (problems spec.Problems) {
+	script := scriptcheck.Script{Workspace: at.workspace, Above: at.above, Windows: at.windows, Values: map[string]string{"CUEBOX_WORKSPACE": at.workspace}}
 	placed := strings.NewReplacer(plan.WorkspaceDir, at.workspace)
 	script.Dir = placed.Replace(command.Dir)
-	script.Text, script.Shell, script.Tree = command.Text, policy.Shell(command.Shell), tree
+	script.Text, script.Shell, script.Tree = command.Text, scriptcheck.Shell(command.Shell), tree
 	if command.Shell == "" {
 		script.Args = command.Args
 	}
@@ -75,7 +69,7 @@ func refusals(rules policy.Rules, command plan.Command, at site, tree *policy.Tr
 			delete(script.Values, name)
 		}
 	}
-	for _, refusal := range policy.Check(rules, script, at.readlink(rules)) {
+	for _, refusal := range scriptcheck.Check(rules, script, at.readlink(rules)) {
 		where := fmt.Sprintf("at line %d, column %d of the script", refusal.Line, refusal.Column)
 		if command.Shell == "" {
 			where = fmt.Sprintf("word %d of the command", refusal.Column)
@@ -88,7 +82,7 @@ func refusals(rules policy.Rules, command plan.Command, at site, tree *policy.Tr
 }
 
 // readlink reads links as the command would find them.
-func (at site) readlink(rules policy.Rules) policy.Readlink {
+func (at site) readlink(rules scriptcheck.Rules) scriptcheck.Readlink {
 	if at.files == "" {
 		return nil
 	}
@@ -98,15 +92,15 @@ func (at site) readlink(rules policy.Rules) policy.Readlink {
 	}
 	return func(file string) (string, error) {
 		switch rest, _ := strings.CutPrefix(file, at.workspace); {
-		case at.workspace != at.files && hostpath.Within(file, at.workspace):
+		case at.workspace != at.files && pathutil.Within(file, at.workspace):
 			file = files + rest
-		case !at.outside && !hostpath.Within(path.Dir(file), slices.Concat(rules.Read, rules.Write)...):
+		case !at.outside && !pathutil.Within(path.Dir(file), slices.Concat(rules.Read, rules.Write)...):
 			return "", fs.ErrNotExist
 		}
 		target, err := os.Readlink(filepath.FromSlash(file))
 		// A copy's links to the checkout lead into the copy.
 		target = filepath.ToSlash(target)
-		if at.workspace == unmadeWorkspace && hostpath.Within(target, files) {
+		if at.workspace == unmadeWorkspace && pathutil.Within(target, files) {
 			target = at.workspace + target[len(files):]
 		}
 		return target, err
@@ -116,13 +110,13 @@ func (at site) readlink(rules policy.Rules) policy.Readlink {
 // Checker holds commands to the allow and deny lists, and to the allowed paths.
 type Checker struct {
 	caller  environ.Caller
-	runners registry.Runners
+	runners runnerset.Set
 	// parsed maps a PowerShell script to its tree, since starting the parser takes half a second.
 	parsed sync.Map
 }
 
 // NewChecker returns a checker for the commands of any plan.
-func NewChecker(caller environ.Caller, all registry.Runners) *Checker {
+func NewChecker(caller environ.Caller, all runnerset.Set) *Checker {
 	return &Checker{caller: caller, runners: all}
 }
 
@@ -134,7 +128,7 @@ func (c *Checker) siteOf(p *index.Plan, step plan.Step, workspace, files string)
 	}
 	switch {
 	case step.OneOff != nil && step.OneOff.Service == "":
-		at.workspace = path.Join(plan.ContainerWorkspace, subfolder(p.Plan))
+		at.workspace = path.Join(plan.ContainerWorkspace, pathutil.Subfolder(p.Dir, p.Workspace.Root))
 	case step.OneOff != nil || step.Container != "":
 		at.workspace, at.files = "/", ""
 	case p.Runner.Host != "" || c.runners.TraitsOf(p.Runner.Name).OffHost:
@@ -149,7 +143,7 @@ func (c *Checker) siteOf(p *index.Plan, step plan.Step, workspace, files string)
 // CheckPlan checks every command of a plan against the checkout as it is now. It adds a warning for one that it cannot check yet.
 func (c *Checker) CheckPlan(ctx context.Context, p *index.Plan) error {
 	problems := checkEntries(p.Plan)
-	workspace := path.Join(unmadeWorkspace, subfolder(p.Plan))
+	workspace := path.Join(unmadeWorkspace, pathutil.Subfolder(p.Dir, p.Workspace.Root))
 	if p.Workspace.Strategy == "none" {
 		workspace = p.Dir
 	}
@@ -179,7 +173,7 @@ func checkEntries(p *plan.Plan) (problems spec.Problems) {
 	for _, hold := range p.Holds {
 		lists := map[string][]string{"command_allowlist": p.Limits.CommandAllowlist, "command_denylist": p.Limits.CommandDenylist}
 		for _, entry := range lists[hold.Field] {
-			if err := policy.ValidateEntry(entry); err != nil {
+			if err := scriptcheck.ValidateEntry(entry); err != nil {
 				problems = append(problems, spec.Problem{Pos: hold.Pos, Field: "constraints." + hold.Field, Message: err.Error()})
 			}
 		}
@@ -189,16 +183,15 @@ func checkEntries(p *plan.Plan) (problems spec.Problems) {
 
 // commandOf returns what an operation runs on the profile's behalf, as a step, and the field that says so.
 func commandOf(op plan.Operation) (step plan.Step, field string) {
-	command := op.Command()
 	switch {
-	case command == nil:
-		return step, ""
-	case op.Kind == plan.KindProcess:
-		return plan.Step{Command: *command}, "provision.processes." + op.Name
-	case op.Kind == plan.KindReady:
-		return plan.Step{Command: *command, Container: op.Ready.Probe.RunIn}, "provision.ready." + op.Name
+	case op.Step != nil:
+		return *op.Step, string(op.Stage) + ".steps." + op.Name
+	case op.Process != nil:
+		return plan.Step{Command: op.Process.Command}, "provision.processes." + op.Name
+	case op.Ready != nil && op.Ready.Probe != nil && op.Ready.Probe.Run != nil:
+		return plan.Step{Command: *op.Ready.Probe.Run, Container: op.Ready.Probe.RunIn}, "provision.ready." + op.Name
 	}
-	return *op.Step, string(op.Stage) + ".steps." + op.Name
+	return step, ""
 }
 
 // Target is where a command is about to run.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/hostpath"
 	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -64,11 +64,11 @@ func (ps Paths) CheckBuild(build plan.Build) error {
 func (ps Paths) check(planned string, writable bool) error {
 	values := symbol.Values{plan.WorkspaceDir: ps.Workspace, plan.SourceDir: ps.Plan.Dir}
 	written := path.Clean(filepath.ToSlash(values.String(planned)))
-	allowed := rules.Paths{Limits: ps.Plan.Limits, Workspace: filepath.ToSlash(ps.Top), Real: hostpath.Real}
+	allowed := rules.Paths{Limits: ps.Plan.Limits, Workspace: filepath.ToSlash(ps.Top), Real: pathutil.Real}
 	if allowed.Allows(written, writable) {
 		return nil
 	}
-	message := fmt.Sprintf("%s leads to %s, which is outside the allowed paths", written, hostpath.Real(written))
+	message := fmt.Sprintf("%s leads to %s, which is outside the allowed paths", written, pathutil.Real(written))
 	return spec.Problems{{Field: "constraints." + rules.PathField(writable), Message: message}}
 }
 
@@ -80,11 +80,11 @@ func (ps Paths) Mounts(create plan.Create) []runners.Mount {
 	})
 	var covers []runners.Mount
 	for _, hidden := range ps.Hidden {
-		hidden = hostpath.Real(hidden)
+		hidden = pathutil.Real(hidden)
 		info, err := os.Stat(hidden)
 		for _, mount := range mounts {
-			source := hostpath.Real(mount.Source)
-			if err != nil || mount.Type != runners.MountBind || !hostpath.Within(hidden, source) {
+			source := pathutil.Real(mount.Source)
+			if err != nil || mount.Type != runners.MountBind || !pathutil.Within(hidden, source) {
 				continue
 			}
 			cover := runners.Mount{Type: runners.MountBind, Source: "/dev/null", Target: path.Join(mount.Target, hidden[len(source):]), ReadOnly: true}

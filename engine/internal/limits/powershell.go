@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/policy"
+	"github.com/cuebox/cuebox/engine/internal/scriptcheck"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -17,7 +17,7 @@ type RunFunc func(ctx context.Context, args []string, streams runners.Streams) (
 
 // parse returns nil unless a step is a PowerShell script. That is parsed through run by
 // the PowerShell that is to run it, whose aliases count, or else by this machine's.
-func (c *Checker) parse(ctx context.Context, step plan.Step, run RunFunc) (*policy.Tree, error) {
+func (c *Checker) parse(ctx context.Context, step plan.Step, run RunFunc) (*scriptcheck.Tree, error) {
 	if step.Shell != "powershell" {
 		return nil, nil
 	}
@@ -25,7 +25,7 @@ func (c *Checker) parse(ctx context.Context, step plan.Step, run RunFunc) (*poli
 		return parseWith(ctx, step.Args[0], step.Text, run)
 	}
 	if tree, ok := c.parsed.Load(step.Text); ok {
-		return tree.(*policy.Tree), nil
+		return tree.(*scriptcheck.Tree), nil
 	}
 	here, err := c.runners.Machine(ctx, "")
 	if err != nil {
@@ -41,8 +41,8 @@ func (c *Checker) parse(ctx context.Context, step plan.Step, run RunFunc) (*poli
 	return tree, err
 }
 
-func parseWith(ctx context.Context, powerShell, script string, run RunFunc) (*policy.Tree, error) {
-	args, stdin := policy.ParserCommand(powerShell, script)
+func parseWith(ctx context.Context, powerShell, script string, run RunFunc) (*scriptcheck.Tree, error) {
+	args, stdin := scriptcheck.ParserCommand(powerShell, script)
 	var stdout, stderr bytes.Buffer
 	exit, err := run(ctx, args, runners.Streams{Stdin: bytes.NewReader(stdin), Stdout: &stdout, Stderr: &stderr})
 	if err != nil {
@@ -50,5 +50,5 @@ func parseWith(ctx context.Context, powerShell, script string, run RunFunc) (*po
 	} else if exit != 0 {
 		return nil, fmt.Errorf("%s exited with status %d: %s", powerShell, exit, strings.TrimSpace(stderr.String()))
 	}
-	return policy.DecodeTree(stdout.Bytes())
+	return scriptcheck.DecodeTree(stdout.Bytes())
 }

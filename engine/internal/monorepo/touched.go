@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
@@ -59,7 +60,7 @@ func firstTouched(p *plan.Plan, inputs []input, changed []string) string {
 	return ""
 }
 
-// inputsOf returns the surest first.
+// inputsOf returns all that a plan may read, the most certain first.
 func inputsOf(p *plan.Plan) []input {
 	inputs := []input{pathInput(p, ".", "")}
 	for _, file := range p.Watch.Files {
@@ -187,6 +188,5 @@ func relative(p *plan.Plan, file string) string {
 }
 
 func within(file, dir string) bool {
-	rest, ok := strings.CutPrefix(file, strings.TrimSuffix(dir, string(filepath.Separator)))
-	return ok && (rest == "" || rest[0] == filepath.Separator)
+	return pathutil.Within(filepath.ToSlash(file), filepath.ToSlash(dir))
 }

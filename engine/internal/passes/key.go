@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/builds"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/index"
-	"github.com/cuebox/cuebox/engine/internal/registry"
+	"github.com/cuebox/cuebox/engine/internal/runnerset"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -42,21 +42,16 @@ func (in inputs) digest() string {
 
 func (k Key) String() string { return k.inputs.digest() }
 
-// Of returns the key of a part of the run, such as a shard. An empty part is the whole.
-func (k Key) Of(part string) Key {
-	k.inputs.Part = part
-	return k
-}
-
-// KeyOf returns the key of a run, or says why its inputs cannot be known. skip holds the absolute paths that are none.
-func KeyOf(ctx context.Context, draft *session.Draft, skip []string) (Key, error) {
+// KeyOf returns the key of a run, or says why its inputs cannot be known.
+// part names a part of the run, such as a shard, or is empty. skip holds the absolute paths that are no inputs.
+func KeyOf(ctx context.Context, draft *session.Draft, part string, skip []string) (Key, error) {
 	p := draft.Plan.Plan
 	if err := selfContained(ctx, p); err != nil {
 		return Key{}, err
 	}
 	key := Key{workspace: session.WorkspaceOptions(p), skip: skip, inputs: inputs{
 		Format: format, Plan: p.Digest, Runner: p.Runner.Name, Via: strings.Join([]string{p.Runner.Host, p.Runner.Distro, p.Runner.User}, " ") + p.Runner.Place,
-		Platform: p.Runner.Platform,
+		Platform: p.Runner.Platform, Part: part,
 	}}
 	for _, variable := range draft.Env.Caller.Passed(p.PassEnv) {
 		key.inputs.Variables = append(key.inputs.Variables, draft.Secrets.Mask.String(variable)) // a short secret could be guessed back from a digest
@@ -88,7 +83,7 @@ func selfContained(ctx context.Context, p *plan.Plan) error {
 	}
 	for _, op := range p.Operations {
 		if op.Build != nil && op.Build.Context != "" {
-			if files, err := builds.OpenInCheckout(p, *op.Build); err == nil && files.Fetches() {
+			if files, err := dockerfile.OpenInCheckout(p, *op.Build); err == nil && files.Fetches() {
 				return fmt.Errorf("%s adds a URL", index.Describe(op))
 			}
 		}
@@ -106,8 +101,8 @@ func selfContained(ctx context.Context, p *plan.Plan) error {
 }
 
 // imageIDs pulls what the run would, except that an image with a digest stands for itself.
-func imageIDs(ctx context.Context, all registry.Runners, p *plan.Plan) ([]string, error) {
-	requests, err := builds.OutsideImages(p)
+func imageIDs(ctx context.Context, all runnerset.Set, p *plan.Plan) ([]string, error) {
+	requests, err := dockerfile.OutsideImages(p)
 	if err != nil || len(requests) == 0 {
 		return nil, err
 	}

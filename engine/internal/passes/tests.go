@@ -42,8 +42,8 @@ func PassOf(result event.Result) Pass {
 	return pass
 }
 
-// Recall puts the pass's tests into the result of a run that it stands for.
-func (p Pass) Recall(result *event.Result) {
+// FillResult puts the pass's tests into the result of a run that it stands for.
+func (p Pass) FillResult(result *event.Result) {
 	result.Cached = true
 	for _, files := range p.Files {
 		result.Files = append(result.Files, event.StepFiles(files))

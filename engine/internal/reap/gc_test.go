@@ -8,7 +8,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/cuebox/cuebox/engine/internal/memrunner"
-	"github.com/cuebox/cuebox/engine/internal/registry"
+	"github.com/cuebox/cuebox/engine/internal/runnerset"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/state"
 )
@@ -17,7 +17,7 @@ import (
 func TestASandboxThatIsExtendedAfterGCHasReadItStays(t *testing.T) {
 	place := memrunner.New()
 	defer place.Close()
-	env := session.NewEnv(t.TempDir(), nil, registry.Runners{place.Runner()}, nil)
+	env := session.NewEnv(t.TempDir(), nil, runnerset.Set{place.Runner()}, nil)
 	record, owner, err := env.Store.Create(t.Context(), state.Record{ID: state.NewID(), Runner: memrunner.Name}, nil)
 	assert.NilError(t, err)
 	owner.Release()

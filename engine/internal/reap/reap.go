@@ -65,7 +65,7 @@ func remove(ctx context.Context, recorded *session.Recorded, jobs int) error {
 	s, err := recorded.Open(ctx)
 	if err != nil {
 		stopMachine(ctx, recorded)
-		return recorded.Env.Unfinished(record, err)
+		return recorded.Env.RemovalError(record, err)
 	}
 	defer s.Stack.Close()
 	if !record.Orphaned() && s.Plan.Has(plan.KindRemove) {

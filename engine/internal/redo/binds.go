@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -16,7 +17,7 @@ type Bind struct {
 	ReadOnly     bool
 }
 
-// Binds returns those of a container, whether it mounts them itself or through a volume that stands for a folder.
+// Binds returns what a container mounts from the repository, directly or through a volume that stands for a folder.
 func Binds(p *plan.Plan, container runners.Container) []Bind {
 	var binds []Bind
 	for _, mount := range container.Mounts {
@@ -47,5 +48,5 @@ func mounted(files []string, binds ...Bind) []string {
 }
 
 func isMounted(file string, binds []Bind) bool {
-	return slices.ContainsFunc(binds, func(bind Bind) bool { return isUnder(file, bind.Path) || isUnder(bind.Path, file) })
+	return slices.ContainsFunc(binds, func(bind Bind) bool { return pathutil.Overlap(file, bind.Path) })
 }

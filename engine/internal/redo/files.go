@@ -4,11 +4,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
-// firstStartScripts is where the images of databases look for scripts that they run only on empty data.
-const firstStartScripts = "/docker-entrypoint-initdb.d"
+// FirstStartScripts is where the images of databases look for scripts that they run only on empty data.
+const FirstStartScripts = "/docker-entrypoint-initdb.d"
 
 // Sync is files that a develop.watch rule wants copied into its service's containers.
 type Sync struct {
@@ -74,7 +75,7 @@ func (t *Tracker) followMounts(s *service, files []string) {
 	case s.live:
 		t.reloaded(files)
 	case slices.ContainsFunc(s.binds, func(bind Bind) bool {
-		return isUnder(bind.Target, firstStartScripts) && len(mounted(files, bind)) > 0
+		return pathutil.Within(bind.Target, FirstStartScripts) && len(mounted(files, bind)) > 0
 	}):
 		t.markAll(s.creates, Describe(files), wiped)
 	default:

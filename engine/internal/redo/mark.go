@@ -39,7 +39,7 @@ func (t *Tracker) mark(op *plan.Operation, cause string, d depth) {
 		t.markAll(t.suppliers(t.serviceOf(op), plan.KindBuild), cause, wiped)
 	}
 	for _, dependant := range t.dependants[op.ID] {
-		t.carry(op, dependant, cause, d)
+		t.propagate(op, dependant, cause, d)
 	}
 }
 
@@ -49,8 +49,8 @@ func (t *Tracker) markAll(operations []*plan.Operation, cause string, d depth) {
 	}
 }
 
-// carry passes the staleness of one operation on to one that needs it.
-func (t *Tracker) carry(from, to *plan.Operation, cause string, d depth) {
+// propagate passes the staleness of one operation on to one that needs it.
+func (t *Tracker) propagate(from, to *plan.Operation, cause string, d depth) {
 	s := t.serviceOf(to)
 	switch {
 	case s != nil && from.Step != nil:

@@ -8,32 +8,32 @@ import (
 	"unicode"
 )
 
-// freeOvertakes is how many rounds in a row the same files may cancel at once.
-const freeOvertakes = 3
+// freeCancels is how many rounds in a row the same files may cancel at once.
+const freeCancels = 3
 
 // Pace keeps files that never stop changing from cancelling every round. The zero value is ready to use.
 type Pace struct {
-	overtakes int
-	culprits  map[string]bool
+	cancels  int
+	restless map[string]bool
 }
 
 // Rest returns how long these files must stay as they are before they may cancel the round in flight.
 // It doubles with each round that they do cancel, so that in the end one gets through.
 func (p *Pace) Rest(files []string) time.Duration {
-	if p.overtakes < freeOvertakes || slices.ContainsFunc(files, func(file string) bool { return !p.culprits[shape(file)] }) {
+	if p.cancels < freeCancels || slices.ContainsFunc(files, func(file string) bool { return !p.restless[shape(file)] }) {
 		return 0
 	}
-	return time.Second << min(p.overtakes-freeOvertakes, 12)
+	return time.Second << min(p.cancels-freeCancels, 12)
 }
 
-// Overtook notes that a change to these files has cancelled a round.
-func (p *Pace) Overtook(files []string) {
-	culprits := map[string]bool{} // copies of a Pace share the old map
-	maps.Copy(culprits, p.culprits)
+// NoteCancel notes that a change to these files has cancelled a round.
+func (p *Pace) NoteCancel(files []string) {
+	restless := map[string]bool{} // copies of a Pace share the old map
+	maps.Copy(restless, p.restless)
 	for _, file := range files {
-		culprits[shape(file)] = true
+		restless[shape(file)] = true
 	}
-	p.overtakes, p.culprits = p.overtakes+1, culprits
+	p.cancels, p.restless = p.cancels+1, restless
 }
 
 // shape drops the words that hold a digit, so that run-17/a3f9.log is like run-18/07bc.log.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
@@ -27,21 +28,14 @@ func Matches(globs []string, file string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
 		glob = path.Clean(glob)
 		top := strings.TrimSuffix(glob, "/**")
-		return glob == "." || path.Base(top) == ".." && isUnder(file, top) || doublestar.MatchUnvalidated(glob, file) || doublestar.MatchUnvalidated(glob+"/**", file)
+		return glob == "." || path.Base(top) == ".." && pathutil.Within(file, top) || doublestar.MatchUnvalidated(glob, file) || doublestar.MatchUnvalidated(glob+"/**", file)
 	})
 }
 
 // Covers reports whether a rule applies to a file.
 func Covers(rule plan.WatchRule, file string) bool {
 	relative := strings.TrimPrefix(file, rule.Path+"/")
-	return isUnder(file, rule.Path) && !Matches(rule.Ignore, relative) && (len(rule.Include) == 0 || Matches(rule.Include, relative))
-}
-
-func isUnder(file, dir string) bool {
-	if base := path.Base(dir); base == "." || base == ".." { // all is under it but what leads higher still
-		return !strings.HasPrefix(file+"/", path.Join(dir, "..")+"/") && !path.IsAbs(file)
-	}
-	return file == dir || strings.HasPrefix(file, dir+"/")
+	return pathutil.Within(file, rule.Path) && !Matches(rule.Ignore, relative) && (len(rule.Include) == 0 || Matches(rule.Include, relative))
 }
 
 func filter(files []string, keep func(string) bool) []string {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/spec"
 )
@@ -19,7 +20,7 @@ func CanBecome(p, next *plan.Plan) bool {
 			!slices.ContainsFunc(next.Operations, func(op plan.Operation) bool { return op.ID == was.ID && op.Stage == was.Stage })
 	})
 	// A sandbox takes these from its plan once, at its beginning.
-	samePlace := p.Profile == next.Profile && p.Dir == next.Dir && p.Runner.Name == next.Runner.Name && p.Runner.Locator() == next.Runner.Locator()
+	samePlace := p.Profile == next.Profile && p.Dir == next.Dir && p.Runner.Name == next.Runner.Name && index.Locator(p.Runner) == index.Locator(next.Runner)
 	return !dropsStep && samePlace && storedAlike(p.Workspace, next.Workspace) && storedAlike(p.Limits, next.Limits)
 }
 
@@ -30,7 +31,7 @@ func storedAlike[Part plan.Workspace | spec.Limits](a, b Part) bool {
 	return bytes.Equal(first, second)
 }
 
-// PlanFiles returns those that a plan is read from.
+// PlanFiles returns the files that a plan is read from.
 func PlanFiles(p *plan.Plan) []string {
 	files := append([]string{".env", spec.LockFile}, p.Watch.Files...)
 	for _, secret := range p.Secrets {

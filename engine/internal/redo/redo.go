@@ -13,7 +13,7 @@ import (
 
 // Tracker remembers which operations of a plan have yet to pass.
 type Tracker struct {
-	*index
+	*lookup
 	stale map[string]staleness
 	// synced holds the services whose containers have files that their image lacks.
 	synced map[string]bool
@@ -23,7 +23,7 @@ type Tracker struct {
 
 // New returns a tracker for a sandbox in which nothing has run.
 func New(p *plan.Plan) *Tracker {
-	t := &Tracker{index: newIndex(p), stale: map[string]staleness{}, synced: map[string]bool{}, began: map[string]bool{}}
+	t := &Tracker{lookup: newLookup(p), stale: map[string]staleness{}, synced: map[string]bool{}, began: map[string]bool{}}
 	for _, op := range t.operations {
 		t.stale[op.ID] = staleness{op.Cause, rerun}
 	}
@@ -57,11 +57,11 @@ func (t *Tracker) Restart(service, cause string) { t.restart(t.services[service]
 func (t *Tracker) Record(result event.Result) {
 	for _, outcome := range result.Outcomes {
 		t.began[outcome.ID] = t.began[outcome.ID] || !outcome.Started.IsZero()
-		// A step vouches for nothing if the stack broke under it.
-		vouches := outcome.Stage != string(plan.Validate) || result.Verdict != event.Error
+		// A step's pass does not count if the stack broke under it.
+		counts := outcome.Stage != string(plan.Validate) || result.Verdict != event.Error
 		// Only the wait for an optional service is skipped after it began, and a run goes on without it.
 		waived := outcome.Status == event.StatusSkipped && !outcome.Started.IsZero()
-		if outcome.Status == event.StatusPassed && vouches || waived {
+		if outcome.Status == event.StatusPassed && counts || waived {
 			delete(t.stale, outcome.ID)
 		}
 	}
@@ -92,8 +92,8 @@ func (t *Tracker) retry(op *plan.Operation, status event.Status) {
 // Replan moves on to a new plan for the same sandbox, and returns the old one's
 // operations that it drops or changes. cause names what was edited.
 func (t *Tracker) Replan(next *plan.Plan, cause string) (outdated []plan.Operation) {
-	old := t.index
-	t.index = newIndex(next)
+	old := t.lookup
+	t.lookup = newLookup(next)
 	for _, was := range old.operations {
 		if now := t.byID[was.ID]; now == nil || now.Digest != was.Digest {
 			outdated = append(outdated, *was)
@@ -117,7 +117,7 @@ func (t *Tracker) Replan(next *plan.Plan, cause string) (outdated []plan.Operati
 	return outdated
 }
 
-// compare marks an operation if it is not what it was, which is nil for a new one.
+// compare marks an operation that differs from the old plan's. was is nil for a new one.
 func (t *Tracker) compare(was, op *plan.Operation, cause string) {
 	changed := was == nil || was.Digest != op.Digest
 	reordered := !changed && (!slices.Equal(was.Needs, op.Needs) || !slices.Equal(was.After, op.After))

@@ -273,7 +273,7 @@ func TestPace(t *testing.T) {
 	for n := range 6 {
 		files := []string{fmt.Sprintf("log/%d.txt", n)}
 		rests = append(rests, pace.Rest(files))
-		pace.Overtook(files)
+		pace.NoteCancel(files)
 	}
 	assert.DeepEqual(t, rests, []time.Duration{0, 0, 0, time.Second, 2 * time.Second, 4 * time.Second})
 	assert.Equal(t, pace.Rest([]string{"log/7.txt", "main.go"}), time.Duration(0))
@@ -281,7 +281,7 @@ func TestPace(t *testing.T) {
 
 func TestEchoes(t *testing.T) {
 	// rounds counts those that a file sets off if each of them changes it.
-	rounds := func(e *Echoes, finish bool, name func(int) string) (n int) {
+	rounds := func(e *OutputFilter, finish bool, name func(int) string) (n int) {
 		for ; n < 100 && !e.IsOutput(name(n)); n++ {
 			e.During(name(n))
 			e.NextRound(finish)
@@ -289,7 +289,7 @@ func TestEchoes(t *testing.T) {
 		return n
 	}
 	always := func(name string) func(int) string { return func(int) string { return name } }
-	e := NewEchoes(map[string]bool{"history": true, "main.go": true})
+	e := NewOutputFilter(map[string]bool{"history": true, "main.go": true})
 	assert.Equal(t, rounds(e, true, func(n int) string { return fmt.Sprintf("run-%d/out", n) }), 2)
 	assert.Equal(t, rounds(e, true, always("history")), 2)
 	assert.Equal(t, rounds(e, false, always("main.go")), 100, "cancelled rounds prove nothing")

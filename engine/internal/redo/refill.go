@@ -28,7 +28,7 @@ func (t *Tracker) emptyRefilled() {
 }
 
 // fills reports whether an operation is a provision step, or starts a job.
-func (x *index) fills(op *plan.Operation) bool {
+func (x *lookup) fills(op *plan.Operation) bool {
 	if op.Start == nil {
 		return op.Step != nil && op.Stage == plan.Provision
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/cuebox/cuebox/engine/internal/execute"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/saved"
 	"github.com/cuebox/cuebox/engine/internal/seed"
 	"github.com/cuebox/cuebox/engine/internal/session"
@@ -73,17 +74,15 @@ func (from *source) before(ctx context.Context, s *session.Session, op plan.Oper
 	case op.Seed != nil:
 		return true, nil
 	case op.Volume != nil:
-		return from.holds(snapshot.Place{Volume: op.Volume.Name}), nil // it is made as a clone
+		return from.holds(op.Volume.Name), nil // it is made as a clone
 	}
 	from.mu.Lock()
 	defer from.mu.Unlock()
 	return from.done[op.ID], nil
 }
 
-func (from *source) holds(wanted snapshot.Place) bool {
-	return slices.ContainsFunc(from.manifest.Places, func(place snapshot.Place) bool {
-		return place.Volume == wanted.Volume && place.Folder == wanted.Folder
-	})
+func (from *source) holds(volume string) bool {
+	return slices.ContainsFunc(from.manifest.Places, snapshot.Place{Volume: volume}.Is)
 }
 
 func (from *source) fill(ctx context.Context, s *session.Session) error {
@@ -132,7 +131,7 @@ func (from *source) doneIn(ctx context.Context, s *session.Session) map[string]b
 	// Whether an operation depends on saved data, and on a running service or process.
 	kept, live, done := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, op := range s.Plan.Operations {
-		kept[op.ID], live[op.ID] = op.Volume != nil && from.holds(snapshot.Place{Volume: op.Volume.Name}), op.Ready != nil
+		kept[op.ID], live[op.ID] = op.Volume != nil && from.holds(op.Volume.Name), op.Ready != nil
 		if op.Create != nil {
 			standsIn := func(place snapshot.Place) bool { return saved.StandsInFor(place.Volume, op.Name) }
 			kept[op.ID] = slices.ContainsFunc(from.manifest.Places, standsIn) || keepsDataInWorkspace(ctx, s, op.Create.Container, closed)
@@ -158,7 +157,7 @@ func (from *source) doneIn(ctx context.Context, s *session.Session) map[string]b
 // keepsDataInWorkspace reports whether a container has written to a folder that it binds. With an anonymous
 // volume beside it, that is more likely to hold its data, and the folder something else, such as logs.
 func keepsDataInWorkspace(ctx context.Context, s *session.Session, container runners.Container, closed func(folder string) bool) bool {
-	folders := saved.Writable(s.Plan.Plan, container)
+	folders := saved.Writable(s.Plan, container)
 	if !slices.ContainsFunc(folders, s.Files.Local().WrittenTo) && !slices.ContainsFunc(folders, closed) {
 		return false
 	}
@@ -176,6 +175,6 @@ func keepsDataInWorkspace(ctx context.Context, s *session.Session, container run
 func closedFolders(ctx context.Context, s *session.Session) func(folder string) bool {
 	names, _ := s.Files.Unreadable(ctx, func(string, bool) bool { return true }) // the local copy is then all that is known
 	return func(folder string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return saved.Within(name, folder) })
+		return slices.ContainsFunc(names, func(name string) bool { return pathutil.Within(name, folder) })
 	}
 }

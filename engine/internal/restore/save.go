@@ -29,7 +29,7 @@ func volumePlace(op plan.Operation) snapshot.Place {
 	return snapshot.Place{Volume: op.Volume.Name, Part: volumePrefix + op.Name + volumeSuffix}
 }
 
-// Volumes names those that a snapshot holds.
+// Volumes names the volumes that a snapshot holds.
 func Volumes(manifest snapshot.Manifest) []string {
 	names := []string{}
 	for _, part := range manifest.Parts {
@@ -82,22 +82,14 @@ func saveWorkspace(ctx context.Context, s *session.Session, draft *snapshot.Draf
 	if err := s.Files.PullReadable(ctx); err != nil {
 		return err
 	}
-	var folders []string
-	for _, place := range draft.Manifest.Places {
-		if place.Folder != "" {
-			folders = append(folders, place.Folder)
-		}
-	}
+	folders := snapshot.Folders(draft.Manifest.Places)
 	return draft.Add(workspacePart, func(w io.Writer) error { return s.Files.Local().Archive(ctx, w, folders...) })
 }
 
 // placesOf returns the volumes that services mount, and the folders in which containers have left files of their own.
 func placesOf(s *session.Session) (places []snapshot.Place) {
-	for _, op := range s.Plan.Of(plan.KindVolume) {
-		mounts := func(create plan.Operation) bool { return saved.Mounts(create.Create.Container, op.Volume.Name) }
-		if saved.Own(op.Volume) && slices.ContainsFunc(s.Plan.Of(plan.KindCreate), mounts) {
-			places = append(places, volumePlace(op))
-		}
+	for _, op := range saved.VolumesOf(s.Plan, s.Plan.Of(plan.KindCreate)) {
+		places = append(places, volumePlace(op))
 	}
 	for i, place := range seed.StandIns(s) {
 		places = append(places, snapshot.Place{Volume: place.Volume, Part: fmt.Sprintf("anonymous-%d.tar", i+1)})
@@ -105,11 +97,11 @@ func placesOf(s *session.Session) (places []snapshot.Place) {
 	var folders []string
 	for _, op := range s.Plan.Operations {
 		for _, create := range op.Creates() {
-			folders = append(folders, saved.Writable(s.Plan.Plan, create.Container)...)
+			folders = append(folders, saved.Writable(s.Plan, create.Container)...)
 		}
 	}
 	if s.Plan.Shell != nil {
-		folders = append(folders, saved.Writable(s.Plan.Plan, s.Plan.Shell.Container)...)
+		folders = append(folders, saved.Writable(s.Plan, s.Plan.Shell.Container)...)
 	}
 	local := s.Files.Local()
 	folders = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(folders))), func(folder string) bool {

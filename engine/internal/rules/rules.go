@@ -1,4 +1,4 @@
-// Package rules holds the decisions that the planner makes beforehand and the executor makes again, on what has changed since.
+// Package rules holds the decisions that both the planner and the rest of the engine make, so that the two cannot disagree.
 package rules
 
 import (
@@ -7,16 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/hostpath"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
 )
-
-// MovesSteps reports whether a runner takes host steps into the profile's image.
-// Under prefer_docker a system of the runner's own is far enough from the host.
-func MovesSteps(limits spec.Limits, runner runners.Traits) bool {
-	return limits.ForceDocker || limits.LeavesHost() && !runner.OffHost
-}
 
 // Passes reports whether pass_env hands on the caller's variable of this name.
 // PATH and HOME belong to the place where a step runs, which supplies its own.
@@ -57,12 +51,12 @@ func (p Paths) Allows(file string, writable bool) bool {
 	}
 	// A listed path within a writable one is no root of its own: it may be the very link.
 	for _, root := range roots {
-		if file != root && hostpath.Within(file, root) {
-			allowed = slices.DeleteFunc(allowed, func(other string) bool { return other != root && hostpath.Within(other, root) })
+		if file != root && pathutil.Within(file, root) {
+			allowed = slices.DeleteFunc(allowed, func(other string) bool { return other != root && pathutil.Within(other, root) })
 		}
 	}
 	target := p.Real(file)
-	return slices.ContainsFunc(allowed, func(folder string) bool { return hostpath.Within(target, p.Real(folder)) })
+	return slices.ContainsFunc(allowed, func(folder string) bool { return pathutil.Within(target, p.Real(folder)) })
 }
 
 // PathField names the constraint that would allow a path.
@@ -71,4 +65,28 @@ func PathField(writable bool) string {
 		return "allowed_write_paths"
 	}
 	return "allowed_read_paths"
+}
+
+// Hosts returns the rules of a sandbox's gateways, or nil if it has none.
+func Hosts(limits spec.Limits) *runners.HostRules {
+	if limits.AllowedHosts == nil {
+		return nil
+	}
+	hosts := &runners.HostRules{Allowed: limits.AllowedHosts, Audit: limits.AuditHosts}
+	for _, ceiling := range limits.HostCeilings {
+		hosts.Ceilings = append(hosts.Ceilings, ceiling)
+	}
+	return hosts
+}
+
+// SetCommand makes a step's container run args, if there are any. Unless the step keeps the entrypoint,
+// they replace it: one that ignores its arguments would pass a step that never ran.
+func SetCommand(container *runners.Container, args []string, keepEntrypoint bool) {
+	switch {
+	case len(args) == 0:
+	case keepEntrypoint:
+		container.Command = args
+	default:
+		container.Entrypoint, container.Command = args, []string{}
+	}
 }

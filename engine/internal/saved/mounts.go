@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -17,34 +19,34 @@ func Mounts(container runners.Container, volume string) bool {
 	return volume != "" && slices.ContainsFunc(container.Mounts, func(m runners.Mount) bool { return m.Type == runners.MountVolume && m.Source == volume })
 }
 
-// Own reports whether a volume's contents belong to the sandbox, and lie in no folder or device of the host.
-func Own(volume *plan.Volume) bool {
+// IsPrivate reports whether a volume's contents belong to the sandbox, and lie in no folder or device of the host.
+func IsPrivate(volume *plan.Volume) bool {
 	return volume != nil && !volume.External && (volume.Options["device"] == "" || volume.Options["type"] == "tmpfs")
 }
 
+// VolumesOf returns the operations that make the sandbox's own volumes which these containers mount.
+func VolumesOf(p *index.Plan, creates []plan.Operation) []plan.Operation {
+	return slices.DeleteFunc(slices.Clone(p.Of(plan.KindVolume)), func(op plan.Operation) bool {
+		mounts := func(create plan.Operation) bool { return Mounts(create.Create.Container, op.Volume.Name) }
+		return !IsPrivate(op.Volume) || !slices.ContainsFunc(creates, mounts)
+	})
+}
+
 // Writable returns the files and folders of the workspace that a container can write to.
-func Writable(p *plan.Plan, container runners.Container) (paths []string) {
-	for _, bind := range redo.Binds(p, container) {
-		if !bind.ReadOnly && p.Workspace.Holds(bind.Path) {
+func Writable(p *index.Plan, container runners.Container) (paths []string) {
+	for _, bind := range redo.Binds(p.Plan, container) {
+		if !bind.ReadOnly && p.InWorkspace(bind.Path) {
 			paths = append(paths, bind.Path)
 		}
 	}
 	return paths
 }
 
-// Within reports whether a clean, slash-separated path is dir or lies below it.
-func Within(file, dir string) bool {
-	if base := path.Base(dir); base == "." || base == ".." { // all is below it but what leads higher still
-		return !strings.HasPrefix(file+"/", path.Join(dir, "..")+"/")
-	}
-	return file == dir || strings.HasPrefix(file, dir+"/")
-}
-
 // Topmost returns the paths that lie in none of the others, sorted.
 func Topmost(paths []string) []string {
 	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
 	return slices.DeleteFunc(slices.Clone(paths), func(file string) bool {
-		return slices.ContainsFunc(paths, func(other string) bool { return other != file && Within(file, other) })
+		return slices.ContainsFunc(paths, func(other string) bool { return other != file && pathutil.Within(file, other) })
 	})
 }
 

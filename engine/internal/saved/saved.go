@@ -15,7 +15,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cuebox/cuebox/engine/internal/builds"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
@@ -23,18 +23,18 @@ import (
 	"github.com/cuebox/cuebox/runners"
 )
 
-// Life is how long a seed is used, and an engine keeps a base.
-const Life = 7 * 24 * time.Hour
+// MaxAge is how long a seed is used, and an engine keeps a base.
+const MaxAge = 7 * 24 * time.Hour
 
 // ErrGone means that the engine has no base of an entry, and that there are no archives to make one from.
 var ErrGone = errors.New("the engine no longer has the saved data")
 
-// Snapshots returns those of a state folder.
+// Snapshots returns the snapshots of a state folder.
 func Snapshots(dir string) snapshot.Store {
 	return snapshot.Store{Root: filepath.Join(dir, "snapshots")}
 }
 
-// Seeds returns those of a state folder or a cache folder.
+// Seeds returns the seeds of a state folder or a cache folder.
 func Seeds(dir string) snapshot.Store { return snapshot.Store{Root: filepath.Join(dir, "seeds")} }
 
 // RemoveDrafts deletes the snapshots and seeds that killed programs had begun.
@@ -60,7 +60,7 @@ func noOverlay(env *session.Env) bool {
 	return method == string(runners.CloneByCopy)
 }
 
-// Data is that of one open sandbox.
+// Data saves and clones the volumes and folders of one open sandbox.
 type Data struct {
 	session *session.Session
 	store   runners.VolumeStore
@@ -89,7 +89,7 @@ func (d Data) Locate(draft *snapshot.Draft, base runners.Base) {
 }
 
 func (d Data) newBase(entry snapshot.Manifest) runners.Base {
-	return runners.Base{Entry: entry.ID, Owner: ownerOf(d.session.Env), Places: len(entry.Places), Expires: time.Now().UTC().Add(Life)}
+	return runners.Base{Entry: entry.ID, Owner: ownerOf(d.session.Env), Places: len(entry.Places), Expires: time.Now().UTC().Add(MaxAge)}
 }
 
 // Export adds the archives of a base to a draft with the same places.
@@ -129,7 +129,7 @@ func (d Data) Pin(ctx context.Context, entry snapshot.Manifest, base runners.Bas
 	return d.store.Clone(ctx, base, runners.Places{Helper: d.helper(entry.Places)})
 }
 
-// BasesOf picks those that hold an entry of this state folder.
+// BasesOf picks the bases that hold an entry of this state folder.
 func BasesOf(env *session.Env, bases []runners.Base, entry snapshot.Manifest) []runners.Base {
 	owner := ownerOf(env)
 	return slices.DeleteFunc(slices.Clone(bases), func(base runners.Base) bool { return base.Entry != entry.ID || base.Owner != owner })
@@ -143,7 +143,7 @@ func (d Data) Empty(ctx context.Context, places []snapshot.Place) error {
 // Trim removes from the sandbox's engine what has expired or is beyond the bounds. A failure costs only space.
 func (d Data) Trim(ctx context.Context) {
 	record := d.session.Handle.Record()
-	_, _ = Sweep{Cutoff: time.Now().Add(-Life)}.engine(ctx, d.session.Env, engine{record.Runner, record.Locator}, d.store)
+	_, _ = Sweep{Cutoff: time.Now().Add(-MaxAge)}.engine(ctx, d.session.Env, engine{record.Runner, record.Locator}, d.store)
 }
 
 func (d Data) places(list []snapshot.Place) runners.Places {
@@ -190,7 +190,7 @@ func (d Data) helper(places []snapshot.Place) runners.Helper {
 			}
 		}
 	}
-	outside, _ := builds.OutsideImages(s.Plan.Plan) // the checkout may be gone
+	outside, _ := dockerfile.OutsideImages(s.Plan.Plan) // the checkout may be gone
 	for _, image := range outside {
 		image.Ref = s.Plan.Pinned(image.Ref)
 		add(image)

@@ -25,8 +25,8 @@ type engine struct {
 	at     runners.Locator
 }
 
-// Visit opens a sandbox that holds nothing, for the sake of its engine's images and bases. It starts nothing.
-func Visit(ctx context.Context, env *session.Env, runner string, at runners.Locator) (runners.Sandbox, error) {
+// OpenEmpty opens a sandbox that holds nothing, for the sake of its engine's images and bases. It starts nothing.
+func OpenEmpty(ctx context.Context, env *session.Env, runner string, at runners.Locator) (runners.Sandbox, error) {
 	to := runners.Connection{Locator: at, Containers: true, Passive: true}
 	sandbox, err := env.Runners.Open(ctx, runner, to, runners.Identity{ID: "saved-" + state.NewID()})
 	if err == nil && sandbox.Capabilities().Volumes == nil {
@@ -37,14 +37,14 @@ func Visit(ctx context.Context, env *session.Env, runner string, at runners.Loca
 
 // connect returns nil for an engine that does not answer.
 func connect(ctx context.Context, env *session.Env, runner string, at runners.Locator) runners.VolumeStore {
-	sandbox, err := Visit(ctx, env, runner, at)
+	sandbox, err := OpenEmpty(ctx, env, runner, at)
 	if err != nil {
 		return nil
 	}
 	return sandbox.Capabilities().Volumes
 }
 
-// RemoveBases removes those of an entry, and reports whether none is left in an engine that answers.
+// RemoveBases removes an entry's bases, and reports whether none is left in an engine that answers.
 func RemoveBases(ctx context.Context, env *session.Env, entry snapshot.Manifest) bool {
 	store := connect(ctx, env, entry.Runner, entry.Engine)
 	if store == nil {
@@ -93,7 +93,7 @@ func (sweep Sweep) Everywhere(ctx context.Context, env *session.Env, host string
 func removeUnusable(seeds snapshot.Store) error {
 	ids, err := seeds.IDs()
 	for _, id := range ids {
-		if entry, readErr := seeds.Read(id); readErr != nil || time.Since(entry.CreatedAt) > 4*Life {
+		if entry, readErr := seeds.Read(id); readErr != nil || time.Since(entry.CreatedAt) > 4*MaxAge {
 			err = errors.Join(err, seeds.Remove(id))
 		}
 	}

@@ -21,10 +21,10 @@ const (
 	writtenPart = "written.tar.zst"
 )
 
-// maxCarried is how many seeds a cache folder keeps.
-const maxCarried = 8
+// maxCached is how many seeds a cache folder keeps.
+const maxCached = 8
 
-func hasExpired(entry snapshot.Manifest) bool { return time.Since(entry.CreatedAt) > saved.Life }
+func hasExpired(entry snapshot.Manifest) bool { return time.Since(entry.CreatedAt) > saved.MaxAge }
 
 // matching returns the seeds of a key that may still be used, newest first.
 func (k key) matching(store snapshot.Store) []snapshot.Manifest {
@@ -43,7 +43,7 @@ func storesOf(env *session.Env) []snapshot.Store {
 	return stores
 }
 
-// whyMissed compares a key with that of the seed which is most likely its forerunner.
+// whyMissed compares a key with that of the seed which it most likely replaces.
 func (k key) whyMissed(env *session.Env, p *index.Plan) string {
 	digest, services := k.inputs.digest(), p.Seed().Services
 	tests := []func(snapshot.Manifest) bool{
@@ -92,18 +92,18 @@ func copyEntry(from, to snapshot.Store, entry snapshot.Manifest, finish func(*sn
 	})
 }
 
-// carry puts the sandbox's seed into the cache folder, unless it is there.
-func (s *Seeder) carry(ctx context.Context, entry snapshot.Manifest, base runners.Base) {
+// exportToCache puts the sandbox's seed into the cache folder, unless it is there.
+func (s *Seeder) exportToCache(ctx context.Context, entry snapshot.Manifest, base runners.Base) {
 	stores := storesOf(s.session.Env)
 	if len(stores) == 1 {
 		return
 	}
 	cache := stores[1]
-	isCarried := func() bool {
-		carried := s.key.matching(cache)
-		return len(carried) > 0 && !carried[0].CreatedAt.Before(entry.CreatedAt)
+	isCached := func() bool {
+		cached := s.key.matching(cache)
+		return len(cached) > 0 && !cached[0].CreatedAt.Before(entry.CreatedAt)
 	}
-	if isCarried() || s.acquire(ctx) != nil || isCarried() {
+	if isCached() || s.takeLock(ctx) != nil || isCached() {
 		return
 	}
 	outdated := s.key.matching(cache)
@@ -113,7 +113,7 @@ func (s *Seeder) carry(ctx context.Context, entry snapshot.Manifest, base runner
 		return
 	}
 	for i, other := range cache.All() {
-		if i >= maxCarried || hasExpired(other) {
+		if i >= maxCached || hasExpired(other) {
 			outdated = append(outdated, other)
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // Forecast says what a run of a plan would find, or returns nil if it looks for nothing. It creates and pulls nothing.
-func Forecast(ctx context.Context, env *session.Env, p *plan.Plan) *plan.SeedForecast {
+func Forecast(ctx context.Context, env *session.Env, p *index.Plan) *plan.SeedForecast {
 	if p.Seed() == nil {
 		return nil
 	}
@@ -27,18 +27,18 @@ func Forecast(ctx context.Context, env *session.Env, p *plan.Plan) *plan.SeedFor
 	if p.Runner.Provisional {
 		return forecast
 	}
-	sandbox, err := saved.Visit(ctx, env, p.Runner.Name, p.Runner.Locator())
+	sandbox, err := saved.OpenEmpty(ctx, env, p.Runner.Name, index.Locator(p.Runner))
 	if err != nil {
 		forecast.Reason = err.Error()
 		return forecast
 	}
-	if err := foresee(ctx, env, index.New(p), sandbox, forecast); err != nil {
+	if err := lookAhead(ctx, env, p, sandbox, forecast); err != nil {
 		forecast.Outcome, forecast.Reason = "unknown", err.Error()
 	}
 	return forecast
 }
 
-func foresee(ctx context.Context, env *session.Env, p *index.Plan, sandbox runners.Sandbox, forecast *plan.SeedForecast) error {
+func lookAhead(ctx context.Context, env *session.Env, p *index.Plan, sandbox runners.Sandbox, forecast *plan.SeedForecast) error {
 	bases, err := sandbox.Capabilities().Volumes.Bases(ctx)
 	if err != nil {
 		return err

@@ -15,8 +15,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cuebox/cuebox/engine/internal/builds"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
+	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/rules"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/snapshot"
@@ -127,7 +129,7 @@ func (m keyMaker) key(ctx context.Context) (key, error) {
 		var err error
 		if op.Pull != nil {
 			_, err = m.addImage(ctx, k, cmp.Or(op.Pull.Unpinned, op.Pull.Image), runners.ImageRequest{Ref: op.Pull.Image, Platform: op.Pull.Platform, Policy: "never"})
-		} else if op.Build != nil && slices.ContainsFunc(counted, func(other plan.Operation) bool { return other.ID == op.ID }) {
+		} else if op.Build != nil && index.Contains(counted, op.ID) {
 			err = m.addBuild(ctx, k, op)
 		}
 		if err != nil {
@@ -180,16 +182,16 @@ func definition(op plan.Operation) (name, text string) {
 	case op.Volume != nil:
 		name = "the volume " + op.Name
 	case op.Process != nil:
-		name, own.Process = "the process "+op.Name, &plan.Process{Command: written(op.Process.Command)}
+		name, own.Process = "the process "+op.Name, &plan.Process{Command: asWritten(op.Process.Command)}
 	case op.Step != nil:
-		name, own.Step = "the step "+op.Name, &plan.Step{Command: written(op.Step.Command), Container: op.Step.Container, OneOff: op.Step.OneOff}
+		name, own.Step = "the step "+op.Name, &plan.Step{Command: asWritten(op.Step.Command), Container: op.Step.Container, OneOff: op.Step.OneOff}
 	}
 	encoded, _ := json.Marshal(own) // the whole plan has been encoded before
 	return name, string(encoded)
 }
 
-// written leaves out the arguments, which follow from the text and the host's shell.
-func written(command plan.Command) plan.Command {
+// asWritten leaves out the arguments, which follow from the text and the host's shell.
+func asWritten(command plan.Command) plan.Command {
 	command.Args = nil
 	return command
 }
@@ -212,7 +214,7 @@ func (m keyMaker) addBuild(ctx context.Context, k key, op plan.Operation) error 
 		return fmt.Errorf("%s is built from a remote context, which may change", op.Name)
 	}
 	build := symbol.Expand(*op.Build, symbol.Values{plan.WorkspaceDir: m.files.dir, plan.SourceDir: m.plan.Dir})
-	files, err := builds.Open(build)
+	files, err := dockerfile.OpenBuild(build)
 	if err != nil {
 		return err
 	} else if files.Fetches() {
@@ -237,9 +239,6 @@ func (m keyMaker) addBuild(ctx context.Context, k key, op plan.Operation) error 
 	return err
 }
 
-// firstStartScripts is where the images of databases look for scripts that they run on empty data.
-const firstStartScripts = "/docker-entrypoint-initdb.d"
-
 // addFiles adds the sources and what configures the seeded services or, without sources, all that the makers can read.
 func (m keyMaker) addFiles(ctx context.Context, k *key, makers []plan.Operation) error {
 	seed := m.plan.Seed()
@@ -250,9 +249,9 @@ func (m keyMaker) addFiles(ctx context.Context, k *key, makers []plan.Operation)
 		}
 	}
 	// What comes before the lookup counts by what it has written.
-	early := before(m.plan, func(op plan.Operation) bool { return op.ID == plan.FindSeed })
+	early := before(m.plan, func(op plan.Operation) bool { return op.ID == index.FindSeed })
 	for _, op := range makers {
-		if slices.ContainsFunc(early, func(other plan.Operation) bool { return other.ID == op.ID }) {
+		if index.Contains(early, op.ID) {
 			continue
 		}
 		onHost := op.Process != nil || op.Step != nil && op.Step.Container == "" && op.Step.OneOff == nil
@@ -260,7 +259,7 @@ func (m keyMaker) addFiles(ctx context.Context, k *key, makers []plan.Operation)
 			wanted.paths = append(wanted.paths, m.files.root)
 		}
 		for _, create := range op.Creates() {
-			isStore := op.Step == nil && slices.Contains(seed.Services, create.Service)
+			isSeeded := op.Step == nil && slices.Contains(seed.Services, create.Service)
 			for _, mount := range create.Container.Mounts {
 				source, ok := m.sourceOf(mount)
 				if !ok {
@@ -268,7 +267,7 @@ func (m keyMaker) addFiles(ctx context.Context, k *key, makers []plan.Operation)
 				}
 				if strings.HasPrefix(mount.Target, "/run/secrets/") {
 					wanted.secrets = append(wanted.secrets, source)
-				} else if len(seed.Sources) > 0 && (!isStore || wanted.narrows(source) && !strings.HasPrefix(mount.Target, firstStartScripts)) {
+				} else if len(seed.Sources) > 0 && (!isSeeded || wanted.narrows(source) && !strings.HasPrefix(mount.Target, redo.FirstStartScripts)) {
 					continue
 				}
 				wanted.paths = append(wanted.paths, source)
@@ -290,11 +289,11 @@ func (m keyMaker) sourceOf(mount runners.Mount) (string, bool) {
 	if rest, ok := strings.CutPrefix(source, plan.SourceDir); ok {
 		return outside + path.Clean("./"+rest), mount.ReadOnly
 	}
-	onThisMachine := m.plan.Runner.Locator() == runners.Locator{}
+	onThisMachine := index.Locator(m.plan.Runner) == runners.Locator{}
 	return outside + source, mount.Type == runners.MountBind && mount.ReadOnly && onThisMachine && !isSystem(source)
 }
 
 // isSystem reports whether a path of the host shows the running system, and no files that a seed could be made from.
 func isSystem(file string) bool {
-	return file == "/" || slices.ContainsFunc([]string{"/proc/", "/sys/", "/dev/", "/run/", "/var/run/"}, func(dir string) bool { return strings.HasPrefix(file+"/", dir) })
+	return file == "/" || pathutil.Within(file, "/proc", "/sys", "/dev", "/run", "/var/run")
 }

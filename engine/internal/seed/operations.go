@@ -8,7 +8,7 @@ import (
 	"github.com/cuebox/cuebox/engine/plan"
 )
 
-// before returns the operations that one of those which pass a test waits for, directly or not, in the plan's order.
+// before returns all that the operations chosen by isLast wait for, directly or not, in the plan's order.
 func before(p *index.Plan, isLast func(plan.Operation) bool) (found []plan.Operation) {
 	awaited := map[string]bool{}
 	for _, op := range slices.Backward(p.Operations) {
@@ -27,22 +27,19 @@ func before(p *index.Plan, isLast func(plan.Operation) bool) (found []plan.Opera
 
 // Makers returns the operations that come before the data is saved.
 func Makers(p *index.Plan) []plan.Operation {
-	return before(p, func(op plan.Operation) bool { return op.ID == plan.SaveSeed })
+	return before(p, func(op plan.Operation) bool { return op.ID == index.SaveSeed })
 }
 
-// stores returns the operations that create the seeded services' containers.
-func stores(p *index.Plan) []plan.Operation {
+// seededCreates returns the operations that create the seeded services' containers.
+func seededCreates(p *index.Plan) []plan.Operation {
 	services := p.Seed().Services
 	return slices.DeleteFunc(slices.Clone(p.Of(plan.KindCreate)), func(op plan.Operation) bool { return !slices.Contains(services, op.Create.Service) })
 }
 
 // volumes returns the planned names of those that are saved.
 func volumes(p *index.Plan) (names []string) {
-	creates := stores(p)
-	for _, op := range p.Of(plan.KindVolume) {
-		if saved.Own(op.Volume) && slices.ContainsFunc(creates, func(create plan.Operation) bool { return saved.Mounts(create.Create.Container, op.Volume.Name) }) {
-			names = append(names, op.Volume.Name)
-		}
+	for _, op := range saved.VolumesOf(p, seededCreates(p)) {
+		names = append(names, op.Volume.Name)
 	}
 	return names
 }
@@ -58,7 +55,7 @@ func HoldsData(p *index.Plan) func(plan.Operation) bool {
 }
 
 // Dependants returns, in the plan's order, the provisioning that must be done again once the operations
-// that pass a test have lost their work. A service that is started again gets a new container too.
+// chosen by isLost have lost their work. A service that is started again gets a new container too.
 func Dependants(p *index.Plan, isLost func(plan.Operation) bool) []plan.Operation {
 	lost := map[string]bool{}
 	for count := -1; count != len(lost); {
@@ -69,7 +66,7 @@ func Dependants(p *index.Plan, isLost func(plan.Operation) bool) []plan.Operatio
 				continue
 			}
 			if lost[op.ID] = true; op.Start != nil {
-				lost[string(plan.KindCreate)+":"+op.Name] = true
+				lost[index.ID(plan.KindCreate, op.Name)] = true
 			}
 		}
 	}

@@ -30,7 +30,7 @@ const (
 // Finding is the outcome of a lookup, and why.
 type Finding struct{ Outcome, Reason string }
 
-// Seeder looks after the data of one sandbox for one round. Only [Seeder.Fit] and [Seeder.Skips] may be called side by side.
+// Seeder looks after the data of one sandbox for one round. Only [Seeder.NameVolumes] and [Seeder.Skips] may be called side by side.
 type Seeder struct {
 	session *session.Session
 	// notBefore rules out the seeds up to that time. Those that others save after it are as fresh as this run's would be.
@@ -44,8 +44,8 @@ type Seeder struct {
 	earlier listing
 
 	mu sync.Mutex
-	// held is read from the sandbox on first use.
-	held *holding
+	// current is read from the sandbox on first use.
+	current *seedState
 }
 
 // New returns a seeder, which does nothing for a plan that has no seed. reseed makes it pass over the data that is saved by now.
@@ -64,29 +64,29 @@ func (s *Seeder) tree() tree {
 // Skips reports whether the sandbox's data has an operation's work in it.
 func (s *Seeder) Skips(op plan.Operation) bool {
 	seed := s.session.Plan.Seed()
-	return seed != nil && slices.Contains(seed.Skipped, op.ID) && s.Holds()
+	return seed != nil && slices.Contains(seed.Skipped, op.ID) && s.HasSeed()
 }
 
-// Holds reports whether the sandbox has saved data to go back to.
-func (s *Seeder) Holds() bool { return s.session.Plan.Seed() != nil && s.holding().Entry != "" }
+// HasSeed reports whether the sandbox has saved data to go back to.
+func (s *Seeder) HasSeed() bool { return s.session.Plan.Seed() != nil && s.state().Entry != "" }
 
 // Find gives the sandbox clones of the saved data, if there is any. If not, others that look for the same wait
 // until [Seeder.Release]. No container may have the seeded volumes. waiting is called if this run must wait.
 func (s *Seeder) Find(ctx context.Context, waiting func()) (Finding, error) {
-	var unable error
-	if s.data, unable = saved.Of(s.session); unable != nil {
-		return s.unsaved(unable)
+	var unsavable error
+	if s.data, unsavable = saved.Of(s.session); unsavable != nil {
+		return s.missWithoutSaving(unsavable)
 	}
-	last := s.holding()
-	if err := s.takeBack(ctx, last); err != nil {
+	last := s.state()
+	if err := s.undoWrites(ctx, last); err != nil {
 		return Finding{}, err
 	}
 	maker := keyMaker{env: s.session.Env, plan: s.session.Plan, secrets: s.session.Secrets, files: s.tree(), images: s.session.Sandbox, pulls: true}
-	if s.key, unable = maker.key(ctx); unable != nil {
+	if s.key, unsavable = maker.key(ctx); unsavable != nil {
 		if err := cmp.Or(context.Cause(ctx), s.startEmpty(ctx, last)); err != nil {
 			return Finding{}, err
 		}
-		return s.unsaved(unable)
+		return s.missWithoutSaving(unsavable)
 	}
 	for _, glob := range s.key.unmatched {
 		s.session.Events.Warnf("provision.seeded.sources: %s matches no file", glob)
@@ -99,28 +99,28 @@ func (s *Seeder) Find(ctx context.Context, waiting func()) (Finding, error) {
 			err = search.local(ctx) // the run that had the lock may have saved it
 		}
 		if err == nil {
-			err = search.carried(ctx)
+			err = search.cached(ctx)
 		}
 	}
 	if err != nil {
 		return Finding{}, err
 	}
 	if search.found {
-		s.carry(ctx, search.entry, search.base)
+		s.exportToCache(ctx, search.entry, search.base)
 		s.Release()
 		return Finding{Hit, fmt.Sprintf("%s, and is cloned by %s", savedAt(search.entry), saved.Method(s.session.Env, search.base))}, nil
 	}
 	if err := s.startEmpty(ctx, last); err != nil {
 		return Finding{}, err
 	}
-	s.earlier, err = s.tree().list(s.holding().folders())
+	s.earlier, err = s.tree().list(snapshot.Folders(s.state().Places))
 	if !s.notBefore.IsZero() {
 		return Finding{Miss, "new data was asked for"}, err
 	}
 	return Finding{Miss, cmp.Or(search.rejected, s.key.whyMissed(s.session.Env, s.session.Plan))}, err
 }
 
-func (s *Seeder) unsaved(why error) (Finding, error) {
+func (s *Seeder) missWithoutSaving(why error) (Finding, error) {
 	s.session.Events.Warnf("the seeded data will not be saved: %v", why)
 	return Finding{Miss, why.Error()}, nil
 }
@@ -130,19 +130,19 @@ func (s *Seeder) lockName() string {
 	return "seed-" + digestOf(s.session.Env.Store.Root+record.Endpoint+s.key.inputs.digest())
 }
 
-func (s *Seeder) acquire(ctx context.Context) (err error) {
+func (s *Seeder) takeLock(ctx context.Context) (err error) {
 	if s.lock == nil {
 		s.lock, err = runners.AwaitLock(ctx, s.session.Sandbox.Machine(), s.lockName(), func() {})
 	}
 	return err
 }
 
-// Release lets others go on that wait for the same data. If that was never saved, it notes
-// what the attempt wrote, which another in the same sandbox must take back.
+// Release unblocks the runs that wait for the same data. If the data was never saved, it notes
+// which files seeding wrote, so that the next attempt in this sandbox can undo them.
 func (s *Seeder) Release() {
 	if s.earlier != nil {
-		if now, err := s.tree().list(s.holding().folders()); err == nil {
-			_ = s.hold(func(h *holding) { h.Written = now.changesSince(s.earlier) }) // a sandbox that cannot be written to has no next attempt
+		if now, err := s.tree().list(snapshot.Folders(s.state().Places)); err == nil {
+			_ = s.updateState(func(h *seedState) { h.Written = now.changesSince(s.earlier) }) // a sandbox that cannot be written to has no next attempt
 		}
 		s.earlier = nil
 	}
@@ -152,8 +152,8 @@ func (s *Seeder) Release() {
 	}
 }
 
-// takeBack rids the workspace of what an earlier seeding of this sandbox left there, which is no input.
-func (s *Seeder) takeBack(ctx context.Context, last holding) error {
+// undoWrites removes what an earlier seeding of this sandbox left in the workspace, which must not count as an input.
+func (s *Seeder) undoWrites(ctx context.Context, last seedState) error {
 	files := s.session.Files
 	if folders := slices.DeleteFunc(slices.Clone(last.Places), func(place snapshot.Place) bool { return place.Folder == "" }); len(folders) > 0 {
 		if err := s.data.Empty(ctx, folders); err != nil {
@@ -168,7 +168,7 @@ func (s *Seeder) takeBack(ctx context.Context, last holding) error {
 			return err
 		}
 	}
-	return s.hold(func(h *holding) { h.Entry, h.Written = "", nil })
+	return s.updateState(func(h *seedState) { h.Entry, h.Written = "", nil })
 }
 
 // rewrite changes the workspace, if need be after taking it back from the users of containers.
@@ -185,7 +185,7 @@ func (s *Seeder) rewrite(ctx context.Context, change func() error) error {
 }
 
 // startEmpty decides which places are to be saved, and empties those that an earlier seeding has filled.
-func (s *Seeder) startEmpty(ctx context.Context, last holding) error {
+func (s *Seeder) startEmpty(ctx context.Context, last seedState) error {
 	if len(last.Places) > 0 {
 		if err := s.data.Empty(ctx, last.Places); err != nil {
 			return err
@@ -195,8 +195,8 @@ func (s *Seeder) startEmpty(ctx context.Context, last holding) error {
 	for _, name := range volumes(s.session.Plan) {
 		places = append(places, snapshot.Place{Volume: name})
 	}
-	places = append(places, blankFolders(s.session.Plan, stores(s.session.Plan), s.tree().dir)...)
-	return s.hold(func(h *holding) { h.Places = places })
+	places = append(places, blankFolders(s.session.Plan, seededCreates(s.session.Plan), s.tree().dir)...)
+	return s.updateState(func(h *seedState) { h.Places = places })
 }
 
 // adopt gives the sandbox the files and the data of a seed in the state folder.
@@ -214,7 +214,7 @@ func (s *Seeder) adopt(ctx context.Context, entry snapshot.Manifest) (runners.Ba
 			})
 		}))
 	}
-	return base, cmp.Or(err, s.hold(func(h *holding) { *h = holding{Entry: entry.ID, Places: entry.Places, Written: written} }))
+	return base, cmp.Or(err, s.updateState(func(h *seedState) { *h = seedState{Entry: entry.ID, Places: entry.Places, Written: written} }))
 }
 
 // search tries the seeds of a key, until one has become the sandbox's data.
@@ -281,8 +281,8 @@ func (f *search) try(ctx context.Context, store snapshot.Store, entry snapshot.M
 	return nil
 }
 
-// carried loads a seed from the cache folder. One that cannot be loaded only costs a seeding.
-func (f *search) carried(ctx context.Context) error {
+// cached loads a seed from the cache folder. One that cannot be loaded only costs a seeding.
+func (f *search) cached(ctx context.Context) error {
 	s := f.seeder
 	stores := storesOf(s.session.Env)
 	if len(stores) == 1 {

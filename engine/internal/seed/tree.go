@@ -16,11 +16,10 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/redo"
-	"github.com/cuebox/cuebox/engine/internal/saved"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -33,20 +32,13 @@ const outside = "\x00"
 type selection struct {
 	// paths count with all that is below them.
 	paths, globs []string
-	// secrets holds those of the files that are.
+	// secrets names the files that hold secrets.
 	secrets []string
-}
-
-func baseOf(glob string) string {
-	if glob = path.Clean(glob); strings.ContainsAny(glob, `*?[{\`) {
-		glob, _ = doublestar.SplitPattern(glob)
-	}
-	return glob
 }
 
 // narrows reports whether a glob picks among the files of a folder.
 func (s selection) narrows(folder string) bool {
-	return slices.ContainsFunc(s.globs, func(glob string) bool { return saved.Within(baseOf(glob), folder) })
+	return slices.ContainsFunc(s.globs, func(glob string) bool { return pathutil.Within(pathutil.GlobBase(glob), folder) })
 }
 
 // tree is a workspace, or the checkout in place of one.
@@ -110,7 +102,7 @@ func (t tree) add(ctx context.Context, k *key, wanted selection) error {
 	}
 	for _, glob := range wanted.globs {
 		matched := false
-		err := t.walk(ctx, baseOf(glob), nil, func(file string) {
+		err := t.walk(ctx, pathutil.GlobBase(glob), nil, func(file string) {
 			if redo.Matches([]string{glob}, file) {
 				names[file], matched = true, true
 			}
@@ -128,7 +120,7 @@ func (t tree) add(ctx context.Context, k *key, wanted selection) error {
 	readers.SetLimit(runtime.NumCPU())
 	for name := range names {
 		readers.Go(func() error {
-			digest, err := describeFile(t.locate(name))
+			digest, err := fileDigest(t.locate(name))
 			into := k.inputs
 			if slices.Contains(wanted.secrets, t.shortest(name)) {
 				into = k.secrets
@@ -146,9 +138,6 @@ func isMissing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-// placeholders only make git keep a folder.
-var placeholders = []string{".gitkeep", ".keep", ".gitignore"}
-
 // walk visits the files at and below name. It enters a link to a folder if that lies in the tree, and is not among the parents.
 func (t tree) walk(ctx context.Context, name string, parents []fs.FileInfo, visit func(file string)) error {
 	file := t.locate(name)
@@ -159,7 +148,7 @@ func (t tree) walk(ctx context.Context, name string, parents []fs.FileInfo, visi
 		return err
 	}
 	short := t.shortest(name)
-	if t.omits(short, entry.IsDir()) || len(parents) > 0 && (slices.Contains(t.caches, short) || slices.Contains(placeholders, entry.Name())) {
+	if t.omits(short, entry.IsDir()) || len(parents) > 0 && (slices.Contains(t.caches, short) || pathutil.IsPlaceholder(entry.Name())) {
 		return nil
 	}
 	info, err := os.Stat(file)
@@ -180,18 +169,12 @@ func (t tree) walk(ctx context.Context, name string, parents []fs.FileInfo, visi
 func (t tree) holds(link string) bool {
 	dir, dirErr := filepath.EvalSymlinks(t.top())
 	target, err := filepath.EvalSymlinks(link)
-	return dirErr == nil && err == nil && saved.Within(filepath.ToSlash(target), filepath.ToSlash(dir))
+	return dirErr == nil && err == nil && pathutil.Within(filepath.ToSlash(target), filepath.ToSlash(dir))
 }
 
-// isBlank reports whether a folder is missing or empty, and so waits for a service's data.
-func isBlank(folder string) bool {
-	entries, err := os.ReadDir(folder)
-	return errors.Is(err, fs.ErrNotExist) || err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !slices.Contains(placeholders, e.Name()) })
-}
-
-// describeFile covers a file's content and whether it is a program. The rest of its mode differs from one checkout to the next.
+// fileDigest covers a file's content and whether it is a program. The rest of its mode differs from one checkout to the next.
 // It is empty if there is nothing there.
-func describeFile(file string) (string, error) {
+func fileDigest(file string) (string, error) {
 	info, err := os.Stat(file)
 	if err != nil || !info.Mode().IsRegular() {
 		target, _ := os.Readlink(file) // empty unless it is a link
@@ -205,10 +188,10 @@ func describeFile(file string) (string, error) {
 		return "", err
 	}
 	defer in.Close()
-	return describeContent(in, info.Mode())
+	return contentDigest(in, info.Mode())
 }
 
-func describeContent(content io.Reader, mode fs.FileMode) (string, error) {
+func contentDigest(content io.Reader, mode fs.FileMode) (string, error) {
 	sum := sha256.New()
 	_, err := io.Copy(sum, content)
 	fmt.Fprint(sum, mode&0o100 != 0)

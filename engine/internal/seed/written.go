@@ -16,6 +16,7 @@ import (
 
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
+	"github.com/cuebox/cuebox/runners"
 )
 
 // What seeding did to the workspace is a tar file, whose entries may have these records.
@@ -102,21 +103,26 @@ func (p packer) packOwn(rel string) error {
 	} else if err != nil {
 		return err
 	}
+	return asEntry(file, info, rel, p.add)
+}
+
+// asEntry gives a file to visit as an archive's entry of this name.
+func asEntry(file string, info fs.FileInfo, name string, visit runners.Visit) error {
 	target, _ := os.Readlink(file) // empty unless it is a link
 	header, err := tar.FileInfoHeader(info, target)
 	if err != nil {
 		return err
 	}
-	header.Name = rel
+	header.Name = name
 	if !info.Mode().IsRegular() {
-		return p.add(header, nil)
+		return visit(header, nil)
 	}
 	content, err := os.Open(file)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	return p.add(header, content)
+	return visit(header, content)
 }
 
 func (p packer) add(header *tar.Header, content io.Reader) error {
@@ -144,7 +150,7 @@ func (p packer) was(rel string) string {
 	if info, err := os.Lstat(file); err != nil || info.Size() != earlier.stamp.Size || info.ModTime().UnixNano() != earlier.stamp.Modified {
 		return ""
 	}
-	described, _ := describeFile(file) // empty if it cannot be read
+	described, _ := fileDigest(file) // empty if it cannot be read
 	return described
 }
 
@@ -176,13 +182,13 @@ func (t tree) checkWritten(archive io.Reader) error {
 		if header.Typeflag != tar.TypeReg || was == "" && !inPlace {
 			return nil
 		}
-		now, err := describeFile(t.locate(header.Name))
+		now, err := fileDigest(t.locate(header.Name))
 		if err != nil || now == "" && was == wasNew || now == was && !inPlace {
 			return err
 		}
 		left := ""
 		if header.PAXRecords[removedRecord] == "" {
-			left, err = describeContent(content, header.FileInfo().Mode())
+			left, err = contentDigest(content, header.FileInfo().Mode())
 		}
 		if err == nil && now != left {
 			return &outdatedError{header.Name}
@@ -213,7 +219,7 @@ func (t tree) unpackWritten(archive io.Reader) (written []string, err error) {
 		return unpackEntry(root, header, content)
 	})
 	for _, header := range slices.Backward(folders) {
-		err = errors.Join(err, describeEntry(root, header))
+		err = errors.Join(err, setAttributes(root, header))
 	}
 	return written, err
 }
@@ -248,13 +254,13 @@ func unpackEntry(root *os.Root, header *tar.Header, content io.Reader) error {
 			return err
 		}
 		_, err = io.Copy(file, content)
-		return errors.Join(err, file.Close(), describeEntry(root, header))
+		return errors.Join(err, file.Close(), setAttributes(root, header))
 	}
 	return nil
 }
 
-// describeEntry sets the owner only for root, and so gives setuid and setgid bits only to a file that has its own.
-func describeEntry(root *os.Root, header *tar.Header) error {
+// setAttributes sets the owner only for root, and so gives setuid and setgid bits only to a file that has its own.
+func setAttributes(root *os.Root, header *tar.Header) error {
 	mode := header.FileInfo().Mode()
 	if os.Geteuid() != 0 && os.Geteuid() != header.Uid || root.Lchown(header.Name, header.Uid, header.Gid) != nil {
 		mode &^= fs.ModeSetuid | fs.ModeSetgid
@@ -276,25 +282,11 @@ func (t tree) revert(paths []string) error {
 		case isMissing(err):
 			err = root.RemoveAll(t.fromTop(rel))
 		case err == nil && info.Mode().IsRegular():
-			err = copyInto(root, t.fromTop(rel), original, info)
+			err = asEntry(original, info, t.fromTop(rel), func(header *tar.Header, content io.Reader) error { return unpackEntry(root, header, content) })
 		}
 		if err != nil && !isMissing(err) {
 			return fmt.Errorf("take back what the last seeding wrote: %w", err)
 		}
 	}
 	return nil
-}
-
-func copyInto(root *os.Root, rel, original string, info fs.FileInfo) error {
-	header, err := tar.FileInfoHeader(info, "")
-	if err != nil {
-		return err
-	}
-	content, err := os.Open(original)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	header.Name = rel
-	return unpackEntry(root, header, content)
 }

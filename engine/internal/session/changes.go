@@ -3,8 +3,10 @@ package session
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -72,15 +74,24 @@ func (f *Files) savePatch(ctx context.Context, path string) error {
 	} else if err != nil {
 		return err
 	}
-	file, err := state.CreateFile(path)
-	if err != nil {
+	if _, err := writePatch(path, changes); err != nil {
 		return err
-	}
-	if err := errors.Join(changes.WritePatch(file), file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
 	}
 	f.events.Notef("sandbox %s had changes that were never applied; they are saved as %s", f.id, path)
 	return f.notePatch(ctx, path)
+}
+
+// writePatch writes the file whole or not at all, and returns its SHA-256.
+func writePatch(path string, changes *workspace.Changes) ([]byte, error) {
+	file, err := state.CreateFile(path)
+	if err != nil {
+		return nil, err
+	}
+	hash := sha256.New()
+	if err := errors.Join(changes.WritePatch(io.MultiWriter(file, hash)), file.Sync(), file.Close()); err != nil {
+		return nil, errors.Join(err, os.Remove(path))
+	}
+	return hash.Sum(nil), nil
 }
 
 // saveTree keeps all of a workspace of which no patch could be made. A rename needs no room on the disk.

@@ -39,7 +39,7 @@ func (d *Draft) Connect(ctx context.Context) (runners.Sandbox, error) {
 	if err := d.Env.Runners.Require(choice); err != nil {
 		return nil, err
 	}
-	to := runners.Connection{Locator: choice.Locator(), Containers: d.Plan.NeedsContainers()}
+	to := runners.Connection{Locator: index.Locator(choice), Containers: d.Plan.NeedsContainers()}
 	return d.Env.Runners.Open(ctx, choice.Name, to, d.Env.identity(d.ID, d.Secrets))
 }
 
@@ -56,7 +56,7 @@ func (d *Draft) Record(ctx context.Context, sandbox runners.Sandbox, labels map[
 	}
 	record, owner, err := d.Env.Store.Create(ctx, record, stored)
 	if err != nil {
-		return nil, Unrecordable(err)
+		return nil, RecordError(err)
 	}
 	d.Events.moved(record, "")
 	handle := d.Env.Store.Handle(record, owner, d.Events.moved)
@@ -64,11 +64,11 @@ func (d *Draft) Record(ctx context.Context, sandbox runners.Sandbox, labels map[
 	return recorded.session(ctx, sandbox), nil
 }
 
-// Unrecordable describes a state folder that cannot be written to.
-func Unrecordable(err error) error {
+// RecordError describes a state folder that cannot be written to.
+func RecordError(err error) error {
 	return fault.Newf("cannot record the sandbox: %v", err).Fixf("Set CUEBOX_STATE_DIR to a folder that you can write to.")
 }
 
 func newRecord(id string, p *plan.Plan) state.Record {
-	return state.Record{ID: id, Profile: p.Profile, Dir: p.Dir, Runner: p.Runner.Name, Locator: p.Runner.Locator()}
+	return state.Record{ID: id, Profile: p.Profile, Dir: p.Dir, Runner: p.Runner.Name, Locator: index.Locator(p.Runner)}
 }

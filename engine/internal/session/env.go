@@ -12,7 +12,8 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/environ"
 	"github.com/cuebox/cuebox/engine/internal/fault"
 	"github.com/cuebox/cuebox/engine/internal/limits"
-	"github.com/cuebox/cuebox/engine/internal/registry"
+	"github.com/cuebox/cuebox/engine/internal/policy"
+	"github.com/cuebox/cuebox/engine/internal/runnerset"
 	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -24,18 +25,18 @@ type Env struct {
 	Store      state.Store
 	Workspaces *workspace.Store
 	Caller     environ.Caller
-	Runners    registry.Runners
-	Policies   limits.Policies
+	Runners    runnerset.Set
+	Policies   policy.Set
 	Checker    *limits.Checker
 	// CacheDir is the folder that carries seeds and built images to other machines, or empty.
 	CacheDir string
 }
 
 // NewEnv creates nothing. policies holds the paths of the operator's.
-func NewEnv(stateDir string, caller environ.Caller, all registry.Runners, policies []string) *Env {
+func NewEnv(stateDir string, caller environ.Caller, all runnerset.Set, policies []string) *Env {
 	return &Env{
 		Store: state.Store{Root: stateDir}, Workspaces: workspace.NewStore(filepath.Join(stateDir, "workspaces")),
-		Caller: caller, Runners: all, Policies: limits.Policies{Files: policies, Caller: caller}, Checker: limits.NewChecker(caller, all),
+		Caller: caller, Runners: all, Policies: policy.Set{Files: policies, Caller: caller}, Checker: limits.NewChecker(caller, all),
 	}
 }
 
@@ -52,8 +53,8 @@ func (env *Env) identity(id string, secrets Secrets) runners.Identity {
 	return runners.Identity{ID: id, Scratch: env.Store.Scratch(id), Mask: secrets.Mask.String}
 }
 
-// Unfinished describes a failed removal, with the commands that finish it.
-func (env *Env) Unfinished(record state.Record, err error) error {
+// RemovalError describes a failed removal, with the commands that finish it.
+func (env *Env) RemovalError(record state.Record, err error) error {
 	fix := "Finish it with:\n  cuebox down " + record.ID
 	if runner, unknown := env.Runners.Find(record.Runner); unknown == nil {
 		if byHand := runner.RemovalCommands(record.Locator, record.ID); len(byHand) > 0 {

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/cuebox/cuebox/engine/event"
-	"github.com/cuebox/cuebox/engine/internal/hosts"
+	"github.com/cuebox/cuebox/engine/internal/egress"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/internal/state"
@@ -47,7 +47,7 @@ func (env *Env) LoadForRemoval(id string, owner *state.Ownership, sink event.Sin
 	record, err := env.Store.Read(id)
 	p, planErr := env.StoredPlan(id)
 	if planErr != nil {
-		p = &plan.Plan{Profile: record.Profile, Dir: record.Dir, Runner: plan.Runner{Name: cmp.Or(record.Runner, env.Runners.Plain())}}
+		p = &plan.Plan{Profile: record.Profile, Dir: record.Dir, Runner: plan.Runner{Name: cmp.Or(record.Runner, env.Runners.ForMachine())}}
 	}
 	damage, damaged := errors.AsType[*state.DamagedError](err)
 	if damaged {
@@ -90,18 +90,20 @@ func (r *Recorded) ExtendLease(ctx context.Context, record state.Record) error {
 	if !r.Env.Runners.TraitsOf(record.Runner).InCluster || record.Endpoint == "" {
 		return nil
 	}
-	to := runners.Connection{Locator: record.Locator, Containers: true}
-	sandbox, err := r.Env.Runners.Open(ctx, record.Runner, to, r.Env.identity(r.ID, r.Secrets))
+	sandbox, err := r.connect(ctx, record, true)
 	if err != nil || sandbox.Capabilities().Lease == nil {
 		return err
 	}
 	return sandbox.Capabilities().Lease.KeepUntil(ctx, record.ExpiresAt)
 }
 
-func (r *Recorded) open(ctx context.Context, containers bool) (*Session, error) {
-	record := r.Handle.Record()
+func (r *Recorded) connect(ctx context.Context, record state.Record, containers bool) (runners.Sandbox, error) {
 	to := runners.Connection{Locator: record.Locator, Containers: containers}
-	sandbox, err := r.Env.Runners.Open(ctx, record.Runner, to, r.Env.identity(r.ID, r.Secrets))
+	return r.Env.Runners.Open(ctx, record.Runner, to, r.Env.identity(r.ID, r.Secrets))
+}
+
+func (r *Recorded) open(ctx context.Context, containers bool) (*Session, error) {
+	sandbox, err := r.connect(ctx, r.Handle.Record(), containers)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +115,7 @@ func (r *Recorded) open(ctx context.Context, containers bool) (*Session, error) 
 func (r *Recorded) session(ctx context.Context, sandbox runners.Sandbox) *Session {
 	s := &Session{
 		Env: r.Env, ID: r.ID, Handle: r.Handle, Plan: r.Plan, Secrets: r.Secrets, Events: r.Events, Sandbox: sandbox,
-		Stack: stack.New(ctx, sandbox, r.Env.Store.Scratch(r.ID), r.Secrets.Mask), Hosts: hosts.NewLog(sandbox.Capabilities().Gateways),
+		Stack: stack.New(ctx, sandbox, r.Env.Store.Scratch(r.ID), r.Secrets.Mask), Egress: egress.NewLog(sandbox.Capabilities().Gateways),
 	}
 	s.assignContainers()
 	s.Files = &Files{

@@ -57,7 +57,7 @@ func (env *Env) readSecret(secret plan.Secret, root string) (string, error) {
 	return value, nil
 }
 
-// Value returns that of one secret.
+// Value returns the value of one secret.
 func (s Secrets) Value(name string) string { return s.values[name] }
 
 // Any reports whether there is a value at all.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/robustio"
 
-	"github.com/cuebox/cuebox/engine/internal/hosts"
+	"github.com/cuebox/cuebox/engine/internal/egress"
 	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/stack"
 	"github.com/cuebox/cuebox/engine/internal/state"
@@ -28,7 +28,7 @@ type Session struct {
 	Sandbox runners.Sandbox
 	Stack   *stack.Stack
 	Files   *Files
-	Hosts   *hosts.Log
+	Egress  *egress.Log
 
 	// hadBuilds is set if an earlier plan of this sandbox built an image.
 	hadBuilds bool
@@ -64,9 +64,9 @@ func (s *Session) ReplacePlan(next *plan.Plan) error {
 // assignContainers tells the log of hosts which service each container is.
 func (s *Session) assignContainers() {
 	for _, op := range s.Plan.Of(plan.KindStart) {
-		s.Hosts.Assign(op.Name, s.Named(op.Start.Container))
+		s.Egress.Assign(op.Name, s.Named(op.Start.Container))
 		for _, hook := range op.Start.Before {
-			s.Hosts.Assign(op.Name, s.Named(hook.Container.Name))
+			s.Egress.Assign(op.Name, s.Named(hook.Container.Name))
 		}
 	}
 }
@@ -99,7 +99,7 @@ func (s *Session) KeepUntil(ctx context.Context, end time.Time) error {
 	return nil
 }
 
-// Images returns those that the sandbox's containers are made from.
+// Images returns the images that the sandbox's containers are made from.
 func (s *Session) Images() []string { return symbol.Rewrite(s.Plan.Images(), s.Named) }
 
 // Destroy removes everything of a sandbox that is in the state destroying. It goes by
@@ -110,7 +110,7 @@ func (s *Session) Destroy(ctx context.Context) error {
 	cleanup := runners.Cleanup{Images: s.Images(), Built: s.hadBuilds || s.Plan.Has(plan.KindBuild) || s.Plan.ComposeOverride != "" || planLost, Files: s.Files.remove}
 	if err := s.Sandbox.Destroy(ctx, cleanup); err != nil {
 		_ = s.Handle.Move(ctx, state.Failed) // it stays live either way, for the next try
-		return s.Env.Unfinished(s.Handle.Record(), err)
+		return s.Env.RemovalError(s.Handle.Record(), err)
 	}
 	if err := robustio.RemoveAll(s.Env.Store.Scratch(s.ID)); err != nil {
 		return err

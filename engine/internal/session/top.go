@@ -31,7 +31,7 @@ func (f *Files) fromDir(name string) (string, bool) {
 	return path.Clean(rest), ok
 }
 
-// wantedFromTop takes a test for paths from the steps' folder, and adds the way there.
+// wantedFromTop turns a test for paths from the steps' folder into one for paths from the top. The folders on the way pass it.
 func (f *Files) wantedFromTop(wanted func(name string, isDir bool) bool) func(name string, isDir bool) bool {
 	return func(name string, isDir bool) bool {
 		if rel, ok := f.fromDir(name); ok {

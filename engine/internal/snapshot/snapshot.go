@@ -71,6 +71,19 @@ type Place struct {
 	Part string `json:"part"`
 }
 
+// Is reports whether both are the same volume or folder.
+func (p Place) Is(other Place) bool { return p.Volume == other.Volume && p.Folder == other.Folder }
+
+// Folders returns those of the places that are folders.
+func Folders(places []Place) (folders []string) {
+	for _, place := range places {
+		if place.Folder != "" {
+			folders = append(folders, place.Folder)
+		}
+	}
+	return folders
+}
+
 // Seed says what a seed was made from.
 type Seed struct {
 	Services []string `json:"services"`
@@ -127,6 +140,15 @@ func (s Store) Resolve(prefix string) (string, error) {
 		return "", fmt.Errorf("%w: %q could be %s; give more of the id", ErrUnknown, prefix, strings.Join(ids, " or "))
 	}
 	return ids[0], nil
+}
+
+// Find reads the manifest of the one snapshot whose id begins with prefix.
+func (s Store) Find(prefix string) (Manifest, error) {
+	id, err := s.Resolve(prefix)
+	if err != nil {
+		return Manifest{}, err
+	}
+	return s.Read(id)
 }
 
 // Read returns a snapshot's manifest, having checked that alone.

@@ -52,7 +52,7 @@ func (s *Stack) Inherit(saved Saved) {
 	}
 }
 
-// stillWaits reports whether this very container was inherited, and runs.
+// stillWaits reports whether an inherited container has exactly this definition, and runs.
 func (s *Stack) stillWaits(ctx context.Context, idle runners.Container) bool {
 	if known, ours := s.definition(idle.Name); !ours || known.Name != "" || s.inherited[idle.Name] != digestOf(idle) {
 		return false

@@ -142,8 +142,8 @@ func Batches(arguments []string, limit int) (batches [][]string) {
 	return append(batches, arguments[start:])
 }
 
-// Some names the first few of some files, for a message.
-func Some(files []string) string {
+// Abbreviate names the first few of some files, for a message.
+func Abbreviate(files []string) string {
 	const most = 5
 	if len(files) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(files[:most], ", "), len(files)-most)

@@ -112,14 +112,14 @@ func (l *Ledger) FilesWith(files []string, statuses ...event.TestStatus) []strin
 // Cases returns every test that is known.
 func (l *Ledger) Cases() []*Case { return l.cases }
 
-// Silent returns those of files that none of cases was traced to. certain is set if every case was traced.
-func Silent(files []string, cases []*Case) (silent []string, certain bool) {
-	heard := map[string]bool{}
+// Unreported returns those of files that none of cases was traced to. certain is set if every case was traced.
+func Unreported(files []string, cases []*Case) (unreported []string, certain bool) {
+	reported := map[string]bool{}
 	certain = len(cases) > 0
 	for _, c := range cases {
-		heard[c.File], certain = heard[c.File] || c.traced, certain && c.traced
+		reported[c.File], certain = reported[c.File] || c.traced, certain && c.traced
 	}
-	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return heard[path.Clean(file)] }), certain
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return reported[path.Clean(file)] }), certain
 }
 
 // Summarize is for repeated runs, whose order means nothing: a test that passed in any of them is flaky.

@@ -25,7 +25,7 @@ func (s *Supervisor) BeginValidation(ctx context.Context) {
 			defer m.mu.Unlock()
 			m.tested = status
 			if m.service.Container.Controlled && (m.role == server || m.role == unchecked) && !m.hasEnded() {
-				m.earned, m.role = m.role, lent
+				m.readyRole, m.role = m.role, controlled
 			}
 		})
 	}
@@ -45,8 +45,8 @@ func (s *Supervisor) EndValidation(ctx context.Context) []*fault.Error {
 		switch m.currentRole() {
 		case server, unchecked:
 			audits.Go(func() { found[i] = audit(ctx, m, s.phase()) })
-		case lent:
-			audits.Go(func() { found[i] = takeBack(ctx, m) })
+		case controlled:
+			audits.Go(func() { found[i] = endControl(ctx, m) })
 		}
 	}
 	audits.Wait()
@@ -69,12 +69,12 @@ func audit(ctx context.Context, m *member, when string) *fault.Error {
 	return nil
 }
 
-// takeBack ends the tests' control of a member. They may have left it in any state, but lack of memory is not their doing.
-func takeBack(ctx context.Context, m *member) *fault.Error {
+// endControl ends the tests' control of a member. They may have left it in any state, but lack of memory is not their doing.
+func endControl(ctx context.Context, m *member) *fault.Error {
 	now, err := m.refresh(ctx)
 	m.mu.Lock()
 	m.disturbed = err != nil || m.hasEnded() || !now.Running || now.Paused || !now.StartedAt.Equal(m.tested.StartedAt)
-	m.role = m.earned
+	m.role = m.readyRole
 	if m.disturbed {
 		m.role = excused
 	}
@@ -100,7 +100,7 @@ func auditRunning(ctx context.Context, m *member, when string) *fault.Error {
 	if tested.StartedAt.IsZero() { // nothing was validated
 		tested = m.catchUp(ctx)
 	}
-	now, err := m.certainStatus(ctx)
+	now, err := m.settledStatus(ctx)
 	exit := now.ExitCode
 	switch {
 	case err != nil:
@@ -125,6 +125,6 @@ func auditMemory(ctx context.Context, m *member) *fault.Error {
 	if kills <= reported {
 		return nil
 	}
-	return m.withLog(ctx, fault.Newf("a process of %s was killed for lack of memory (OOM)", m).Blame(event.Project)).
+	return m.withLog(ctx, fault.Newf("a process of %s was killed for lack of memory (OOM)", m).Blame(event.CauseProject)).
 		Fixf("Raise its memory limit, or find what made it grow.")
 }

@@ -14,8 +14,8 @@ const forwardPatience = 10 * time.Second
 
 // awaitForwards waits for a member that has passed its checks to be reachable from the host too. An engine
 // in a virtual machine forwards a port only after it has noticed it. One that never opens draws a warning, as no step may need it.
-func (w *wait) awaitForwards(ctx context.Context, earned role) {
-	if earned != server && w.ready.Probe == nil || w.supervisor.forwardsFail.Load() {
+func (w *wait) awaitForwards(ctx context.Context, readyRole role) {
+	if readyRole != server && w.ready.Probe == nil || w.supervisor.forwardsFail.Load() {
 		return
 	}
 	ctx, stop := w.whileAlive(ctx)

@@ -100,13 +100,13 @@ func (w *wait) awaitHealthy(ctx context.Context, health *healthCheck) error {
 		due      = started.Add(health.pause(0))
 		failures int
 		restarts int
-		// doubted: the check passed while no port was open, and is run once more, as a temporary server may have just come up.
+		// recheck: the check passed while no port was open, and is run once more, as a temporary server may have just come up.
 		// deferred: it passed against a temporary server, and the real one has been given time.
-		doubted, deferred bool
+		recheck, deferred bool
 	)
 	for {
-		scheduled, again := !time.Now().Before(due), doubted
-		doubted = false
+		scheduled, again := !time.Now().Before(due), recheck
+		recheck = false
 		seen, _ := w.member.service.Instance.Sockets(ctx) // sockets that cannot be read are no evidence
 		if serving := serves(seen, health.ports); scheduled || serving {
 			passed, err := w.runHealthCheck(ctx, health)
@@ -121,7 +121,7 @@ func (w *wait) awaitHealthy(ctx context.Context, health *healthCheck) error {
 			case passed && again:
 				return nil
 			case passed:
-				doubted = true
+				recheck = true
 			case again:
 				due = time.Now().Add(health.Interval)
 			case scheduled:

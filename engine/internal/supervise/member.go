@@ -29,9 +29,9 @@ const (
 	server
 	// unchecked may be a job that nobody declared, so it may exit with 0.
 	unchecked
-	// lent is in the hands of the tests, which may stop and start it.
-	lent
-	// excused may do as it likes: it is done, optional, or being removed.
+	// controlled is in validate.controls, so the tests may stop and start it.
+	controlled
+	// excused may exit in any way: it is done, optional, or being removed.
 	excused
 )
 
@@ -57,11 +57,11 @@ type member struct {
 	lost error
 	// oomKills counts those that have been reported already.
 	oomKills int
-	// earned is the role that it had before it was lent, and disturbed is set if the tests have stopped or paused it.
-	earned    role
+	// readyRole is the role that it had before the tests got control, and disturbed is set if the tests have stopped or paused it.
+	readyRole role
 	disturbed bool
-	// revived is the earliest start known that followed a failed one before validation.
-	revived time.Time
+	// restartedAt is when it first started again after a failed start, before validation.
+	restartedAt time.Time
 }
 
 func (m *member) String() string {
@@ -112,8 +112,8 @@ func (m *member) refresh(ctx context.Context) (runners.Status, error) {
 	defer m.mu.Unlock()
 	if err == nil && !status.StartedAt.Before(m.status.StartedAt) { // answers may overtake each other
 		m.status = status
-		if status.Restarts > 0 && status.Running && !status.Restarting && m.revived.IsZero() && m.tested.StartedAt.IsZero() {
-			m.revived = status.StartedAt
+		if status.Restarts > 0 && status.Running && !status.Restarting && m.restartedAt.IsZero() && m.tested.StartedAt.IsZero() {
+			m.restartedAt = status.StartedAt
 		}
 	}
 	return status, err
@@ -127,8 +127,8 @@ func (m *member) catchUp(ctx context.Context) runners.Status {
 	return m.lastStatus()
 }
 
-// certainStatus is refresh for a runner that reports deaths late. There it first waits until an unchecked member is a second old.
-func (m *member) certainStatus(ctx context.Context) (runners.Status, error) {
+// settledStatus is refresh for a runner that reports deaths late. There it first waits until an unchecked member is a second old.
+func (m *member) settledStatus(ctx context.Context) (runners.Status, error) {
 	status, err := m.refresh(ctx)
 	if patience := time.Until(m.started.Add(time.Second)); err == nil && status.Lags && patience > 0 && m.currentRole() == unchecked {
 		m.awaitEnd(ctx, patience)
@@ -147,7 +147,7 @@ func willRestart(container runners.Container, exit, restarts int) bool {
 // awaitRestart reports whether another run began after this one. None
 // does, whatever the policy, for a container that somebody stopped.
 func (m *member) awaitRestart(ctx context.Context, run runners.Status) bool {
-	for idleSince := time.Now(); time.Since(idleSince) < restartPatience && m.currentRole() != excused && m.currentRole() != lent; {
+	for idleSince := time.Now(); time.Since(idleSince) < restartPatience && m.currentRole() != excused && m.currentRole() != controlled; {
 		status, err := m.refresh(ctx)
 		switch {
 		case err != nil:
@@ -195,12 +195,12 @@ func (m *member) settle(r role) bool {
 	return true
 }
 
-// promote tells a server from a job after a log probe has passed: one that still runs half a second later must keep running.
+// promote comes after a log probe has passed. A member that exits within half a second counts as a finished job. Any other must keep running.
 func (m *member) promote(ctx context.Context) {
 	if sleep(ctx, 500*time.Millisecond) != nil {
 		return
 	}
-	if status, err := m.certainStatus(ctx); err != nil || !status.Running {
+	if status, err := m.settledStatus(ctx); err != nil || !status.Running {
 		return
 	}
 	m.mu.Lock()
@@ -226,11 +226,11 @@ func (m *member) death(ctx context.Context, when string) *fault.Error {
 
 func (m *member) lostSight(err error) *fault.Error {
 	if errors.Is(err, runners.ErrNotFound) {
-		return m.suggestControls(fault.Newf("lost sight of %s, whose container was removed: %v", m, err).Blame(event.Project))
+		return m.suggestControls(fault.Newf("lost sight of %s, whose container was removed: %v", m, err).Blame(event.CauseProject))
 	}
 	failure := fault.From(err)
 	failure.Message = fmt.Sprintf("lost sight of %s: %s", m, failure.Message)
-	return failure.Blame(event.Infrastructure)
+	return failure.Blame(event.CauseInfrastructure)
 }
 
 func (m *member) exited(ctx context.Context, exit int, when string) *fault.Error {
@@ -240,7 +240,7 @@ func (m *member) exited(ctx context.Context, exit int, when string) *fault.Error
 	} else if exit == runners.MissedExit {
 		how = "died"
 	}
-	failure := fault.Newf("%s %s %s", m, how, when).Blame(event.Project)
+	failure := fault.Newf("%s %s %s", m, how, when).Blame(event.CauseProject)
 	if when == duringValidate && !m.lastStatus().OOMKilled {
 		failure = m.suggestControls(failure)
 	}
@@ -257,13 +257,13 @@ func (m *member) suggestControls(failure *fault.Error) *fault.Error {
 func (m *member) failedStart(ctx context.Context, output timeline.Copy) string {
 	m.catchUp(ctx)
 	m.mu.Lock()
-	revived := m.revived
+	restartedAt := m.restartedAt
 	m.mu.Unlock()
-	if revived.IsZero() {
+	if restartedAt.IsZero() {
 		return ""
 	}
 	var earlier cutTail
-	at := func(printed time.Time) { earlier.past = !printed.Before(revived) }
+	at := func(printed time.Time) { earlier.past = !printed.Before(restartedAt) }
 	_ = output(ctx, &earlier, false, at) // the count of restarts stands without them
 	return earlier.tail.String()
 }

@@ -17,7 +17,7 @@ type Standing struct {
 	Dead bool `json:"dead,omitempty"`
 }
 
-// Standings returns that of every service, by its key.
+// Standings returns the standing of every service, by its key.
 func (s *Supervisor) Standings() map[string]Standing {
 	standings := map[string]Standing{}
 	for _, m := range s.all() {
@@ -40,7 +40,7 @@ func (s *Supervisor) Resume(ctx context.Context, service Service, was Standing) 
 	}
 	m.started = was.StartedAt
 	now := m.lastStatus()
-	if was.Dead || m.currentRole() != excused && m.hasSuffered(ctx, was) {
+	if was.Dead || m.currentRole() != excused && m.diedSince(ctx, was) {
 		m.settle(excused)
 		return false, nil
 	}
@@ -48,8 +48,8 @@ func (s *Supervisor) Resume(ctx context.Context, service Service, was Standing) 
 	return true, nil
 }
 
-// hasSuffered takes a restart for a death, since nobody has seen the service become ready after it.
-func (m *member) hasSuffered(ctx context.Context, was Standing) bool {
+// diedSince takes a restart for a death, since nobody has seen the service become ready after it.
+func (m *member) diedSince(ctx context.Context, was Standing) bool {
 	switch now := m.lastStatus(); {
 	case now.Restarting || now.Paused || !now.StartedAt.Equal(was.StartedAt):
 		return true

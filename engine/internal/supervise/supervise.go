@@ -206,7 +206,7 @@ type Output struct {
 	FailedStart func(ctx context.Context) string
 }
 
-// Outputs returns those of all that was started, sorted by name.
+// Outputs returns the output of all that was started, sorted by name.
 func (s *Supervisor) Outputs() (outputs []Output) {
 	for _, m := range s.all() {
 		output := s.outputOf(m)

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/cuebox/cuebox/engine/event"
+	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
@@ -55,7 +56,7 @@ func (a *addresses) pin(ctx context.Context, s *session.Session, op plan.Operati
 func (a *addresses) release(outcomes []event.Outcome) {
 	for _, outcome := range outcomes {
 		if outcome.Kind == string(plan.KindStart) && outcome.Status == event.StatusFailed {
-			delete(a.ports, string(plan.KindCreate)+":"+outcome.Name)
+			delete(a.ports, index.ID(plan.KindCreate, outcome.Name))
 		}
 	}
 }

@@ -10,8 +10,9 @@ import (
 	"slices"
 	"sync"
 
-	builder "github.com/cuebox/cuebox/engine/internal/builds"
+	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/filewatch"
+	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/launch"
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
@@ -21,12 +22,12 @@ import (
 )
 
 // catchUp finds out all that watch mode would have heard of since a kept sandbox's last run, and marks what that makes stale.
-func catchUp(ctx context.Context, sandbox *launch.Sandbox, m memory, next *plan.Plan) (*Recorder, error) {
-	s := sandbox.Session
+func catchUp(ctx context.Context, owned *launch.Owned, m memory, next *plan.Plan) (*Recorder, error) {
+	s := owned.Session
 	if s.Files.Local() == nil || !s.Files.Pushed() {
-		return nil, unfit("its workspace is lost")
+		return nil, notReusable("its workspace is lost")
 	}
-	r := resumeRounds(sandbox, m)
+	r := resumeRounds(owned, m)
 	if err := resumeStack(ctx, r, m); err != nil {
 		return nil, err
 	}
@@ -38,16 +39,16 @@ func catchUp(ctx context.Context, sandbox *launch.Sandbox, m memory, next *plan.
 	// From here on, stopping halfway would cost the sandbox.
 	ctx = context.WithoutCancel(ctx)
 	file := memoryPath(s.Env.Store, s.ID)
-	past := workspace.Past{Ended: m.ended(file), Provisioned: m.Provisioned, Written: m.Written, Disposable: m.Reused}
+	last := workspace.LastRun{Ended: m.ended(file), Provisioned: m.Provisioned, Written: m.Written, Disposable: m.Reused}
 	m.Busy, m.Reused = true, true
 	if err := m.write(file); err != nil {
 		return nil, err
 	}
 	recorder := newRecorder(r, m)
 	edits := changedStamps(m.Outside, outsideFiles(r))
-	copied, err := refresh(ctx, r, past)
+	copied, err := refresh(ctx, r, last)
 	if err != nil {
-		return nil, unfit(fmt.Sprintf("its workspace cannot be brought up to date: %v", err))
+		return nil, notReusable(fmt.Sprintf("its workspace cannot be brought up to date: %v", err))
 	}
 	edits = slices.DeleteFunc(redo.Merge(edits, copied), func(file string) bool {
 		return redo.Matches(next.Watch.Ignore, file) || filewatch.IsScratch(file)
@@ -66,10 +67,10 @@ func catchUp(ctx context.Context, sandbox *launch.Sandbox, m memory, next *plan.
 	return recorder, err
 }
 
-// resumeRounds returns them as the last run left them. The workspace must still be as that run saw it.
-func resumeRounds(sandbox *launch.Sandbox, m memory) *Rounds {
-	s := sandbox.Session
-	r := newRounds(sandbox)
+// resumeRounds returns the rounds as the last run left them. The workspace must still be as that run saw it.
+func resumeRounds(owned *launch.Owned, m memory) *Rounds {
+	s := owned.Session
+	r := newRounds(owned)
 	r.tracker, r.tidier = redo.Resume(s.Plan.Plan, m.Tracker), tidier{known: true, inherited: true}
 	for key, marks := range m.Children {
 		for _, mark := range marks {
@@ -85,7 +86,7 @@ func resumeRounds(sandbox *launch.Sandbox, m memory) *Rounds {
 		if !ran {
 			continue
 		}
-		files, err := builder.Open(symbol.Expand(*op.Build, values))
+		files, err := dockerfile.OpenBuild(symbol.Expand(*op.Build, values))
 		if err != nil {
 			r.tracker.Redo(op.ID, "its Dockerfile changed")
 			continue
@@ -104,7 +105,7 @@ func resumeStack(ctx context.Context, r *Rounds, m memory) error {
 	for _, name := range dead {
 		cause := name + " had died"
 		for _, kind := range []plan.Kind{plan.KindStart, plan.KindProcess} {
-			cause = cmp.Or(m.Tracker.Owed[string(kind)+":"+name].Cause, cause)
+			cause = cmp.Or(m.Tracker.Owed[index.ID(kind, name)].Cause, cause)
 		}
 		r.tracker.Died(name, cause)
 	}
@@ -137,15 +138,15 @@ func markImages(ctx context.Context, r *Rounds, known map[string]map[string]stri
 }
 
 // refresh brings the checkout into the sandbox, and returns the files that differ.
-func refresh(ctx context.Context, r *Rounds, past workspace.Past) ([]string, error) {
+func refresh(ctx context.Context, r *Rounds, last workspace.LastRun) ([]string, error) {
 	s := r.session
-	past.Entered = !errors.Is(os.Remove(enteredPath(s.Env.Store, s.ID)), os.ErrNotExist)
-	past.InUse = writtenByServices(s.Plan.Plan)
+	last.Entered = !errors.Is(os.Remove(enteredPath(s.Env.Store, s.ID)), os.ErrNotExist)
+	last.InUse = writtenByServices(s.Plan.Plan)
 	if s.Plan.Has(plan.KindProcess) {
-		past.InUse = []string{"."}
+		last.InUse = []string{"."}
 	}
-	done, err := s.Files.Refresh(ctx, past)
-	if done.Unprovisioned {
+	done, err := s.Files.Refresh(ctx, last)
+	if done.LostProvisioned {
 		r.tracker.RedoCommands("a file that provisioning wrote has changed")
 	}
 	return done.Changed, err

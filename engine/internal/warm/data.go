@@ -2,16 +2,15 @@ package warm
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
+	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/redo"
+	"github.com/cuebox/cuebox/engine/internal/saved"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
 	"github.com/cuebox/cuebox/engine/plan"
@@ -31,21 +30,11 @@ func (d *dataFolders) note(s *session.Session, op plan.Operation) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, bind := range redo.Binds(s.Plan.Plan, op.Create.Container) {
-		isData := !bind.ReadOnly && s.Plan.Workspace.Holds(bind.Path) && isEmpty(filepath.Join(s.Files.Local().Dir(), bind.Path))
-		if isData && !slices.Contains(d.byCreate[op.ID], bind.Path) {
-			d.byCreate[op.ID] = append(d.byCreate[op.ID], bind.Path)
+	for _, folder := range saved.Writable(s.Plan, op.Create.Container) {
+		if pathutil.IsBlank(filepath.Join(s.Files.Local().Dir(), folder)) && !slices.Contains(d.byCreate[op.ID], folder) {
+			d.byCreate[op.ID] = append(d.byCreate[op.ID], folder)
 		}
 	}
-}
-
-// isEmpty is also true of a folder that is missing, or holds only what makes git keep it.
-func isEmpty(dir string) bool {
-	entries, err := os.ReadDir(dir)
-	isContent := func(entry fs.DirEntry) bool {
-		return !strings.HasPrefix(entry.Name(), ".git") && entry.Name() != ".keep"
-	}
-	return errors.Is(err, fs.ErrNotExist) || err == nil && !slices.ContainsFunc(entries, isContent)
 }
 
 // empty is for when the containers that these operations create have been removed.
@@ -53,7 +42,7 @@ func isEmpty(dir string) bool {
 func (d *dataFolders) empty(ctx context.Context, s *session.Session, operations []plan.Operation) error {
 	var folders, mounted []string
 	for _, op := range s.Plan.Of(plan.KindCreate) {
-		if slices.ContainsFunc(operations, func(redone plan.Operation) bool { return redone.ID == op.ID }) {
+		if index.Contains(operations, op.ID) {
 			folders = append(folders, d.byCreate[op.ID]...)
 			continue
 		}
@@ -62,8 +51,8 @@ func (d *dataFolders) empty(ctx context.Context, s *session.Session, operations 
 		}
 	}
 	for _, folder := range folders {
-		inUse := slices.ContainsFunc(mounted, func(path string) bool { return strings.HasPrefix(path+"/", folder+"/") })
-		if inUse || !isEmpty(filepath.Join(s.Plan.Dir, folder)) {
+		inUse := slices.ContainsFunc(mounted, func(path string) bool { return pathutil.Within(path, folder) })
+		if inUse || !pathutil.IsBlank(filepath.Join(s.Plan.Dir, folder)) {
 			continue
 		}
 		if err := s.Files.Empty(ctx, folder); err != nil {

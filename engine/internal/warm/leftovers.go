@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
@@ -57,7 +58,7 @@ type tidier struct {
 	// provisioned is the workspace as provisioning left it, and known says that it has been looked at since.
 	provisioned *workspace.Checkpoint
 	known       bool
-	// inherited is set while the look that counts is that of an earlier run.
+	// inherited is set while an earlier run's checkpoint is the one that counts.
 	inherited bool
 }
 
@@ -78,10 +79,10 @@ func mayTidy(s *session.Session) bool { return !s.Plan.Has(plan.KindProcess) && 
 // before tidies up for a round that runs every validate step. In any other, a step may need what another left.
 func (t *tidier) before(ctx context.Context, s *session.Session, operations []plan.Operation) error {
 	provisioned := t.provisioned
-	if count(operations, plan.Provision) > 0 {
+	if len(index.InStage(operations, plan.Provision)) > 0 {
 		*t = tidier{}
 	}
-	if provisioned == nil || !mayTidy(s) || count(operations, plan.Validate) != count(s.Plan.Operations, plan.Validate) {
+	if provisioned == nil || !mayTidy(s) || len(index.InStage(operations, plan.Validate)) != len(index.InStage(s.Plan.Operations, plan.Validate)) {
 		return nil
 	}
 	if err := s.Files.PullReadable(ctx); err != nil {

@@ -20,7 +20,7 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/stack"
-	records "github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/internal/symbol"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
@@ -60,16 +60,16 @@ type memory struct {
 	Written     []string `json:"written,omitempty"`
 }
 
-func memoryPath(store records.Store, id string) string {
+func memoryPath(store state.Store, id string) string {
 	return filepath.Join(store.Scratch(id), "reuse.json")
 }
 
-func enteredPath(store records.Store, id string) string {
+func enteredPath(store state.Store, id string) string {
 	return filepath.Join(store.Scratch(id), "entered")
 }
 
-// NoteEntry tells the next run that reuses a sandbox to look for edits, however large its workspace is.
-func NoteEntry(s *session.Session) {
+// NoteExec tells the next run that reuses a sandbox to look for edits, however large its workspace is.
+func NoteExec(s *session.Session) {
 	_ = os.WriteFile(enteredPath(s.Env.Store, s.ID), nil, 0o600) // edits are still found before they are overwritten
 }
 
@@ -105,12 +105,12 @@ func (m memory) write(file string) error {
 	m.Format = memoryFormat
 	data, err := json.Marshal(m)
 	if err == nil {
-		err = records.WriteFile(file, data, false)
+		err = state.WriteFile(file, data, false)
 	}
 	if err != nil || m.Busy {
 		return err
 	}
-	// The file's time is to part what this run wrote from later edits.
+	// The file's time separates what this run wrote from later edits.
 	return mirror.AwaitTick(file)
 }
 
@@ -124,12 +124,12 @@ type Recorder struct {
 }
 
 // Record returns the recorder of a new sandbox's run, or nil if the sandbox cannot stay.
-func Record(ctx context.Context, sandbox *launch.Sandbox, forReuse bool) *Recorder {
-	if sandbox.Session.Plan.Cleanup == "always" {
+func Record(ctx context.Context, owned *launch.Owned, forReuse bool) *Recorder {
+	if owned.Session.Plan.Cleanup == "always" {
 		return nil
 	}
-	r := newRecorder(newRounds(sandbox), memory{Reused: forReuse})
-	_ = r.rounds.children.renew(ctx, sandbox.Session.Plan.Operations) // there is nothing to kill yet
+	r := newRecorder(newRounds(owned), memory{Reused: forReuse})
+	_ = r.rounds.children.renew(ctx, owned.Session.Plan.Operations) // there is nothing to kill yet
 	return r
 }
 
@@ -141,7 +141,7 @@ func newRecorder(rounds *Rounds, m memory) *Recorder {
 	return &Recorder{rounds: rounds, began: time.Now(), memory: m}
 }
 
-// Hooks returns the recorder's own, or else those of a client that makes the sandbox in some other way.
+// Hooks returns the recorder's hooks. If the client makes the sandbox in its own way, as restore does, it returns the client's.
 func (r *Recorder) Hooks(ctx context.Context, client execute.Hooks) execute.Hooks {
 	if r == nil || client.Before != nil {
 		return client
@@ -187,7 +187,7 @@ func (r *Recorder) Save(ctx context.Context, report *execute.Report) {
 		return
 	}
 	s := r.rounds.session
-	if !s.Handle.Record().Kept || s.Files.Local() == nil || !s.Files.Local().Follows() {
+	if !s.Handle.Record().Kept || s.Files.Local() == nil || !s.Files.Local().Refresher().CanRefresh() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -205,12 +205,12 @@ func (r *Recorder) Save(ctx context.Context, report *execute.Report) {
 			}
 		}
 	})
-	if err := r.recall(ctx).write(memoryPath(s.Env.Store, s.ID)); err != nil {
+	if err := r.currentMemory(ctx).write(memoryPath(s.Env.Store, s.ID)); err != nil {
 		s.Events.Warnf("sandbox %s cannot be reused: %v", s.ID, err)
 	}
 }
 
-func (r *Recorder) recall(ctx context.Context) memory {
+func (r *Recorder) currentMemory(ctx context.Context) memory {
 	rounds, s, m := r.rounds, r.rounds.session, r.memory
 	m.Busy = len(rounds.outdated) > 0 // what an earlier plan made could not be removed
 	m.Ended = time.Time{}

@@ -29,7 +29,7 @@ type mount struct {
 
 func (m *mounts) at(path string) mount {
 	file := filepath.Join(m.session.Plan.Dir, path)
-	if m.session.Plan.Workspace.Holds(path) {
+	if m.session.Plan.InWorkspace(path) {
 		file = filepath.Join(m.session.Files.Local().Dir(), path)
 	}
 	info, err := os.Stat(file)

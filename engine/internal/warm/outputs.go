@@ -18,7 +18,7 @@ const clockTick = 20 * time.Millisecond
 // A nil one takes every change for an edit.
 type outputs struct {
 	dir    string
-	echoes *redo.Echoes
+	filter *redo.OutputFilter
 	notef  func(string, ...any)
 	// aside holds what was taken for output since the latest round began.
 	aside []string
@@ -28,7 +28,7 @@ type outputs struct {
 	finished     bool
 }
 
-// outputsOf takes over from those of the sandbox before this one, which may be nil.
+// outputsOf returns nil unless steps write to the checkout. earlier is that of the previous sandbox, or nil.
 func outputsOf(s *session.Session, earlier *outputs) *outputs {
 	if s.Plan.Workspace.Strategy != workspace.None {
 		return nil
@@ -40,12 +40,12 @@ func outputsOf(s *session.Session, earlier *outputs) *outputs {
 	for file := range filesUnder(s.Plan.Dir, s.Plan.Workspace.Root) {
 		existing[file] = true
 	}
-	return &outputs{dir: s.Plan.Dir, echoes: redo.NewEchoes(existing), notef: s.Events.Notef}
+	return &outputs{dir: s.Plan.Dir, filter: redo.NewOutputFilter(existing), notef: s.Events.Notef}
 }
 
 func (o *outputs) roundBegan() {
 	if o != nil {
-		o.echoes.NextRound(o.finished)
+		o.filter.NextRound(o.finished)
 		o.began, o.ended = time.Now(), time.Time{}
 	}
 }
@@ -73,12 +73,12 @@ func (o *outputs) sift(changed []string) (edits, urgent []string) {
 	for _, file := range changed {
 		switch {
 		case !o.duringRound(file):
-			o.echoes.Between(file)
+			o.filter.Between(file)
 			edits, urgent = append(edits, file), append(urgent, file)
-		case !o.echoes.IsOutput(file):
-			o.echoes.During(file)
+		case !o.filter.IsOutput(file):
+			o.filter.During(file)
 			edits = append(edits, file)
-			if o.ended.IsZero() && o.echoes.Familiar(file) {
+			if o.ended.IsZero() && o.filter.Familiar(file) {
 				urgent = append(urgent, file)
 			}
 		default:

@@ -23,7 +23,7 @@ type sharedCheckout struct {
 func newSharedCheckout(t *testing.T) *sharedCheckout {
 	c := &sharedCheckout{t: t}
 	notef := func(format string, args ...any) { c.notes = append(c.notes, fmt.Sprintf(format, args...)) }
-	c.outputs = &outputs{dir: t.TempDir(), echoes: redo.NewEchoes(map[string]bool{"old": true}), notef: notef}
+	c.outputs = &outputs{dir: t.TempDir(), filter: redo.NewOutputFilter(map[string]bool{"old": true}), notef: notef}
 	c.write("old")
 	return c
 }

@@ -13,11 +13,12 @@ import (
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/execute"
 	"github.com/cuebox/cuebox/engine/internal/fault"
+	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/launch"
 	"github.com/cuebox/cuebox/engine/internal/reap"
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/session"
-	records "github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 )
@@ -32,10 +33,10 @@ type ReuseOptions struct {
 	Afresh func() event.Result
 }
 
-// unfit is why a kept sandbox must make way for a new one.
-type unfit string
+// notReusable is why a kept sandbox must be replaced by a new one.
+type notReusable string
 
-func (u unfit) Error() string { return string(u) }
+func (why notReusable) Error() string { return string(why) }
 
 // Reuse is one round of watch mode in the kept sandbox of a draft's folder and profile, or else a run that leaves one.
 func Reuse(ctx context.Context, draft *session.Draft, options ReuseOptions) event.Result {
@@ -49,11 +50,11 @@ func Reuse(ctx context.Context, draft *session.Draft, options ReuseOptions) even
 }
 
 func reuseInTurn(ctx context.Context, draft *session.Draft, options ReuseOptions) (event.Result, error) {
-	place, err := draft.Connect(ctx)
+	sandbox, err := draft.Connect(ctx)
 	if err != nil {
 		return event.Result{}, err
 	}
-	turn, err := awaitTurn(ctx, draft, place)
+	turn, err := awaitTurn(ctx, draft, sandbox)
 	if err != nil {
 		return event.Result{}, err
 	}
@@ -61,14 +62,14 @@ func reuseInTurn(ctx context.Context, draft *session.Draft, options ReuseOptions
 
 	store := draft.Env.Store
 	if id := findKept(store, draft.Plan.Plan, options.Labels); id != "" {
-		result, err := reuseKept(ctx, draft, id, place, options)
-		why, replace := errors.AsType[unfit](err)
+		result, err := reuseKept(ctx, draft, id, sandbox, options)
+		why, replace := errors.AsType[notReusable](err)
 		if !replace {
 			return result, err
 		}
 		draft.Events.Notef("sandbox %s is replaced: %s", id, why)
 		if err := reap.Down(ctx, draft.Env, id, reap.Options{Events: options.Events, Jobs: options.Execute.Jobs}); err != nil {
-			if record, _ := store.Read(id); record.State != records.Destroyed {
+			if record, _ := store.Read(id); record.State != state.Destroyed {
 				return event.Result{}, err
 			}
 			draft.Events.Warnf("%v", err) // a failed teardown step is no reason not to run
@@ -79,12 +80,12 @@ func reuseInTurn(ctx context.Context, draft *session.Draft, options ReuseOptions
 }
 
 // awaitTurn keeps two runs from making a sandbox each, or from replacing the one that the other is about to use.
-func awaitTurn(ctx context.Context, draft *session.Draft, place runners.Sandbox) (runners.Lock, error) {
+func awaitTurn(ctx context.Context, draft *session.Draft, sandbox runners.Sandbox) (runners.Lock, error) {
 	p := draft.Plan
 	ctx, cancel := fault.WithTimeout(ctx, p.Timeout, "constraints.timeout")
 	defer cancel()
 	name := fmt.Sprintf("reuse-%.12x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", draft.Env.Store.Root, p.Dir, p.Profile)))
-	turn, err := runners.AwaitLock(ctx, place.Machine(), name, func() {
+	turn, err := runners.AwaitLock(ctx, sandbox.Machine(), name, func() {
 		draft.Events.Notef("waiting for its turn: another run is using the sandbox of profile %s", p.Profile)
 	})
 	if err != nil {
@@ -94,13 +95,13 @@ func awaitTurn(ctx context.Context, draft *session.Draft, place runners.Sandbox)
 }
 
 // findKept returns the id of the sandbox that was reused last, or else of the newest, or nothing.
-func findKept(store records.Store, p *plan.Plan, labels map[string]string) string {
+func findKept(store state.Store, p *plan.Plan, labels map[string]string) string {
 	ids, _ := store.Live() // the run itself will report a state folder that cannot be used
-	var best records.Record
+	var best state.Record
 	var bestReused bool
 	for _, id := range ids {
 		record, err := store.Read(id)
-		if err != nil || !record.Kept || record.State == records.Destroyed ||
+		if err != nil || !record.Kept || record.State == state.Destroyed ||
 			record.Dir != p.Dir || record.Profile != p.Profile || !maps.Equal(record.Labels, labels) {
 			continue
 		}
@@ -116,10 +117,10 @@ func findKept(store records.Store, p *plan.Plan, labels map[string]string) strin
 }
 
 // reuseKept returns an error only if it has begun no round.
-func reuseKept(ctx context.Context, draft *session.Draft, id string, place runners.Sandbox, options ReuseOptions) (event.Result, error) {
+func reuseKept(ctx context.Context, draft *session.Draft, id string, sandbox runners.Sandbox, options ReuseOptions) (event.Result, error) {
 	recorded, err := draft.Load(id)
 	if err != nil {
-		return event.Result{}, unfit(err.Error())
+		return event.Result{}, notReusable(err.Error())
 	}
 	defer recorded.Handle.Close()
 	if err := recorded.Handle.Own(ctx); err != nil {
@@ -127,13 +128,13 @@ func reuseKept(ctx context.Context, draft *session.Draft, id string, place runne
 	}
 	m, err := readMemory(memoryPath(draft.Env.Store, id))
 	if err != nil {
-		return event.Result{}, unfit(err.Error())
+		return event.Result{}, notReusable(err.Error())
 	}
-	if why := misfit(recorded, m, draft, place); why != "" {
+	if why := whyNotReusable(recorded, m, draft, sandbox); why != "" {
 		return event.Result{}, why
 	}
 	if recorded.Handle.Record().Lapsed() { // exec is not to refuse it while the steps run
-		err := recorded.Handle.Update(ctx, func(r *records.Record) error {
+		err := recorded.Handle.Update(ctx, func(r *state.Record) error {
 			r.Keep(draft.Plan.TTL, draft.Plan.MaxTTL)
 			return nil
 		})
@@ -145,26 +146,26 @@ func reuseKept(ctx context.Context, draft *session.Draft, id string, place runne
 	if err != nil {
 		return event.Result{}, err
 	}
-	sandbox := launch.Resume(s)
-	defer sandbox.Close()
-	recorder, err := catchUp(ctx, sandbox, m, draft.Plan.Plan)
+	owned := launch.Resume(s)
+	defer owned.Close()
+	recorder, err := catchUp(ctx, owned, m, draft.Plan.Plan)
 	if err != nil {
 		return event.Result{}, err
 	}
 	return recorder.run(ctx, options.Execute), nil
 }
 
-// misfit is empty if redoing operations can turn a kept sandbox into what the draft would make.
-func misfit(kept *session.Recorded, m memory, draft *session.Draft, place runners.Sandbox) unfit {
-	record, engine := kept.Handle.Record(), place.Capabilities().Engine
+// whyNotReusable is empty if redoing operations can turn a kept sandbox into what the draft would make.
+func whyNotReusable(kept *session.Recorded, m memory, draft *session.Draft, sandbox runners.Sandbox) notReusable {
+	record, engine := kept.Handle.Record(), sandbox.Capabilities().Engine
 	switch {
 	case m.Busy:
 		return "the last run in it was cut short"
-	case record.State == records.Expired || time.Since(record.CreatedAt) >= draft.Plan.MaxTTL:
+	case record.State == state.Expired || time.Since(record.CreatedAt) >= draft.Plan.MaxTTL:
 		return "it has reached the end of its life (constraints.max_ttl)"
-	case record.Lapsed() && place.Capabilities().Lease != nil:
+	case record.Lapsed() && sandbox.Capabilities().Lease != nil:
 		return "it has expired, and its place removes it"
-	case record.TeardownRan || record.State == records.Destroying || record.State == records.Destroyed:
+	case record.TeardownRan || record.State == state.Destroying || record.State == state.Destroyed:
 		return "its teardown has begun"
 	case m.Secrets != draft.Secrets.Digest(record.ID):
 		return "a secret has changed"
@@ -182,11 +183,11 @@ func misfit(kept *session.Recorded, m memory, draft *session.Draft, place runner
 func (r *Recorder) run(ctx context.Context, options execute.Options) event.Result {
 	s := r.rounds.session
 	if options.Reseed {
-		r.rounds.tracker.Redo(plan.FindSeed, "new data was asked for")
+		r.rounds.tracker.Redo(index.FindSeed, "new data was asked for")
 	}
 	r.rounds.tracker.Revalidate("")
 	due := r.rounds.tracker.Due()
-	teardown := slices.DeleteFunc(slices.Clone(s.Plan.Operations), func(op plan.Operation) bool { return op.Stage != plan.Teardown })
+	teardown := index.InStage(s.Plan.Operations, plan.Teardown)
 	report := execute.BeginAgain(s.Events, s.Plan.Plan, slices.Concat(due, teardown), s.Plan.Warnings)
 	options.Hooks = r.Hooks(ctx, execute.Hooks{})
 	round := execute.NewRound(s, report, options)

@@ -12,11 +12,12 @@ import (
 	"github.com/cuebox/cuebox/engine/event"
 	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/execute"
+	"github.com/cuebox/cuebox/engine/internal/index"
 	"github.com/cuebox/cuebox/engine/internal/launch"
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/stack"
-	records "github.com/cuebox/cuebox/engine/internal/state"
+	"github.com/cuebox/cuebox/engine/internal/state"
 	"github.com/cuebox/cuebox/engine/plan"
 	"github.com/cuebox/cuebox/runners"
 	"github.com/cuebox/cuebox/spec"
@@ -40,8 +41,8 @@ type Rounds struct {
 
 	// running is the round in flight, if any.
 	running *round
-	// owed is set while the last round's verdict no longer stands.
-	owed bool
+	// verdictStale is set while the last round's verdict no longer stands.
+	verdictStale bool
 	// outdated holds operations of earlier plans, whose products must go before the next round.
 	outdated []plan.Operation
 	// warnings holds those of the plan that have not been shown.
@@ -57,19 +58,19 @@ type round struct {
 }
 
 // NewRounds takes over the addresses, and what is known of steps' output, from the rounds of the sandbox before, which may be nil.
-func NewRounds(sandbox *launch.Sandbox, jobs int, earlier *Rounds) *Rounds {
-	r := newRounds(sandbox)
+func NewRounds(owned *launch.Owned, jobs int, earlier *Rounds) *Rounds {
+	r := newRounds(owned)
 	if earlier != nil {
 		r.addresses, r.outputs = earlier.addresses, earlier.outputs
 	}
-	r.jobs, r.outputs = jobs, outputsOf(sandbox.Session, r.outputs)
+	r.jobs, r.outputs = jobs, outputsOf(owned.Session, r.outputs)
 	return r
 }
 
-func newRounds(sandbox *launch.Sandbox) *Rounds {
-	s := sandbox.Session
+func newRounds(owned *launch.Owned) *Rounds {
+	s := owned.Session
 	return &Rounds{
-		session: s, claims: sandbox.Claims, tracker: redo.New(s.Plan.Plan), warnings: s.Plan.Warnings,
+		session: s, claims: owned.Claims, tracker: redo.New(s.Plan.Plan), warnings: s.Plan.Warnings,
 		builds:    &builds{files: map[string]*dockerfile.Context{}},
 		mounts:    &mounts{session: s, byStart: map[string][]mount{}},
 		addresses: newAddresses(),
@@ -91,7 +92,7 @@ func (r *Rounds) Adopt(next *plan.Plan, cause string) error {
 		return err
 	}
 	outdated := r.tracker.Replan(next, cause)
-	r.outdated, r.owed = append(r.outdated, outdated...), r.owed || len(outdated) > 0
+	r.outdated, r.verdictStale = append(r.outdated, outdated...), r.verdictStale || len(outdated) > 0
 	r.warnings = slices.DeleteFunc(slices.Clone(next.Warnings), func(p spec.Problem) bool { return slices.Contains(shown, p) })
 	return nil
 }
@@ -111,7 +112,7 @@ func (r *Rounds) Begin(ctx context.Context, edits []string, blocked error) bool 
 		r.tracker.Died(name, name+" had died")
 	}
 	r.mounts.markLost(r.tracker)
-	if r.tracker.Idle() && !r.owed {
+	if r.tracker.Idle() && !r.verdictStale {
 		s.Events.Notef("nothing needs to be redone")
 		return false
 	}
@@ -156,7 +157,7 @@ func (r *Rounds) ReportError(ctx context.Context, err error) {
 	report.Amend(func(result *event.Result) { result.Logs = s.Env.Store.Logs(s.ID) })
 	report.Fail(ctx, err)
 	report.Finish()
-	r.owed = true
+	r.verdictStale = true
 }
 
 // Done is closed when the round in flight has ended. It is nil if there is none.
@@ -175,7 +176,7 @@ func (r *Rounds) Stop() {
 	r.running.cancel()
 	<-r.running.done
 	result, ended := r.running.result, r.running.ended
-	r.running, r.owed = nil, result.Verdict == event.Cancelled || result.Verdict == event.Error
+	r.running, r.verdictStale = nil, result.Verdict == event.Cancelled || result.Verdict == event.Error
 	r.record(result)
 	r.outputs.roundEnded(ended, result.Verdict != event.Cancelled)
 }
@@ -213,9 +214,9 @@ func (r *Rounds) before(_ context.Context, s *session.Session, op plan.Operation
 	return false, nil
 }
 
-// redo makes way for the operations of a round, and carries them out.
+// redo removes what is stale, and carries out the operations of a round.
 func (r *Rounds) redo(ctx context.Context, round *execute.Round, report *execute.Report, operations []plan.Operation) {
-	err := r.makeWay(ctx, operations)
+	err := r.removeStale(ctx, operations)
 	if err == nil && len(r.claims.Missing(r.session.Plan)) > 0 {
 		err = r.claims.Take(ctx, r.session.Plan)
 	}
@@ -226,11 +227,11 @@ func (r *Rounds) redo(ctx context.Context, round *execute.Round, report *execute
 	}
 }
 
-// makeWay removes what the round is about to make anew, and what the plan no longer has.
+// removeStale removes what the round is about to make anew, and what the plan no longer has.
 // It is not cut short, so that what is left is always known.
-func (r *Rounds) makeWay(ctx context.Context, operations []plan.Operation) error {
+func (r *Rounds) removeStale(ctx context.Context, operations []plan.Operation) error {
 	s := r.session
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), records.RemovalTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), state.RemovalTimeout)
 	defer cancel()
 	going := slices.Concat(operations, r.outdated)
 	if err := r.children.renew(ctx, going); err != nil {
@@ -239,10 +240,10 @@ func (r *Rounds) makeWay(ctx context.Context, operations []plan.Operation) error
 	if err := r.tidier.before(ctx, s, operations); err != nil {
 		return err
 	}
-	if count(operations, plan.Provision) == 0 && len(r.outdated) == 0 {
+	if len(index.InStage(operations, plan.Provision)) == 0 && len(r.outdated) == 0 {
 		return nil
 	}
-	if s.Handle.Record().State != records.Requested {
+	if s.Handle.Record().State != state.Requested {
 		if err := s.Stack.Clear(ctx, clearance(s, going)); err != nil {
 			return err
 		}
@@ -284,8 +285,4 @@ func clearance(s *session.Session, going []plan.Operation) stack.Clearance {
 		}
 	}
 	return clearance
-}
-
-func count(operations []plan.Operation, stage plan.Stage) int {
-	return len(slices.DeleteFunc(slices.Clone(operations), func(op plan.Operation) bool { return op.Stage != stage }))
 }

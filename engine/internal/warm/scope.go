@@ -8,13 +8,12 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/cuebox/cuebox/engine/internal/dockerfile"
 	"github.com/cuebox/cuebox/engine/internal/filewatch"
+	"github.com/cuebox/cuebox/engine/internal/index"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/redo"
 	"github.com/cuebox/cuebox/engine/internal/session"
 	"github.com/cuebox/cuebox/engine/internal/workspace"
@@ -33,22 +32,22 @@ type Scope struct {
 
 // Scope follows the sandbox's plan and builds as they change.
 func (r *Rounds) Scope(ctx context.Context, poll bool) Scope {
-	return Scope{session: r.session, builds: r.builds, git: ignore.Of(ctx, topOf(r.session.Plan.Plan), ""), poll: poll}
+	return Scope{session: r.session, builds: r.builds, git: ignore.Of(ctx, topOf(r.session.Plan), ""), poll: poll}
 }
 
-// Options returns those of a watcher that hears of all that the sandbox reads.
+// Options returns the options of a watcher for all that the sandbox reads.
 func (sc Scope) Options() filewatch.Options {
-	p := sc.session.Plan.Plan
+	p := sc.session.Plan
 	options := filewatch.Options{
-		Root: p.Dir, Above: p.Workspace.Root, Paths: p.Watch.Paths, Ignore: slices.Clone(p.Watch.Ignore), Git: sc.git, Keep: redo.PlanFiles(p), Poll: sc.poll,
+		Root: p.Dir, Above: p.Workspace.Root, Paths: p.Watch.Paths, Ignore: slices.Clone(p.Watch.Ignore), Git: sc.git, Keep: redo.PlanFiles(p.Plan), Poll: sc.poll,
 	}
-	if stateDir, err := filepath.Rel(p.Dir, sc.session.Env.Store.Root); err == nil && p.Workspace.Holds(filepath.ToSlash(stateDir)) {
+	if stateDir, err := filepath.Rel(p.Dir, sc.session.Env.Store.Root); err == nil && p.InWorkspace(filepath.ToSlash(stateDir)) {
 		options.Ignore = append(options.Ignore, filepath.ToSlash(stateDir))
 	}
 	// To keep a folder that is watched anyway would bring in the caches under it.
 	ignored := sc.git.In(topOf(p))
 	for _, glob := range sc.namedSources() {
-		if fixed := fixedPart(glob); fixed != "." && (!sc.IsCopied(fixed) || ignored(fromTop(p, glob)+"/*", false)) {
+		if fixed := pathutil.GlobBase(glob); fixed != "." && (!sc.IsCopied(fixed) || ignored(path.Join(pathutil.Subfolder(p.Dir, p.Workspace.Root), glob)+"/*", false)) {
 			options.Keep = append(options.Keep, fixed)
 		}
 	}
@@ -57,23 +56,11 @@ func (sc Scope) Options() filewatch.Options {
 }
 
 // topOf returns the folder of the checkout that the workspace holds.
-func topOf(p *plan.Plan) string { return filepath.Join(p.Dir, p.Workspace.Root) }
-
-func fromTop(p *plan.Plan, file string) string {
-	way, _ := filepath.Rel(topOf(p), p.Dir) // one lies in the other
-	return path.Join(filepath.ToSlash(way), file)
-}
-
-func fixedPart(glob string) string {
-	if strings.ContainsAny(glob, "*?[{") {
-		glob, _ = doublestar.SplitPattern(glob)
-	}
-	return glob
-}
+func topOf(p *index.Plan) string { return filepath.Join(p.Dir, p.Workspace.Root) }
 
 // IsCopied reports whether a path lies in the repository, with no link on the way.
 func (sc Scope) IsCopied(file string) bool {
-	if !sc.session.Plan.Workspace.Holds(file) {
+	if !sc.session.Plan.InWorkspace(file) {
 		return false
 	}
 	info, err := os.Lstat(filepath.Join(sc.session.Plan.Dir, file))
@@ -82,10 +69,10 @@ func (sc Scope) IsCopied(file string) bool {
 
 // namedSources returns the paths and globs that the plan and its Dockerfiles read by name.
 func (sc Scope) namedSources() []string {
-	p := sc.session.Plan.Plan
+	p := sc.session.Plan
 	var names []string
 	addMounts := func(container runners.Container) {
-		for _, bind := range redo.Binds(p, container) {
+		for _, bind := range redo.Binds(p.Plan, container) {
 			// What a service can write to the real thing would be a change without end.
 			if bind.ReadOnly || p.Workspace.Strategy != workspace.None && !sc.leavesRepository(bind.Path) {
 				names = append(names, bind.Path)
@@ -95,7 +82,7 @@ func (sc Scope) namedSources() []string {
 	addSources := func(globs []string) {
 		for _, glob := range globs {
 			// So would what a step can write there through a link.
-			if !p.Workspace.Holds(glob) || !sc.leavesRepository(fixedPart(glob)) {
+			if !p.InWorkspace(glob) || !sc.leavesRepository(pathutil.GlobBase(glob)) {
 				names = append(names, glob)
 			}
 		}
@@ -131,13 +118,13 @@ func (sc Scope) leavesRepository(file string) bool {
 	if target, err := filepath.EvalSymlinks(filepath.Join(root, file)); err == nil {
 		file, _ = filepath.Rel(root, target)
 	}
-	return !sc.session.Plan.Workspace.Holds(filepath.ToSlash(file))
+	return !sc.session.Plan.InWorkspace(filepath.ToSlash(file))
 }
 
 // fromRepository shortens the absolute path of a file in the workspace or beside the checkout.
 func (sc Scope) fromRepository(file string) string {
 	relative, _ := filepath.Rel(sc.session.Files.Local().Dir(), file)
-	if !sc.session.Plan.Workspace.Holds(filepath.ToSlash(relative)) {
+	if !sc.session.Plan.InWorkspace(filepath.ToSlash(relative)) {
 		relative, _ = filepath.Rel(sc.session.Plan.Dir, file)
 	}
 	return filepath.ToSlash(relative)

@@ -77,7 +77,7 @@ func (f *files) pathsOf(batch filewatch.Batch) []string {
 // sync makes paths current in the workspace, with any that could not be before, and returns the files that really differ.
 func (f *files) sync(ctx context.Context, paths []string) filesChanged {
 	edits := slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !f.isUncopied(file) })
-	copied, err := f.copyIn(ctx, slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !f.session.Plan.Workspace.Holds(file) }))
+	copied, err := f.copyIn(ctx, slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !f.session.Plan.InWorkspace(file) }))
 	f.failure = nil
 	if err != nil {
 		f.failure = fmt.Errorf("bring the workspace up to date: %w", err)
@@ -93,7 +93,7 @@ func (f *files) sync(ctx context.Context, paths []string) filesChanged {
 func (f *files) copyIn(ctx context.Context, paths []string) (changed []string, err error) {
 	f.unsynced = redo.Merge(f.unsynced, paths)
 	if len(f.unsynced) > 0 {
-		changed, err = f.session.Files.Local().Sync(ctx, f.unsynced)
+		changed, err = f.session.Files.Local().Refresher().Sync(ctx, f.unsynced)
 		f.unpushed = redo.Merge(f.unpushed, changed)
 		if err != nil {
 			return changed, err

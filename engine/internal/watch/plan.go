@@ -65,7 +65,7 @@ func (ps planSource) first(ctx context.Context, dir string) (*plan.Plan, error) 
 		}
 		if err.Error() != shown && ps.options.Events != nil {
 			shown = err.Error()
-			result := event.Result{Dir: dir, Verdict: event.Error, Cause: event.Project, Started: time.Now(), Failures: []event.Failure{fault.From(err).Failure}}
+			result := event.Result{Dir: dir, Verdict: event.Error, Cause: event.CauseProject, Started: time.Now(), Failures: []event.Failure{fault.From(err).Failure}}
 			ps.options.Events(event.Event{Time: result.Started, Body: event.RunFinished{Result: result}})
 		}
 		select {

@@ -221,7 +221,7 @@ func (s state) carryOn() (state, []action) {
 func (s state) startOver() (state, []action) {
 	var stop, rest []action
 	if s.running {
-		s.pace.Overtook(s.edits)
+		s.pace.NoteCancel(s.edits)
 		s.running, stop = false, []action{stopRound{}}
 	}
 	if s.mustReplan() {

@@ -68,17 +68,17 @@ func runSandbox(ctx context.Context, source planSource, p *plan.Plan, known *his
 	if err != nil {
 		return nil, err
 	}
-	sandbox, err := launch.New(ctx, draft, source.options.Launch)
+	owned, err := launch.New(ctx, draft, source.options.Launch)
 	if err != nil {
 		return nil, unlessEnded(ctx, err)
 	}
-	defer sandbox.Close()
+	defer owned.Close()
 
-	successor, err = watchSandbox(ctx, source, sandbox, known)
+	successor, err = watchSandbox(ctx, source, owned, known)
 	if ctx.Err() != nil {
 		successor, err = nil, nil
 	}
-	s := sandbox.Session
+	s := owned.Session
 	teardownErr := execute.TearDown(ctx, s, source.options.Jobs)
 	if teardownErr != nil && successor != nil && s.Handle.Record().State == records.Destroyed {
 		s.Events.Warnf("%v", teardownErr) // a failed teardown step is no reason to stop watching
@@ -94,9 +94,9 @@ func unlessEnded(ctx context.Context, err error) error {
 	return err
 }
 
-func watchSandbox(ctx context.Context, source planSource, sandbox *launch.Sandbox, known *history) (*plan.Plan, error) {
-	s, options := sandbox.Session, source.options
-	rounds := warm.NewRounds(sandbox, options.Jobs, known.rounds)
+func watchSandbox(ctx context.Context, source planSource, owned *launch.Owned, known *history) (*plan.Plan, error) {
+	s, options := owned.Session, source.options
+	rounds := warm.NewRounds(owned, options.Jobs, known.rounds)
 	known.rounds = rounds
 	// Watching begins before the copy, so that no change can fall between the two.
 	files, err := watchFiles(ctx, s, options, rounds)

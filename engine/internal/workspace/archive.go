@@ -12,10 +12,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -109,7 +109,7 @@ func (a archiver) addFolder(ctx context.Context, home, folder string, inTree fun
 		switch {
 		case ctx.Err() != nil || !mirror.Copyable(info.Mode()):
 			return ctx.Err()
-		case slices.ContainsFunc(a.savedApart, func(dir string) bool { return dir == "." || within(rel, dir) }) && !mirror.Readable(parent, info):
+		case pathutil.Within(rel, a.savedApart...) && !mirror.Readable(parent, info):
 			return fs.SkipDir
 		case info.IsDir():
 			h.Typeflag = tar.TypeDir

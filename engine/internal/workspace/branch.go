@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/git"
 )
 
@@ -63,7 +64,7 @@ func (b brancher) refuseSubmodules(ctx context.Context, repo git.Repo, files map
 	entries, err := repo.Entries(ctx, b.record.Commit)
 	for _, submodule := range slices.DeleteFunc(entries, func(e git.Entry) bool { return !e.Submodule() }) {
 		for rel := range files {
-			if within(rel, submodule.Path) {
+			if pathutil.Within(rel, submodule.Path) {
 				return fmt.Errorf("the sandbox changed the submodule %s, which a commit here cannot hold; apply without --branch", submodule.Path)
 			}
 		}

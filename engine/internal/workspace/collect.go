@@ -13,6 +13,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -55,7 +56,7 @@ func collect(written []string, dest string, filter Filter, sources ...source) (C
 	if err != nil || len(globs) == 0 {
 		return Collected{}, err
 	}
-	c := collector{globs: globs, unmatched: slices.Clone(written), dest: realPath(dest), filter: filter}
+	c := collector{globs: globs, unmatched: slices.Clone(written), dest: pathutil.Resolve(dest), filter: filter}
 	for _, from := range sources {
 		if !from.skips(".") {
 			c.note(".", c.collectFrom(from))
@@ -121,7 +122,7 @@ func (c *collector) folder(rel string, matched bool, trail []string) {
 		}
 		if mirror.IsLink(info.Mode()) {
 			// A link to a folder is entered only when asked for, or ** would find files under many names.
-			file = realPath(file)
+			file = pathutil.Resolve(file)
 			if info, err = c.root.Stat(c.inside(file)); err != nil || !matches && !c.named(child) {
 				continue
 			}
@@ -179,7 +180,7 @@ func (c *collector) inside(file string) string {
 func (c *collector) named(rel string) bool {
 	return slices.ContainsFunc(c.globs, func(glob string) bool {
 		fixed, _ := doublestar.SplitPattern(glob)
-		return within(fixed, rel)
+		return pathutil.Within(fixed, rel)
 	})
 }
 
@@ -191,7 +192,7 @@ func MayHold(globs []string, rel string, isDir bool) bool {
 func mayMatchBelow(glob, dir string) bool {
 	fixed, rest := doublestar.SplitPattern(glob)
 	deep := strings.Contains(rest, "/") || strings.Contains(rest, "**")
-	return within(fixed, dir) || deep && (fixed == "." || within(dir, fixed))
+	return pathutil.Within(fixed, dir) || deep && pathutil.Within(dir, fixed)
 }
 
 func (c *collector) note(rel string, err error) {

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -28,7 +29,7 @@ func NewCopies(parent string) (*Copies, error) {
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp(realPath(parent), "copies-")
+	dir, err := os.MkdirTemp(pathutil.Resolve(parent), "copies-")
 	if err != nil {
 		return nil, err
 	}

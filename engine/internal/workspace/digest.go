@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/git"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
@@ -29,7 +30,7 @@ func Digest(ctx context.Context, options Options, skip []string) (string, error)
 	planned := record{Options: options, Root: strategy.root()}
 	d := &digester{}
 	for _, file := range skip {
-		if rel, ok := relativeTo(planned.Root, realPath(file)); ok {
+		if rel, ok := relativeTo(planned.Root, pathutil.Resolve(file)); ok {
 			d.skip = append(d.skip, rel)
 		}
 	}
@@ -120,7 +121,7 @@ func describeEntry(source mirror.Source, rel string, mode fs.FileMode) (string, 
 
 // describeOutside describes what a link leads to, if that is not in dir.
 func describeOutside(dir, rel string) (string, error) {
-	target := realPath(filepath.Join(dir, filepath.FromSlash(rel)))
+	target := pathutil.Resolve(filepath.Join(dir, filepath.FromSlash(rel)))
 	info, err := os.Stat(target)
 	switch _, inside := relativeTo(dir, target); {
 	case inside || err != nil:

@@ -20,6 +20,7 @@ import (
 	"gotest.tools/v3/assert"
 
 	"github.com/cuebox/cuebox/e2e/testbed"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -158,7 +159,7 @@ func tempDir(t testingT) string {
 	dir, err := os.MkdirTemp("", "workspace")
 	assert.NilError(t, err)
 	t.Cleanup(func() { assert.Check(t, mirror.RemoveAll(dir)) })
-	return realPath(dir)
+	return pathutil.Resolve(dir)
 }
 
 func stampOf(t testingT, elements ...string) mirror.Stamp {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"gotest.tools/v3/assert"
+
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 )
 
 func TestWorktreeHoldsUncommittedWork(t *testing.T) {
@@ -65,7 +67,7 @@ func TestWorktreeOfARef(t *testing.T) {
 	options := Options{Strategy: GitWorktree, Source: p.source, Ref: "old", Track: true, Exclude: []string{"skip"}}
 
 	w := p.create("box", options)
-	sibling := realPath(p.source + "/../sibling")
+	sibling := pathutil.Resolve(p.source + "/../sibling")
 	holds(t, w.Dir(), files{"a": poem(), "out": "-> " + sibling})
 	planned, err := OutsideLinks(t.Context(), options)
 	assert.NilError(t, err)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -67,7 +68,7 @@ func relink(root, rel, target string) (copied string, leaves bool) {
 		}
 		target = filepath.Join(root, dir, target)
 	}
-	for _, spelling := range []string{target, realPath(target)} {
+	for _, spelling := range []string{target, pathutil.Resolve(target)} {
 		if inside, ok := relativeTo(root, spelling); ok {
 			if relative, err := filepath.Rel(dir, filepath.FromSlash(inside)); err == nil {
 				return relative, false

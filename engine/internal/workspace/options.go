@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 )
 
 // The strategies.
@@ -53,7 +55,7 @@ func prepare(ctx context.Context, options Options) (Options, strategy, error) {
 	if options.Ref != "" && options.Watch {
 		return options, nil, ErrPinned
 	}
-	options.Source = realPath(options.Source)
+	options.Source = pathutil.Resolve(options.Source)
 	if info, err := os.Stat(options.Source); err != nil {
 		return options, nil, fmt.Errorf("the workspace's source: %w", err)
 	} else if !info.IsDir() {
@@ -94,7 +96,7 @@ func (o Options) cleanPatterns(patterns []string) ([]string, error) {
 	var clean []string
 	for _, pattern := range patterns {
 		tidy := path.Clean(pattern)
-		if path.IsAbs(tidy) || within(tidy, "..") && !o.holds(tidy) {
+		if path.IsAbs(tidy) || strings.HasPrefix(tidy+"/", "../") && !o.holds(tidy) {
 			return nil, fmt.Errorf("%q is not inside the repository; give a pattern from its root", pattern)
 		}
 		if !doublestar.ValidatePattern(tidy) {
@@ -114,28 +116,8 @@ func matchesAny(patterns []string, rel string) bool {
 	return false
 }
 
-// within reports whether a slash-separated path is dir or lies below it.
-func within(rel, dir string) bool {
-	rest, ok := strings.CutPrefix(rel, dir)
-	return ok && (rest == "" || rest[0] == '/')
-}
-
 // relativeTo returns the slash-separated path from dir to file, if file is dir or lies below it.
 func relativeTo(dir, file string) (string, bool) {
 	rel, err := filepath.Rel(dir, file)
 	return filepath.ToSlash(rel), err == nil && filepath.IsLocal(rel)
-}
-
-// realPath makes a path absolute and resolves the links in as much of it as exists.
-func realPath(file string) string {
-	if abs, err := filepath.Abs(file); err == nil {
-		file = abs
-	}
-	if resolved, err := filepath.EvalSymlinks(file); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(file); parent != file {
-		return filepath.Join(realPath(parent), filepath.Base(file))
-	}
-	return file
 }

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cuebox/cuebox/e2e/testbed"
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 )
 
 // editor draws random edits. It never writes the same line twice, so nothing looks renamed by chance.
@@ -36,7 +37,7 @@ func (e *editor) scramble(tree files, most int) files {
 		if len(tree) > 0 && rapid.Bool().Draw(e.t, "existing") {
 			name = rapid.SampledFrom(slices.Sorted(maps.Keys(tree))).Draw(e.t, "name")
 		}
-		maps.DeleteFunc(tree, func(other, _ string) bool { return within(other, name) || within(name, other) })
+		maps.DeleteFunc(tree, func(other, _ string) bool { return pathutil.Overlap(other, name) })
 		if kind := rapid.SampledFrom([]string{"", gone, "#!", "-> ", "\x00"}).Draw(e.t, "kind"); kind != gone {
 			tree[name] = kind + strings.TrimSuffix(e.line(), rapid.SampledFrom([]string{"", "\n"}).Draw(e.t, "end"))
 		}

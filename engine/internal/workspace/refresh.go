@@ -3,10 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"math"
-	"path"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -14,11 +11,20 @@ import (
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
-// Follows reports whether the workspace knows how the checkout looked, which one from an archive does not.
-func (w *Workspace) Follows() bool { return w.record.Ref == "" && exists(w.path(treeIndex)) }
+// Refresher brings the checkout's changes into a workspace. Watch mode tells it the paths; for --reuse it looks for them.
+type Refresher struct{ workspace *Workspace }
+
+// Refresher returns the workspace's refresher.
+func (w *Workspace) Refresher() Refresher { return Refresher{w} }
+
+// CanRefresh reports whether the workspace knows how the checkout looked, which one from an archive does not.
+func (r Refresher) CanRefresh() bool {
+	return r.workspace.record.Ref == "" && exists(r.workspace.path(treeIndex))
+}
 
 // source is what the strategy takes from the checkout.
-func (w *Workspace) source(ctx context.Context) mirror.Source {
+func (r Refresher) source(ctx context.Context) mirror.Source {
+	w := r.workspace
 	if w.record.Strategy == GitWorktree {
 		w.loadRules(ctx)
 		return withoutIgnored(w.view(), w.rules)
@@ -26,32 +32,42 @@ func (w *Workspace) source(ctx context.Context) mirror.Source {
 	return w.view()
 }
 
-func (w *Workspace) loadRules(ctx context.Context) {
-	if w.rules == nil {
-		w.rules = w.ignoreRules(ctx)
+// tree is where that goes. It is empty if the checkout itself is the workspace.
+func (r Refresher) tree() string {
+	if r.workspace.record.Strategy == None {
+		return ""
 	}
+	return r.workspace.path(treeDir)
 }
 
-// fromSource is the reverse of fromRoot. A path above the source begins with "..".
-func (r record) fromSource(paths []string) []string {
-	short := make([]string, len(paths))
-	for i, rel := range paths {
-		rel, _ = filepath.Rel(r.subfolder(), rel) // both are relative
-		short[i] = filepath.ToSlash(rel)
+// Sync makes the given files and folders of the source current in a workspace that was created with
+// Options.Watch. What steps wrote elsewhere stays. It returns the files whose content, type or mode has
+// changed, and the empty folders that have come or gone.
+func (r Refresher) Sync(ctx context.Context, paths []string) (changed []string, err error) {
+	w := r.workspace
+	if paths, err = w.record.cleanPaths(paths); err != nil {
+		return nil, err
 	}
-	return short
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
+	changed, err = mirror.Follow(ctx, r.source(ctx), r.tree(), w.index, w.record.fromRoot(paths))
+	for i, rel := range changed {
+		changed[i], _ = relativeTo(w.record.subfolder(), rel)
+	}
+	return changed, err
 }
 
-// Behind names what has changed in the checkout since the copy was made or refreshed, less what git ignores.
-func (w *Workspace) Behind(ctx context.Context) ([]string, error) {
-	if !w.Follows() || !exists(w.path(baseDir)) {
+// StaleFiles names what has changed in the checkout since the copy was made or refreshed, less what git ignores.
+func (r Refresher) StaleFiles(ctx context.Context) ([]string, error) {
+	w := r.workspace
+	if !r.CanRefresh() || !exists(w.path(baseDir)) {
 		return nil, nil
 	}
-	stale, err := mirror.Stale(ctx, w.source(ctx), mirror.Load(w.path(treeIndex)))
+	stale, err := mirror.Stale(ctx, r.source(ctx), mirror.Load(w.path(treeIndex)))
 	if err != nil || len(stale) == 0 {
 		return nil, err
 	}
-	sides, err := w.openSides()
+	sides, err := r.openSides()
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +80,8 @@ func (w *Workspace) Behind(ctx context.Context) ([]string, error) {
 	})), nil
 }
 
-// Past is what the last run knew of a workspace.
-type Past struct {
+// LastRun is what is known of the last run in a workspace.
+type LastRun struct {
 	// Ended is when it ended, by the clock of the files. What was written later is somebody's edit.
 	Ended time.Time
 	// Provisioned is set unless the tree was too large to look over. Written is as for [Checkpoint.Written].
@@ -79,30 +95,30 @@ type Past struct {
 	InUse []string
 }
 
-// Refreshed is what [Workspace.Refresh] did. Its paths are relative to the source.
+// Refreshed is what [Refresher.Refresh] did. Its paths are relative to the source.
 type Refreshed struct {
 	// Changed holds what differs from before, and Removed what steps had left.
 	Changed, Removed []string
-	// Unprovisioned is set if something that provisioning wrote is gone.
-	Unprovisioned bool
+	// LostProvisioned is set if something that provisioning wrote is gone.
+	LostProvisioned bool
 }
 
 // Refresh makes a tracked workspace what a new one would be, but for what provisioning wrote, what is in use, what
 // git ignores, and caches. It gives save the edits that it is about to take back. Diff and Apply start from here.
-func (w *Workspace) Refresh(ctx context.Context, past Past, save func(*Changes) error) (Refreshed, error) {
+func (r Refresher) Refresh(ctx context.Context, last LastRun, save func(*Changes) error) (Refreshed, error) {
+	w := r.workspace
 	w.index = mirror.Load(w.path(treeIndex))
 	if w.index.Children == nil {
 		return Refreshed{}, errors.New("the index of its files is lost")
 	}
-	source, tree := w.source(ctx), ""
+	source, tree := r.source(ctx), r.tree()
 	stale, err := mirror.Stale(ctx, source, w.index)
 	if err != nil {
 		return Refreshed{}, err
 	}
 	var done Refreshed
-	if w.record.Strategy != None {
-		tree = w.path(treeDir)
-		edited, err := w.takeBack(ctx, past, stale, save, &done)
+	if tree != "" {
+		edited, err := r.revertEdits(ctx, last, stale, save, &done)
 		if err != nil {
 			return done, err
 		}
@@ -121,33 +137,34 @@ func (w *Workspace) Refresh(ctx context.Context, past Past, save func(*Changes) 
 	if tree == "" || len(changed) == 0 && w.record.Strategy != GitWorktree {
 		return done, nil
 	}
-	return done, w.moveBase(ctx, changed)
+	return done, r.moveBase(ctx, changed)
 }
 
-// takeBack saves the edits and removes the new files. It returns the paths that are to be copied again.
-func (w *Workspace) takeBack(ctx context.Context, past Past, stale []string, save func(*Changes) error, done *Refreshed) ([]string, error) {
-	sides, err := w.openSides()
+// revertEdits saves the edits and removes the new files. It returns the paths that are to be copied again.
+func (r Refresher) revertEdits(ctx context.Context, last LastRun, stale []string, save func(*Changes) error, done *Refreshed) ([]string, error) {
+	w := r.workspace
+	sides, err := r.openSides()
 	if err != nil {
 		return nil, err
 	}
 	defer sides.close()
-	s := sorting{sides: sides, past: past, inUse: w.record.fromRoot(past.InUse), edits: map[string]delta{}}
+	t := triage{sides: sides, last: last, inUse: w.record.fromRoot(last.InUse), edits: map[string]delta{}}
 	for _, rel := range stale {
-		s.eachFile(rel, s.noteOverwritten)
+		t.eachFile(rel, t.noteOverwritten)
 	}
-	if past.Provisioned || past.Entered {
+	if last.Provisioned || last.Entered {
 		w.loadRules(ctx)
-		s.skip = withoutIgnored(mirror.Source{Dir: w.path(treeDir), Skip: w.view().Skip}, w.rules).Skip
+		t.skip = withoutIgnored(mirror.Source{Dir: w.path(treeDir), Skip: w.view().Skip}, w.rules).Skip
 		// Where a service has made a folder unreadable, only what is about to be overwritten is known.
 		if differences, err := w.differences(w.record.fromRoot(w.record.Cache), math.MaxInt); err == nil {
-			s.sort(differences)
+			t.classify(differences)
 		}
 	}
 	if err := errors.Join(sides.tree.err, sides.base.err); err != nil {
 		return nil, err
 	}
 	var deltas []delta
-	for rel, edit := range s.edits {
+	for rel, edit := range t.edits {
 		if !same(edit.after, sides.checkout.file(rel)) { // an edit that was applied is not lost
 			deltas = append(deltas, edit)
 		}
@@ -167,98 +184,23 @@ func (w *Workspace) takeBack(ctx context.Context, past Past, stale []string, sav
 		}
 	}
 	var again, added []string
-	for rel := range s.edits {
+	for rel := range t.edits {
 		if node := w.index.At(rel); node == nil {
 			added = append(added, rel)
 		} else if again = append(again, rel); !node.Mode.IsDir() {
 			*node = mirror.Node{Mode: node.Mode}
 		}
 	}
-	for _, rel := range slices.Concat(added, s.leftovers) {
+	for _, rel := range slices.Concat(added, t.leftovers) {
 		_ = mirror.Revert(w.view(), w.path(treeDir), w.index, rel) // What a container wrote may not be ours to remove.
 	}
-	done.Changed, done.Removed, done.Unprovisioned = w.record.fromSource(added), w.record.fromSource(s.leftovers), s.unprovisioned
+	done.Changed, done.Removed, done.LostProvisioned = w.record.fromSource(added), w.record.fromSource(t.leftovers), t.lostProvisioned
 	return again, nil
 }
 
-// sorting tells the edits in a tree from what steps left, and from what is to stay.
-type sorting struct {
-	sides sides
-	past  Past
-	inUse []string
-	skip  func(rel string, isDir bool) bool
-
-	edits map[string]delta
-	// leftovers holds the outermost new files and folders that are to go.
-	leftovers     []string
-	unprovisioned bool
-}
-
-// eachFile visits the files at or below a path, in the tree and in the base.
-func (s *sorting) eachFile(top string, visit func(rel string)) {
-	if !s.sides.tree.isFolder(top) || !s.sides.base.isFolder(top) {
-		visit(top)
-	}
-	for _, side := range []*side{s.sides.tree, s.sides.base} {
-		side.walk(top, func(rel string, info fs.FileInfo) bool {
-			if s.skip != nil && s.skip(rel, info.IsDir()) {
-				return false
-			} else if !info.IsDir() {
-				visit(rel)
-			}
-			return true
-		})
-	}
-}
-
-// noteOverwritten passes over what only the sandbox has: Follow leaves that alone.
-func (s *sorting) noteOverwritten(rel string) {
-	if s.sides.base.stat(rel) != nil || s.sides.checkout.stat(rel) != nil || s.sides.checkout.file(path.Dir(rel)) != nil {
-		s.noteEdit(rel)
-	}
-}
-
-func (s *sorting) noteEdit(rel string) (differs bool) {
-	edit := delta{rel, rel, s.sides.base.file(rel), s.sides.tree.file(rel)}
-	if same(edit.before, edit.after) {
-		return false
-	}
-	s.edits[rel] = edit
-	return true
-}
-
-func (s *sorting) sort(differences []string) {
-	for _, top := range differences {
-		isNew, inUse, written := s.sides.base.stat(top) == nil, overlaps(s.inUse, top), overlaps(s.past.Written, top)
-		if isNew && inUse {
-			continue
-		}
-		// Without a checkpoint, nothing tells what provisioning wrote from what tests did.
-		stays := inUse || written || !s.past.Provisioned
-		s.eachFile(top, func(rel string) {
-			recent := !mirror.ChangeTime(filepath.Join(s.sides.tree.root.Name(), rel)).Before(s.past.Ended)
-			valuable := !stays && (!isNew || !s.past.Disposable)
-			if (recent || valuable) && s.noteEdit(rel) && written {
-				s.unprovisioned = true
-			}
-		})
-		if isNew && !stays {
-			s.leftovers = append(s.leftovers, top)
-		}
-	}
-	for _, rel := range s.past.Written {
-		if s.sides.base.stat(rel) == nil && s.sides.tree.stat(rel) == nil && !overlaps(s.inUse, rel) {
-			s.unprovisioned = true
-		}
-	}
-}
-
-func overlaps(paths []string, rel string) bool {
-	return slices.ContainsFunc(paths, func(other string) bool { return other == "." || within(rel, other) || within(other, rel) })
-}
-
 // moveBase makes the checkout of today the state at creation. Earlier applies are part of it.
-func (w *Workspace) moveBase(ctx context.Context, changed []string) error {
+func (r Refresher) moveBase(ctx context.Context, changed []string) error {
+	w := r.workspace
 	if len(changed) > 0 {
 		index := mirror.Load(w.path(baseIndex))
 		if _, err := mirror.Follow(ctx, mirror.Source{Dir: w.path(treeDir), Frozen: true}, w.path(baseDir), index, changed); err != nil {
@@ -288,7 +230,8 @@ func (w *Workspace) moveBase(ctx context.Context, changed []string) error {
 // sides are the three trees that a refresh reads.
 type sides struct{ checkout, base, tree *side }
 
-func (w *Workspace) openSides() (sides, error) {
+func (r Refresher) openSides() (sides, error) {
+	w := r.workspace
 	checkout, checkoutErr := openSide(w.record.Root)
 	base, baseErr := openSide(w.path(baseDir))
 	tree, treeErr := openSide(w.path(treeDir))

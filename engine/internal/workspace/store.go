@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -28,12 +29,12 @@ type Store struct {
 
 // NewStore returns the store in dir, a folder directly under the state folder. It creates nothing.
 func NewStore(dir string) *Store {
-	return &Store{dir: realPath(dir), bounds: bounds{copies: 16, bytes: 4 << 30}}
+	return &Store{dir: pathutil.Resolve(dir), bounds: bounds{copies: 16, bytes: 4 << 30}}
 }
 
 // Reflinks reports whether a copy of source in that store would share its blocks. It creates nothing.
 func Reflinks(source, storeDir string) bool {
-	dir := realPath(storeDir)
+	dir := pathutil.Resolve(storeDir)
 	for !exists(dir) && dir != filepath.Dir(dir) {
 		dir = filepath.Dir(dir)
 	}

@@ -15,7 +15,7 @@ import (
 
 func synced(t testingT, w *Workspace, paths ...string) string {
 	t.Helper()
-	changed, err := w.Sync(t.Context(), paths)
+	changed, err := w.Refresher().Sync(t.Context(), paths)
 	assert.NilError(t, err)
 	return strings.Join(changed, " ")
 }
@@ -60,7 +60,7 @@ func TestSyncAmongWhatStepsWrote(t *testing.T) {
 	assert.Equal(t, synced(t, w, "."), "dir/a hard linked/b")
 	holds(t, w.Dir(), files{"dir/output": "step", "formatted": "step", "linked/b": "2", "hard": "2"})
 	holds(t, outside, files{"b": "safe", "hard": "safe"})
-	_, err := w.Sync(t.Context(), []string{"../outside"})
+	_, err := w.Refresher().Sync(t.Context(), []string{"../outside"})
 	assert.ErrorContains(t, err, "not inside the repository")
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
 )
 
@@ -50,7 +51,7 @@ func (c *Checkpoint) Tidy(spared []string) {
 	spared = append(w.record.fromRoot(slices.Concat(spared, w.record.Cache)), c.written...)
 	differences, _ := w.differences(spared, tidyLimit)
 	for _, rel := range differences {
-		if !slices.ContainsFunc(spared, func(other string) bool { return within(other, rel) }) {
+		if !slices.ContainsFunc(spared, func(other string) bool { return pathutil.Within(other, rel) }) {
 			_ = mirror.Revert(w.view(), w.path(treeDir), w.index, rel) // What a container wrote may not be ours to remove.
 		}
 	}

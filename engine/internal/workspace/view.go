@@ -28,6 +28,16 @@ func (r record) fromRoot(paths []string) []string {
 	return joined
 }
 
+// fromSource is the reverse of fromRoot. A path above the source begins with "..".
+func (r record) fromSource(paths []string) []string {
+	short := make([]string, len(paths))
+	for i, rel := range paths {
+		rel, _ = filepath.Rel(r.subfolder(), rel) // both are relative
+		short[i] = filepath.ToSlash(rel)
+	}
+	return short
+}
+
 // omits returns the test for paths from the root that belong in no workspace.
 func (r record) omits(storeDir string) func(rel string, isDir bool) bool {
 	state := stateWithin(r.Root, storeDir)
@@ -87,4 +97,10 @@ func withoutIgnored(source mirror.Source, rules *ignore.Rules) mirror.Source {
 	skip, ignored := source.Skip, rules.In(source.Dir)
 	source.Skip = func(rel string, isDir bool) bool { return skip(rel, isDir) || ignored(rel, isDir) }
 	return source
+}
+
+func (w *Workspace) loadRules(ctx context.Context) {
+	if w.rules == nil {
+		w.rules = w.ignoreRules(ctx)
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/git"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
@@ -23,7 +24,7 @@ type Workspace struct {
 	// copies is nil unless Overlay has been called.
 	copies *Copies
 
-	// These serve watch mode, and are set only in the process that created the workspace.
+	// These serve the Refresher and checkpoints. The index is set at creation, and by a refresh.
 	syncing sync.Mutex
 	index   *mirror.Node // from the source to the tree
 	rules   *ignore.Rules
@@ -42,8 +43,7 @@ func (w *Workspace) Top() string { return filepath.Join(w.Dir(), filepath.FromSl
 
 // FromTop turns a slash-separated path from Dir into one from Top.
 func (w *Workspace) FromTop(rel string) string {
-	way, _ := relativeTo(w.Top(), w.Dir())
-	return path.Join(way, rel)
+	return path.Join(pathutil.Subfolder(w.Dir(), w.record.Above), rel)
 }
 
 // Links returns the links that led out of the repository at creation.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/cuebox/cuebox/engine/internal/pathutil"
 	"github.com/cuebox/cuebox/engine/internal/workspace/git"
 	"github.com/cuebox/cuebox/engine/internal/workspace/ignore"
 	"github.com/cuebox/cuebox/engine/internal/workspace/mirror"
@@ -65,7 +66,7 @@ func (t worktree) fill(ctx context.Context, w *Workspace) error {
 func (w *Workspace) borrow(ctx context.Context, parts []git.Part) error {
 	for _, part := range parts {
 		dir := filepath.Join(w.path(treeDir), part.Path)
-		if !exists(dir) || realPath(dir) != filepath.Join(realPath(w.path(treeDir)), part.Path) {
+		if !exists(dir) || pathutil.Resolve(dir) != filepath.Join(pathutil.Resolve(w.path(treeDir)), part.Path) {
 			continue // The submodule is excluded, or a link stands in its place.
 		}
 		if err := mirror.RemoveAll(filepath.Join(dir, ".git")); err != nil {
