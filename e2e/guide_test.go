@@ -7,11 +7,12 @@ import (
 	"testing"
 
 	"gotest.tools/v3/assert"
+	"gotest.tools/v3/assert/cmp"
 
 	"github.com/cuebox/cuebox/e2e/testbed"
 )
 
-// TestTheGuideIsTrue types the guide's commands, saves its spec, and looks for the output that it shows.
+// TestTheGuideIsTrue types the guide's commands at a terminal, saves its spec, and looks for the output that it shows.
 func TestTheGuideIsTrue(t *testing.T) {
 	t.Parallel()
 	testbed.Tool(t, "pytest")
@@ -33,16 +34,27 @@ func TestTheGuideIsTrue(t *testing.T) {
 			if strings.Contains(shown, "\n✗ e2e failed") {
 				status = 1
 			}
-			f.exec("sh", "-c", command).exits(status).await(patternOf(shown))
+			output := f.onTerminal(f.command("sh", "-c", command)).exits(status).output()
+			assert.Assert(t, cmp.Regexp(patternOf(shown), controlSequence.ReplaceAllString(output, "")), command)
 		}
 	}
 }
 
-// patternOf matches output that has these lines in this order, with any times, ids and state folder. "…" stands for any text.
+var (
+	controlSequence = regexp.MustCompile(`\x1b\[[?\d;]*[A-Za-z]`)
+	// timedRow matches a row that cuebox lists only if its operation was among the slowest.
+	timedRow = regexp.MustCompile(`^    [✓…-] `)
+	// changing matches a cut, a path, an id, a duration, an address or a date.
+	changing = regexp.MustCompile(`…|~/\S+|\b[0-9a-f]{12}\b|\b[\d.]+m?s\b|(\d+\.){3}[\d:]+|\[\d\d/.*\]|(\d{4}-|until ).* UTC`)
+)
+
+// patternOf matches output that has these lines in this order, apart from what changes between runs.
 func patternOf(shown string) string {
-	changing := regexp.MustCompile(`…|~/\S+|\b[0-9a-f]{12}\b|\b[\d.]+m?s\b`)
 	var lines []string
 	for line := range strings.Lines(shown) {
+		if timedRow.MatchString(line) {
+			continue
+		}
 		parts := changing.Split(line, -1)
 		for i, part := range parts {
 			parts[i] = strings.Join(strings.Fields(regexp.QuoteMeta(part)), " +")
