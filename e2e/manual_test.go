@@ -56,6 +56,19 @@ services:
 	assert.Assert(t, checked > 0)
 }
 
+// A manual that grows with each feature is soon not read. Words are counted as wc -w counts them.
+func TestTheManualsLengthIsLimited(t *testing.T) {
+	t.Parallel()
+	const limit = 28_000
+	words := 0
+	for path, text := range pages(t) {
+		if filepath.Base(path) != "cli.md" {
+			words += len(strings.Fields(text))
+		}
+	}
+	assert.Assert(t, words < limit, "the README and docs have %d words without the generated cli.md, and must stay under %d", words, limit)
+}
+
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	texts := pages(t)
