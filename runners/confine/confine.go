@@ -71,10 +71,15 @@ func wrap(local runners.Host) wrapped {
 	return w
 }
 
-// lacking stands in for what a host is not. It gives out no mark, so it is never asked about one.
-type lacking struct{ runners.Finder }
+// lacking stands in for what a host is not.
+type lacking struct{}
 
-func (lacking) Mark(runners.Process) string { return "" }
+func (lacking) Mark(runners.Process) string                { return "" }
+func (lacking) Kill(context.Context, string, string) error { return errors.ErrUnsupported }
+
+func (lacking) Running(context.Context, string, string) (bool, error) {
+	return false, errors.ErrUnsupported
+}
 
 func (lacking) StopProcess(context.Context, string, string, time.Duration) error {
 	return errors.ErrUnsupported
