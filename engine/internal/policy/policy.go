@@ -94,9 +94,9 @@ func (p *Policy) Admit(sandbox string, made spec.Limits) (spec.Limits, error) {
 	return asked.Limits, problems.Err()
 }
 
-// AdmitVariables refuses a sandbox that exists already if its commands would get variables or
+// admitVariables refuses a sandbox that exists already if its commands would get variables or
 // secrets that the policy does not allow. root is its repository.
-func (p *Policy) AdmitVariables(sandbox string, passEnv []string, secrets []spec.Secret, root string) error {
+func (p *Policy) admitVariables(sandbox string, passEnv []string, secrets []spec.Secret, root string) error {
 	c := ceiling{Policy: p, pos: spec.Position{File: "sandbox " + sandbox}}
 	profile := &spec.Profile{Root: root, PassEnv: passEnv, Secrets: secrets}
 	c.boundVariables(profile)

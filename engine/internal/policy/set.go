@@ -61,7 +61,7 @@ func (set Set) Admit(ctx context.Context, id string, p *index.Plan) (*index.Plan
 		if admitted.Limits, err = policy.Admit(id, admitted.Limits); err != nil {
 			return nil, err
 		}
-		if err := policy.AdmitVariables(id, p.PassEnv, p.StepSecrets(), p.Dir); err != nil {
+		if err := policy.admitVariables(id, p.PassEnv, p.StepSecrets(), p.Dir); err != nil {
 			return nil, err
 		}
 	}

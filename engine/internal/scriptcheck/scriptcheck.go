@@ -130,11 +130,6 @@ type Refusal struct {
 	Reason       string
 }
 
-// String returns one line that is safe to print.
-func (r Refusal) String() string {
-	return fmt.Sprintf("%d:%d: %q is refused by %s: %s", r.Line, r.Column, r.Command, r.Field, r.Reason)
-}
-
 // Check returns every reason why the script may not run, in the order of the text.
 // With a nil readlink it does no I/O, and compares paths as they are written.
 func Check(rules Rules, script Script, readlink Readlink) []Refusal {

@@ -1,6 +1,7 @@
 package scriptcheck_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -369,7 +370,8 @@ func TestRefusalsNameTheCommandAndItsPlace(t *testing.T) {
 	} {
 		refusals := scriptcheck.Check(denyRm, script, nil)
 		assert.Equal(t, len(refusals), 1, want)
-		assert.Equal(t, refusals[0].String(), want)
+		r := refusals[0]
+		assert.Equal(t, fmt.Sprintf("%d:%d: %q is refused by %s: %s", r.Line, r.Column, r.Command, r.Field, r.Reason), want)
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/cuebox/cuebox/spec"
 )
 
-// Max is how many sandboxes a run may have.
-const Max = 64
+// maxSandboxes is how many sandboxes a run may have.
+const maxSandboxes = 64
 
 // Count returns how many of the wanted sandboxes a plan has work for. It refuses a plan whose sandboxes would not be private.
 func Count(p *plan.Plan, wanted int, shard *suite.Share) (int, error) {
@@ -27,8 +27,8 @@ func Count(p *plan.Plan, wanted int, shard *suite.Share) (int, error) {
 	refuse := func(message, fix string) {
 		problems = append(problems, spec.Problem{Pos: spec.Position{File: "--split"}, Message: message, Fix: fix})
 	}
-	if wanted > Max {
-		refuse(fmt.Sprintf("%d sandboxes are more than the limit of %d", wanted, Max), "spread the suite over machines with --shard")
+	if wanted > maxSandboxes {
+		refuse(fmt.Sprintf("%d sandboxes are more than the limit of %d", wanted, maxSandboxes), "spread the suite over machines with --shard")
 	}
 	if p.Workspace.Strategy == workspace.None {
 		refuse(`the sandboxes would share one folder, as workspace.strategy is "none"`, "add --set workspace.strategy=copy_on_write")

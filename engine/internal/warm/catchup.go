@@ -25,7 +25,7 @@ import (
 func catchUp(ctx context.Context, owned *launch.Owned, m memory, next *plan.Plan) (*Recorder, error) {
 	s := owned.Session
 	if s.Files.Local() == nil || !s.Files.Pushed() {
-		return nil, notReusable("its workspace is lost")
+		return nil, notReusableError("its workspace is lost")
 	}
 	r := resumeRounds(owned, m)
 	if err := resumeStack(ctx, r, m); err != nil {
@@ -48,7 +48,7 @@ func catchUp(ctx context.Context, owned *launch.Owned, m memory, next *plan.Plan
 	edits := changedStamps(m.Outside, outsideFiles(r))
 	copied, err := refresh(ctx, r, last)
 	if err != nil {
-		return nil, notReusable(fmt.Sprintf("its workspace cannot be brought up to date: %v", err))
+		return nil, notReusableError(fmt.Sprintf("its workspace cannot be brought up to date: %v", err))
 	}
 	edits = slices.DeleteFunc(redo.Merge(edits, copied), func(file string) bool {
 		return redo.Matches(next.Watch.Ignore, file) || filewatch.IsScratch(file)

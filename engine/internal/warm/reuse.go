@@ -33,10 +33,10 @@ type ReuseOptions struct {
 	Afresh func() event.Result
 }
 
-// notReusable is why a kept sandbox must be replaced by a new one.
-type notReusable string
+// notReusableError is why a kept sandbox must be replaced by a new one.
+type notReusableError string
 
-func (why notReusable) Error() string { return string(why) }
+func (why notReusableError) Error() string { return string(why) }
 
 // Reuse is one round of watch mode in the kept sandbox of a draft's folder and profile, or else a run that leaves one.
 func Reuse(ctx context.Context, draft *session.Draft, options ReuseOptions) event.Result {
@@ -63,7 +63,7 @@ func reuseInTurn(ctx context.Context, draft *session.Draft, options ReuseOptions
 	store := draft.Env.Store
 	if id := findKept(store, draft.Plan.Plan, options.Labels); id != "" {
 		result, err := reuseKept(ctx, draft, id, sandbox, options)
-		why, replace := errors.AsType[notReusable](err)
+		why, replace := errors.AsType[notReusableError](err)
 		if !replace {
 			return result, err
 		}
@@ -120,7 +120,7 @@ func findKept(store state.Store, p *plan.Plan, labels map[string]string) string 
 func reuseKept(ctx context.Context, draft *session.Draft, id string, sandbox runners.Sandbox, options ReuseOptions) (event.Result, error) {
 	recorded, err := draft.Load(id)
 	if err != nil {
-		return event.Result{}, notReusable(err.Error())
+		return event.Result{}, notReusableError(err.Error())
 	}
 	defer recorded.Handle.Close()
 	if err := recorded.Handle.Own(ctx); err != nil {
@@ -128,7 +128,7 @@ func reuseKept(ctx context.Context, draft *session.Draft, id string, sandbox run
 	}
 	m, err := readMemory(memoryPath(draft.Env.Store, id))
 	if err != nil {
-		return event.Result{}, notReusable(err.Error())
+		return event.Result{}, notReusableError(err.Error())
 	}
 	if why := whyNotReusable(recorded, m, draft, sandbox); why != "" {
 		return event.Result{}, why
@@ -156,7 +156,7 @@ func reuseKept(ctx context.Context, draft *session.Draft, id string, sandbox run
 }
 
 // whyNotReusable is empty if redoing operations can turn a kept sandbox into what the draft would make.
-func whyNotReusable(kept *session.Recorded, m memory, draft *session.Draft, sandbox runners.Sandbox) notReusable {
+func whyNotReusable(kept *session.Recorded, m memory, draft *session.Draft, sandbox runners.Sandbox) notReusableError {
 	record, engine := kept.Handle.Record(), sandbox.Capabilities().Engine
 	switch {
 	case m.Busy:

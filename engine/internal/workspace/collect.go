@@ -92,8 +92,8 @@ type collector struct {
 	failures  []error
 }
 
-// Selects reports whether a glob matches the file rel, or a folder above it.
-func Selects(glob, rel string) bool {
+// selects reports whether a glob matches the file rel, or a folder above it.
+func selects(glob, rel string) bool {
 	for glob = path.Clean(glob); rel != "."; rel = path.Dir(rel) {
 		if doublestar.MatchUnvalidated(glob, rel) {
 			return true
@@ -131,7 +131,7 @@ func (c *collector) folder(rel string, matched bool, trail []string) {
 		case info.IsDir() && file != c.dest && !slices.Contains(trail, file):
 			c.folder(child, matches, append(trail, file))
 		case info.Mode().IsRegular() && matches:
-			c.unmatched = slices.DeleteFunc(c.unmatched, func(glob string) bool { return Selects(glob, child) })
+			c.unmatched = slices.DeleteFunc(c.unmatched, func(glob string) bool { return selects(glob, child) })
 			a := artifact{c.maskName(child), file, info.Mode()}
 			if a.name == child {
 				c.note(child, c.save(a, filepath.Join(c.dest, filepath.FromSlash(child))))
@@ -186,7 +186,7 @@ func (c *collector) named(rel string) bool {
 
 // MayHold reports whether one of the globs could select the path rel, or something in it.
 func MayHold(globs []string, rel string, isDir bool) bool {
-	return rel == "." || slices.ContainsFunc(globs, func(glob string) bool { return Selects(glob, rel) || isDir && mayMatchBelow(path.Clean(glob), rel) })
+	return rel == "." || slices.ContainsFunc(globs, func(glob string) bool { return selects(glob, rel) || isDir && mayMatchBelow(path.Clean(glob), rel) })
 }
 
 func mayMatchBelow(glob, dir string) bool {
