@@ -272,7 +272,7 @@ configs:
 		run := f.start(append(args, "--json", "--step", "streams")...)
 		run.await(`streaming$`)
 		gate.cut(0)
-		run.failsBecause("infrastructure", `exit status \d+ does not count: .*a connection to web broke`)
+		run.failsBecause("infrastructure", `exit status \d+ does not count: a forwarded connection to web broke`)
 	}
 	cutWhileStreaming("run")
 
@@ -286,7 +286,7 @@ configs:
 	f.write(f.path("away"), "")
 	run.await(`curl: \(28\)`)
 	reopen()
-	run.failsBecause("infrastructure", "a connection to port 80 had to wait")
+	run.failsBecause("infrastructure", "a forwarded connection to port 80 had to wait")
 
 	id := f.run(1, "run", "--reuse", "--json", "--step", "fails").json("runs.0.sandbox_id")
 	f.run(0, "down", id)

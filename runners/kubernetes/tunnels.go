@@ -37,7 +37,7 @@ func (*tunnels) Prepare(string) {}
 
 // Dial connects to the pod's address. Its loopback would lead to what listens only there.
 func (t *tunnels) Dial(ctx context.Context, container string, port int) (carry.Conn, error) {
-	defer context.AfterFunc(t.pods.client.UntilOutage(), func() { t.logOutage("a connection to port %d had to wait", port) })()
+	defer context.AfterFunc(t.pods.client.UntilOutage(), func() { t.logOutage("a forwarded connection to port %d had to wait for the API server", port) })()
 	p, err := t.pods.find(ctx, container)
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (t *tunnels) relay(ctx context.Context, p *pod, args []string, streams runn
 	streams.Stdin = input
 	exit, err := p.execInHelper(ctx, args, streams)
 	if errors.Is(err, api.ErrBroken) && input.inUse.Load() {
-		t.logOutage("a connection to %s broke", p.Title)
+		t.logOutage("a forwarded connection to %s broke", p.Title)
 	}
 	return exit, err
 }
@@ -124,7 +124,7 @@ func (t *tunnels) watchOutages() (check func(exit int) error) {
 		}
 		// A readiness probe tries again after this, as it would not after a [runners.Failure].
 		return &runners.UnavailableError{
-			Reason: fmt.Sprintf("exit status %d does not count: the API server was cut off, and %s", exit, first), Fix: runAgain,
+			Reason: fmt.Sprintf("exit status %d does not count: %s", exit, first), Fix: runAgain,
 		}
 	}
 }
