@@ -58,11 +58,11 @@ func newClusterFixture(t *testing.T, archive string) *fixture {
 	return newFixture(t, engineNamed(t, "kubernetes"), archive)
 }
 
-// failsBecause checks a run with --json.
-func (p *process) failsBecause(cause, pattern string) {
+// failsForInfrastructure checks a run with --json.
+func (p *process) failsForInfrastructure(pattern string) {
 	p.t.Helper()
 	p.exits(3)
-	assert.Check(p.t, is.Equal(p.json("runs.0.cause"), cause), p.output())
+	assert.Check(p.t, is.Equal(p.json("runs.0.cause"), "infrastructure"), p.output())
 	assert.Check(p.t, is.Regexp(pattern, p.json("runs.0.failures.0")))
 }
 
@@ -241,7 +241,7 @@ services:
 	f.write(f.path("over"), "")
 	run.await(`running$`)
 	gate.cut(0)
-	run.failsBecause("infrastructure", "no exit status came from the command in web")
+	run.failsForInfrastructure("no exit status came from the command in web")
 	for _, step := range []string{"waits", "asks", "counts"} {
 		assert.Check(t, is.Equal(run.json("runs.0.steps.name="+step+".status"), "passed"), step)
 	}
@@ -272,7 +272,7 @@ configs:
 		run := f.start(append(args, "--json", "--step", "streams")...)
 		run.await(`streaming$`)
 		gate.cut(0)
-		run.failsBecause("infrastructure", `exit status \d+ does not count: a forwarded connection to web broke`)
+		run.failsForInfrastructure(`exit status \d+ does not count: a forwarded connection to web broke`)
 	}
 	cutWhileStreaming("run")
 
@@ -286,7 +286,7 @@ configs:
 	f.write(f.path("away"), "")
 	run.await(`curl: \(28\)`)
 	reopen()
-	run.failsBecause("infrastructure", "a forwarded connection to port 80 had to wait")
+	run.failsForInfrastructure("a forwarded connection to port 80 had to wait")
 
 	id := f.run(1, "run", "--reuse", "--json", "--step", "fails").json("runs.0.sandbox_id")
 	f.run(0, "down", id)
@@ -349,7 +349,7 @@ echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"
 	config := regexp.MustCompile(`user: \{.*`).ReplaceAllLiteralString(f.read(f.path("kubeconfig")),
 		"user: {exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: sh, args: ["+f.abs("plugin.sh")+"]}}}]")
 	f.write(f.path("kubeconfig"), strings.Replace(config, "namespace: e2e", "namespace: "+namespace, 1))
-	f.start("run", "--json").failsBecause("infrastructure", "getting credentials: exec: executable sh failed")
+	f.start("run", "--json").failsForInfrastructure("getting credentials: exec: executable sh failed")
 
 	f.write(f.path("token"), kubectl("create", "token", "ci"))
 	id := f.run(0, "run", "--json", "--keep").json("runs.0.sandbox_id")
@@ -403,7 +403,7 @@ services:
 
 	kubectl("create", "quota", "small", "--hard", "pods=2")
 	kubectl("wait", "quota/small", "--for", "jsonpath={.status.hard.pods}=2")
-	cuebox("run", "--json").failsBecause("infrastructure", "refuses the pod of many: exceeded quota: small")
+	cuebox("run", "--json").failsForInfrastructure("refuses the pod of many: exceeded quota: small")
 
 	kubectl("label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
 	planSays(`a pod would be refused in .*violates PodSecurity "restricted`)
@@ -441,7 +441,7 @@ COPY unique /
 		}
 	})
 	f.env = append(f.env, "DOCKER_HOST=unix://"+f.path("no-docker.sock"))
-	f.start("run", "--json").failsBecause("infrastructure", "no engine is here to build with")
+	f.start("run", "--json").failsForInfrastructure("no engine is here to build with")
 	for _, pattern := range []string{"pushing manifest", "^unchanged since it was last pushed"} {
 		run := f.run(0, "run", "--json", "--set", "kubernetes.builder=tcp://"+address)
 		assert.Check(t, is.Regexp(pattern, f.read(run.json("runs.0.operations.id=build:app.log"))))

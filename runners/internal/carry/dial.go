@@ -106,7 +106,7 @@ type relayed struct {
 
 func (c relayed) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if err == io.EOF && c.relay.hasEnded() {
+	if errors.Is(err, io.EOF) && c.relay.hasEnded() {
 		err = cmp.Or(c.relay.broken, err)
 	}
 	return n, err
