@@ -67,7 +67,7 @@ func TestALockedRunIgnoresATagThatMoved(t *testing.T) {
 		f.cli("tag", testbed.Busybox, local)
 		f.write("app/Dockerfile", "FROM "+local+"\n")
 		f.write("compose.yaml", strings.Replace(f.read("compose.yaml"), "pull: true", "pull: false", 1))
-		assert.Assert(t, cmp.Contains(f.run(2, "run", "--locked").stderr(), "it does not know docker.io/library/"+local))
+		assert.Assert(t, cmp.Contains(f.run(2, "run", "--locked").stderr(), "it has no entry for docker.io/library/"+local))
 		assert.Assert(t, cmp.Contains(f.run(0, "lock").stdout(), "unpinned  docker.io/library/"+local))
 		f.run(0, "run", "--locked", "--", "true")
 

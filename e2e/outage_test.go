@@ -48,7 +48,7 @@ func TestDockerWithoutAddressesAndAfterACrash(t *testing.T) {
 	docker.Crash()
 	run.await("cancelled")
 	docker.Start()
-	run.exits(3).await("lost sight of service web")
+	run.exits(3).await("lost track of service web")
 	f.awaitKeeper()
 	f.assertClean()
 }

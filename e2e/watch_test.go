@@ -216,14 +216,14 @@ func TestWatchDoesNotLoopOnWhatStepsWrite(t *testing.T) {
 			f := newFixture(t, noEngine, obedient+"-- history --\n-- token --\nfirst\n")
 			f.write("script", script)
 			s := f.watch("--set", "workspace.strategy=none", "--set", "secrets.TOKEN.file=token")
-			s.await("is taken for a step's output")
+			s.await("looks like a step's output")
 			f.save("script", script+"; exit 1")
 			for verdict := ""; verdict != "failed"; {
 				verdict = s.next().Verdict
 			}
 			// What that round wrote is set aside too, and starts no round.
 			eventually(t, func() error {
-				if log := s.stderr(); strings.LastIndex(log, "is taken for a step's output") < strings.LastIndex(log, "started") {
+				if log := s.stderr(); strings.LastIndex(log, "looks like a step's output") < strings.LastIndex(log, "started") {
 					return errors.New("the last round's output was not set aside:\n" + log)
 				}
 				return nil

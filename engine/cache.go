@@ -55,16 +55,16 @@ func (e *Engine) RunCached(ctx context.Context, p *plan.Plan, cache Cache, optio
 func (r shardedRun) cacheKey(ctx context.Context, cache Cache) (passes.Key, error) {
 	draft, options := r.draft, r.options
 	if draft.Plan.Cleanup == "never" || options.Apply {
-		return passes.Key{}, errors.New("its sandbox is wanted, and not only its verdict")
+		return passes.Key{}, errors.New("a run that keeps its sandbox or applies its changes must really run")
 	}
 	if draft.Plan.Limits.AuditHosts {
-		return passes.Key{}, errors.New("its hosts are audited, and not held to its list")
+		return passes.Key{}, errors.New("--audit-hosts does not enforce its list of hosts")
 	}
 	if options.Reseed {
-		return passes.Key{}, errors.New("its data is to be seeded afresh")
+		return passes.Key{}, errors.New("--reseed asks for a new run")
 	}
 	if options.Tests.Repeat > 1 {
-		return passes.Key{}, errors.New("its steps are to be repeated")
+		return passes.Key{}, errors.New("--repeat asks for a new run")
 	}
 	return passes.KeyOf(ctx, draft, r.sharding.String(), append([]string{draft.Env.Store.Root, cache.Dir}, cache.Outputs...))
 }

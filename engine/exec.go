@@ -87,7 +87,7 @@ func notRunning(ctx context.Context, s *session.Session, container string) error
 	service := s.Plan.Services()[i]
 	if instance, err := s.Sandbox.Attach(s.Named(container)); err == nil {
 		if status, err := instance.Status(ctx); err == nil && status.StartedAt.IsZero() {
-			return fmt.Errorf("service %s is not running: provisioning ended before its turn; `cuebox run --reuse` goes on from there", service)
+			return fmt.Errorf("service %s is not running: provisioning ended before it was started; `cuebox run --reuse` goes on from there", service)
 		}
 	}
 	return fmt.Errorf("service %s is not running; `cuebox logs %s %[1]s` may tell why", service, s.ID)

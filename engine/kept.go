@@ -147,7 +147,7 @@ func (e *Engine) Extend(ctx context.Context, id string, by time.Duration) (Sandb
 		if left := r.CreatedAt.Add(maxTTL).Sub(r.ExpiresAt); by > left {
 			return spec.Problems{{
 				Field:   "constraints.max_ttl",
-				Message: fmt.Sprintf("sandbox %s may live %s in all", r.ID, maxTTL),
+				Message: fmt.Sprintf("sandbox %s may live at most %s in total", r.ID, maxTTL),
 				Fix:     fmt.Sprintf("At most %s can be added.", max(0, left).Truncate(time.Second)),
 			}}
 		}

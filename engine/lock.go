@@ -33,7 +33,7 @@ func CheckLock(p *plan.Plan, lock *spec.Lock) error {
 	var problems spec.Problems
 	for _, pull := range pulls {
 		name := plan.ImageName(pull.Ref)
-		problem.Message = "it is stale: it does not know " + name
+		problem.Message = "it is stale: it has no entry for " + name
 		if lock.Images[name] == "" && !slices.Contains(lock.Unpinned, name) && !slices.Contains(problems, problem) {
 			problems = append(problems, problem)
 		}

@@ -47,7 +47,7 @@ func (e *Engine) RemoveSeed(ctx context.Context, id string) error {
 	store := saved.Seeds(e.env.Store.Root)
 	named := slices.DeleteFunc(store.All(), func(m snapshot.Manifest) bool { return id == "" || !strings.HasPrefix(m.ID, id) })
 	if len(named) != 1 {
-		return spec.Problems{{Message: fmt.Sprintf("%q names %d seeds, and not one", id, len(named)), Fix: "`cuebox seeds` lists them"}}
+		return spec.Problems{{Message: fmt.Sprintf("%q matches %d seeds; give the id of one", id, len(named)), Fix: "`cuebox seeds` lists them"}}
 	}
 	if !saved.RemoveBases(ctx, e.env, named[0]) {
 		return spec.Problems{{Message: "seed " + named[0].ID + " is in use by a sandbox", Fix: "remove that first; `cuebox ls` lists them"}}

@@ -44,7 +44,7 @@ func (e *Engine) Snapshot(ctx context.Context, id string) (Snapshot, error) {
 	var manifest snapshot.Manifest
 	err := e.env.WithWorkspace(ctx, id, "be snapshot", func(s *session.Session, engineErr error) (err error) {
 		if engineErr != nil {
-			return errors.Join(errors.New("the sandbox's volumes are out of reach"), engineErr)
+			return errors.Join(errors.New("the sandbox's volumes cannot be saved, since its engine cannot be reached"), engineErr)
 		}
 		manifest, err = restore.Save(ctx, s, e.snapshots)
 		return err

@@ -50,7 +50,7 @@ func (e *Engine) Survey(ctx context.Context, name string) (Survey, error) {
 	answer := output.String()
 	var blocks, blockSize, total, available int64
 	if _, err := fmt.Sscanf(answer, "%d %d\nMemTotal: %d kB\nMemAvailable: %d kB", &blocks, &blockSize, &total, &available); err != nil {
-		return survey, fmt.Errorf("%s does not tell its free disk and memory: %q", name, answer)
+		return survey, fmt.Errorf("%s did not report its free disk and memory: %q", name, answer)
 	}
 	survey.DiskFree, survey.Memory, survey.MemoryFree = blocks*blockSize, total<<10, available<<10
 

@@ -25,7 +25,7 @@ func (c *Constraints) settleHosts(written *tree.Node, field string) (problems Pr
 		return Problems{whole}
 	}
 	if c.Network != "services" {
-		whole.Message, whole.Fix = `a list of hosts holds only under network: "services"`, "add that beside it, or remove the list"
+		whole.Message, whole.Fix = `a list of hosts applies only under network: "services"`, "add that beside it, or remove the list"
 		problems = append(problems, whole)
 	}
 	c.AllowedHosts = []string{}

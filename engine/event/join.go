@@ -63,7 +63,7 @@ func (r *Result) addShare(i int, share Result) {
 	r.Shares = append(r.Shares, share.Shares...)
 	for _, test := range share.Tests {
 		if share.Verdict == Error && (test.Status == TestPassed || test.Status == TestFlaky) {
-			test.Status, test.Message = TestSkipped, "its sandbox broke, so its pass does not count"
+			test.Status, test.Message = TestSkipped, "its sandbox ended in an error, so its pass does not count"
 		}
 		r.Tests = append(r.Tests, test)
 	}

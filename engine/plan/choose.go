@@ -67,7 +67,7 @@ func choose(profile *spec.Profile, request Request, facts Facts) choice {
 		c.runner.Passed = append(c.runner.Passed, *passed)
 	}
 	if len(silent) > 0 && !unenforced {
-		return take(silent[0], "no runner that fits has answered; this is the first that could")
+		return take(silent[0], "no suitable runner answered; this is the first suitable one")
 	}
 	c.problems = slices.Concat(problems, c.runner.problems(profile))
 	return c
@@ -198,7 +198,7 @@ func candidates(profile *spec.Profile, request Request, known runnerList) (runne
 	case len(names) > 0:
 		return refuse(known, "there is no runner %q", names[0])
 	default:
-		return refuse(known, "a runner has to be named")
+		return refuse(known, "a runner must be named")
 	}
 
 	host := cmp.Or(request.Host, profile.Host)
@@ -253,7 +253,7 @@ func (l runnerList) named(name string) runnerList {
 // advice offers the runners as a fix: "use a, b or c".
 func (l runnerList) advice() string {
 	if len(l) == 0 {
-		return "this program has no runner that could"
+		return "this program has no runner that can run it"
 	}
 	var names []string
 	for _, runner := range l {

@@ -91,7 +91,7 @@ func (c *constrainer) limit(n *node) {
 		c.limitContainer(n, create)
 	}
 	if l := c.limits; n.Build != nil && (l.CPUs > 0 || l.Memory > 0 || l.Pids > 0 || l.MaxFileSize > 0) {
-		c.found.warn(n.at, "the limits on resources hold for containers, and not for this build", "use an image that is built already")
+		c.found.warn(n.at, "resource limits apply to containers, not to this build", "use an image that is built already")
 	}
 }
 

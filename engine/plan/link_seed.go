@@ -83,7 +83,7 @@ func (s *seedLinker) gather() {
 // makeJob turns a service that is in seeded.by into a job, which is ready once it has exited.
 func (s *seedLinker) makeJob(ready *node) {
 	if ready.Ready.Probe != nil || ready.Ready.NeedsHealth {
-		s.found.refuse(s.at, ready.Name+" is in by, which is for jobs and steps, and it is awaited as a server", "if its own start fills it, name it under services alone")
+		s.found.refuse(s.at, ready.Name+" is listed under by, which takes jobs and steps, but it is a long-running service", "if it fills its data when it starts, list it only under services")
 		return
 	}
 	if !ready.Ready.Job {

@@ -187,7 +187,7 @@ func (l *probeLowerer) addReadiness(probes map[string]resolvedProbe) {
 		}
 		ready := &Ready{Job: probe.Job, Probe: probes[name].probe, Timeout: probe.Timeout}
 		n := l.graph.add(Operation{Stage: Provision, Kind: KindReady, Name: name, Cause: "the profile's probe", Ready: ready}, at)
-		n.needs(reason{"its probe looks there", "let the probe look at what it is named after"}, probes[name].needs...)
+		n.needs(reason{"its probe connects to it", "point the probe at the service or process that it is named after"}, probes[name].needs...)
 		return n
 	}
 	for _, s := range l.stack.used {

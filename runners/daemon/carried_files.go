@@ -67,7 +67,7 @@ func (f *carriedFiles) volumePath(ctx context.Context) (string, error) {
 		err = f.findVolume(ctx)
 	}
 	if err == nil && f.path == "" {
-		err = fmt.Errorf("the engine does not tell where it keeps the volume %s", f.volume)
+		err = fmt.Errorf("the engine does not report where it keeps the volume %s", f.volume)
 	}
 	return f.path, err
 }

@@ -131,7 +131,7 @@ func (s sweeper) sweep(ctx context.Context, kinds ...runners.Kind) error {
 		case fewer:
 			progress = time.Now()
 		case time.Since(progress) > sweepPatience:
-			return cmp.Or(err, fmt.Errorf("the engine still lists %d things that it has removed", found))
+			return cmp.Or(err, fmt.Errorf("the engine still lists %d containers, networks or volumes after removing them", found))
 		}
 		if stopped := sleep(ctx, 100*time.Millisecond); stopped != nil {
 			return errors.Join(stopped, err)

@@ -76,7 +76,7 @@ func (s service) connect(ctx context.Context, noStart bool) (*endpoint.Link, err
 	limited, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if link, err = s.startOnce(limited); err != nil {
-		return nil, cmp.Or(ctx.Err(), endpoint.Unavailable("run `podman info` and mend what it reports", "Podman's service did not start: %v", err))
+		return nil, cmp.Or(ctx.Err(), endpoint.Unavailable("run `podman info` and fix what it reports", "Podman's service did not start: %v", err))
 	}
 	return link, nil
 }

@@ -91,7 +91,7 @@ func (c *client) command(flags []string, remote ...string) *exec.Cmd {
 func (c *client) Explain(stdout, stderr []byte) error {
 	said := strings.TrimSpace(strings.ReplaceAll(string(stderr)+string(stdout), "\r", ""))
 	lastLine := said[strings.LastIndexByte(said, '\n')+1:]
-	err := &runners.UnavailableError{Reason: fmt.Sprintf("cannot log in to %s: %s", c, cmp.Or(lastLine, "ssh ended without a word"))}
+	err := &runners.UnavailableError{Reason: fmt.Sprintf("cannot log in to %s: %s", c, cmp.Or(lastLine, "ssh exited without a message"))}
 	switch {
 	case strings.Contains(said, "HOST IDENTIFICATION HAS CHANGED"):
 		err.Reason = fmt.Sprintf("the host key of %s has changed", c)

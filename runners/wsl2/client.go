@@ -147,7 +147,7 @@ func (c *client) explain(said string) error {
 	case "HCS_E_HYPERV_NOT_INSTALLED", "HCS_E_SERVICE_NOT_AVAILABLE":
 		return unavailable("WSL2 cannot start its virtual machine ("+code+")", "turn on virtualisation in the firmware, then "+installFix)
 	}
-	return unavailable("wsl.exe failed: "+cmp.Or(strings.Join(strings.Fields(said), " "), "it ended without a word"), "run `wsl --shutdown` and try again; `wsl --update` may help")
+	return unavailable("wsl.exe failed: "+cmp.Or(strings.Join(strings.Fields(said), " "), "it exited without a message"), "run `wsl --shutdown` and try again; `wsl --update` may help")
 }
 
 // decode reads wsl.exe's own text, which older versions write as UTF-16 whatever WSL_UTF8 says.

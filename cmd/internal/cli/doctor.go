@@ -40,7 +40,7 @@ type checkup struct {
 func doctorCommand() command {
 	return command{
 		name: "doctor", group: groupSetup,
-		summary:  "Say which runners work here, and how to mend the others",
+		summary:  "Say which runners work here, and how to fix the others",
 		details:  "For each engine it tests whether files and ports are shared with this machine.\nThe exit status is 3 if the state folder cannot be used,\nor if the runner that --runner names does not work.",
 		examples: []string{"cuebox doctor", "cuebox doctor --runner podman"},
 		declare: func(flags *pflag.FlagSet) action {

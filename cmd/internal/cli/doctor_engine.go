@@ -10,7 +10,7 @@ import (
 func diagnoseSharing(sharing runners.Sharing) []diagnosis {
 	if sharing.Failure != "" {
 		reason, fix, _ := strings.Cut(sharing.Failure, "\n")
-		assumed := "Runs take both for shared."
+		assumed := "Runs assume that both are shared."
 		if sharing.CarriesFiles {
 			assumed = "By the engine's address, runs carry both."
 		}

@@ -67,7 +67,7 @@ func (l *lockFlags) run(ctx context.Context, a *app, e *engine.Engine, in input)
 	known := slices.AppendSeq(slices.Clone(next.Unpinned), maps.Keys(next.Images))
 	for _, word := range images {
 		if !slices.ContainsFunc(known, func(image string) bool { return names(image)(word) }) {
-			return usagef("no profile uses the image %s", word)
+			return usagef("no profile uses the image %s; `cuebox plan` shows those in use", word)
 		}
 	}
 	if err := atomicfile.Write(filepath.Join(plans[0].Dir, spec.LockFile), next.Encode(), 0o644, false); err != nil {

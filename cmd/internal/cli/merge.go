@@ -16,8 +16,8 @@ func mergeCommand() command {
 	return command{
 		name: "merge", group: groupRun, operands: "DIR...", least: 1, most: -1,
 		summary: "Join the reports of shards into one, with one exit status",
-		details: "Each DIR is what `cuebox run --shard I/N --report DIR` wrote. If a shard is missing, doubled or\n" +
-			"from other inputs, or a test file ran nowhere, the verdict is an error and the exit status is 2.",
+		details: "Each DIR is what `cuebox run --shard I/N --report DIR` wrote. If a shard is missing, given twice or\n" +
+			"from different inputs, or if a test file ran in no shard, the exit status is 2.",
 		examples: []string{"cuebox merge shard-* --report out"},
 		declare: func(flags *pflag.FlagSet) action {
 			var o outputs
@@ -31,7 +31,7 @@ func merge(ctx context.Context, a *app, dirs []string, o *outputs) error {
 	if out, err := os.Stat(o.dir); err == nil {
 		for _, dir := range dirs {
 			if info, err := os.Stat(dir); err == nil && os.SameFile(info, out) {
-				return usagef("%s is to be merged, so the merged report cannot go there", dir)
+				return usagef("%s is one of the folders to merge; give --report another folder", dir)
 			}
 		}
 	}

@@ -200,7 +200,7 @@ func (s *selection) planEach(ctx context.Context, choices []choice, planWith pla
 // one plans the single profile of a command that takes no more.
 func (s *selection) one(ctx context.Context, a *app, in input, planWith planner) (*plan.Plan, error) {
 	if len(s.profiles) > 1 {
-		return nil, usagef("this command takes one profile")
+		return nil, usagef("this command takes one profile: give -p once")
 	} else if in.hasPattern() {
 		return nil, usagef("this command takes one folder, and %s stands for every project below", in.operands[0])
 	}

@@ -21,7 +21,7 @@ const maxDocument = 1 << 30
 // ReadJSON reads a JSON file of a report, however it was saved. It refuses one of another format.
 func ReadJSON[Document any](name string, format int, into *Document) error {
 	if info, err := os.Stat(name); err == nil && (!info.Mode().IsRegular() || info.Size() > maxDocument) {
-		return fmt.Errorf("%s is not a file of at most %s", name, FormatBytes(maxDocument))
+		return fmt.Errorf("%s is not a regular file, or is larger than the limit of %s", name, FormatBytes(maxDocument))
 	}
 	data, err := os.ReadFile(name)
 	if err != nil {
@@ -33,7 +33,7 @@ func ReadJSON[Document any](name string, format int, into *Document) error {
 		err = json.Unmarshal(data, &header)
 	}
 	if err == nil && header.Format != format {
-		return fmt.Errorf("%s has format %d, and this cuebox reads format %d", name, header.Format, format)
+		return fmt.Errorf("%s has format %d, and this cuebox reads format %d; use the version that wrote it", name, header.Format, format)
 	} else if err == nil {
 		err = json.Unmarshal(data, into)
 	}

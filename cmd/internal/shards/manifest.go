@@ -79,12 +79,12 @@ func read(dir string) (shard, error) {
 	m := &s.manifest
 	if err := report.ReadJSON(filepath.Join(dir, manifestName), format, m); err != nil {
 		if len(s.results) == 1 && s.results[0].Profile == "" && len(s.results[0].Failures) > 0 {
-			return s, fmt.Errorf("the shard in %s never began: %s", dir, s.results[0].Failures[0].Message)
+			return s, fmt.Errorf("the shard in %s never started: %s", dir, s.results[0].Failures[0].Message)
 		}
 		return s, err
 	}
 	if m.Index < 1 || m.Index > m.Count || len(m.Runs) != len(s.results) {
-		return s, fmt.Errorf("%s does not fit the result.json beside it", filepath.Join(dir, manifestName))
+		return s, fmt.Errorf("%s does not match the result.json beside it", filepath.Join(dir, manifestName))
 	}
 	for i, run := range m.Runs {
 		for _, files := range run.Files {

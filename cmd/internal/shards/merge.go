@@ -51,11 +51,11 @@ func checkSet(shards []shard) (mistakes []event.Failure) {
 		case m.Count != first.manifest.Count:
 			mistake(sameInputs, "%s is one of %d shards, and %s one of %d", s.dir, m.Count, first.dir, first.manifest.Count)
 		case present[m.Index]:
-			mistake("Give each shard once.", "shard %d/%d is doubled: in %s and in %s", m.Index, m.Count, shards[i-1].dir, s.dir)
+			mistake("Give each shard once.", "shard %d/%d appears twice: in %s and in %s", m.Index, m.Count, shards[i-1].dir, s.dir)
 		case !slices.Equal(m.All, first.manifest.All):
-			mistake(sameInputs, "%s is from other inputs than %s: its folders or profiles differ", s.dir, first.dir)
+			mistake(sameInputs, "%s was made from different inputs than %s: its folders or profiles differ", s.dir, first.dir)
 		case !maps.Equal(m.Inputs, first.manifest.Inputs):
-			mistake(sameInputs, "%s is from other inputs than %s: the project's files differ", s.dir, first.dir)
+			mistake(sameInputs, "%s was made from different inputs than %s: the project's files differ", s.dir, first.dir)
 		}
 		present[s.manifest.Index] = true
 	}
@@ -84,11 +84,11 @@ func join(shards []shard) (results []event.Result, mistakes []event.Failure) {
 			}
 			parts = append(parts, s.results[i])
 			if s.results[i].Digest != parts[0].Digest {
-				mistake("%s is from other inputs than the shards before it: the plan of %s differs", s.dir, parts[0].Profile)
+				mistake("%s was made from different inputs than the shards before it: the plan of %s differs", s.dir, parts[0].Profile)
 			}
 		}
 		if len(parts) == 0 {
-			mistake("the profile %q of %s ran nowhere", name.Profile, name.Dir)
+			mistake("the profile %q of %s ran in no shard", name.Profile, name.Dir)
 			continue
 		}
 		joined := event.Join(parts)
@@ -96,7 +96,7 @@ func join(shards []shard) (results []event.Result, mistakes []event.Failure) {
 			nowhere, twice := coverage(files)
 			switch {
 			case len(nowhere) > 0 && joined.Verdict == event.Passed:
-				mistake("of the test files of step %s, %d ran nowhere: %s", files.Step, len(nowhere), some(nowhere))
+				mistake("of the test files of step %s, %d ran in no shard: %s", files.Step, len(nowhere), some(nowhere))
 			case len(nowhere) > 0: // A shard that failed early has said why.
 				joined.Warnings = append(joined.Warnings, fmt.Sprintf("of the test files of step %s, %d have no result: %s", files.Step, len(nowhere), some(nowhere)))
 			case len(twice) > 0:

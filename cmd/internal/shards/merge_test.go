@@ -21,13 +21,13 @@ func TestShardsOfFormat1Merge(t *testing.T) {
 
 func TestMergeRefuses(t *testing.T) {
 	for _, c := range []struct{ file, from, to, want string }{
-		{"shard.json", `"index":2`, `"index":1`, "shard 1/2 is doubled"},
+		{"shard.json", `"index":2`, `"index":1`, "shard 1/2 appears twice"},
 		{"shard.json", `"count":2`, `"count":3`, "is one of 3 shards"},
-		{"shard.json", `"index":2`, `"index":9`, "does not fit"},
+		{"shard.json", `"index":2`, `"index":9`, "does not match"},
 		{"shard.json", `"format":1`, `"format":2`, "has format 2, and this cuebox reads format 1"},
 		{"shard.json", `sha256:00`, `sha256:01`, "the project's files differ"},
 		{"shard.json", `"all":[{"dir":"."`, `"all":[{"dir":"x"`, "its folders or profiles differ"},
-		{"shard.json", `"ran":["b"]`, `"ran":["a"]`, "1 ran nowhere: b"},
+		{"shard.json", `"ran":["b"]`, `"ran":["a"]`, "1 ran in no shard: b"},
 		{"shard.json", `"ran":["b"]`, `"ran":["a","b"]`, "1 ran in several shards: a"},
 		{"shard.json", `"all":["a","b"]`, `"all":["a","b","c"]`, "had other test files in share 2"},
 		{"result.json", `sha256:11`, `sha256:12`, "the plan of e2e differs"},

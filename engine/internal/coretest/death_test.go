@@ -88,7 +88,7 @@ func TestARunnerThatIsLostIsNoFailedTest(t *testing.T) {
 	simulate(t, oneService("sleep inf", "", "", "sleep 60"), func(t *testing.T, w *world) {
 		time.AfterFunc(5*time.Second, func() { w.place.SetUnreachable(true) })
 		result := w.run()
-		expect(t, result, event.Error, "lost sight of service db", "could not be removed")
+		expect(t, result, event.Error, "lost track of service db", "could not be removed")
 		w.place.SetUnreachable(false)
 		assert.NilError(t, w.down(result.SandboxID))
 	})

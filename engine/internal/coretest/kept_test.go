@@ -87,7 +87,7 @@ func TestAnExpiredSandboxRunsNothingUntilItIsExtended(t *testing.T) {
 		_, _, err := w.exec(id, "db", "true")
 		assert.ErrorContains(t, err, "cuebox extend "+id)
 		_, err = w.engine().Extend(t.Context(), id, 2*time.Hour)
-		assert.ErrorContains(t, err, "may live 3h0m0s in all")
+		assert.ErrorContains(t, err, "may live at most 3h0m0s in total")
 		_, err = w.engine().Extend(t.Context(), id, time.Hour)
 		assert.NilError(t, err)
 		exit, output, err := w.exec(id, "db", "echo awake; exit 5")

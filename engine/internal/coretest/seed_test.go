@@ -65,7 +65,7 @@ func TestAHitSkipsTheSeedingAndSeesNoTestsData(t *testing.T) {
 
 		time.Sleep(time.Second)
 		w.options.Reseed = true
-		w.expectSeed("miss", "asked for")
+		w.expectSeed("miss", "--reseed")
 		assert.Check(t, is.Len(w.engine().Seeds(), 1))
 	})
 }

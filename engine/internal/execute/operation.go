@@ -90,7 +90,7 @@ func (o *operator) carryOut(ctx context.Context, op plan.Operation, out *output,
 	case plan.KindRemove:
 		return o.remove(ctx)
 	}
-	return fmt.Errorf("this cuebox knows no operation of kind %q", op.Kind)
+	return fmt.Errorf("the plan has an operation of the unknown kind %q; use the cuebox that made it", op.Kind)
 }
 
 func (o *operator) createWorkspace(ctx context.Context) error {

@@ -148,7 +148,7 @@ func (r *results) read(ctx context.Context, place command.Place, earlier map[str
 		err := place.Glob(ctx, glob, func(file command.File) error {
 			if was, existed := earlier[file.Name]; existed && was == versionOf(file) {
 				if !written {
-					name, what = file.Name, "is left from before: the step did not write it"
+					name, what = file.Name, "is from an earlier run: the step did not write it"
 				}
 				return nil
 			}

@@ -19,7 +19,7 @@ var (
 	// errAborted ends the operations that were running when another one failed.
 	errAborted = errors.New("the run had already failed")
 	// errNoPlace skips a teardown operation that has nothing to run in.
-	errNoPlace = errors.New("what it runs in is not there")
+	errNoPlace = errors.New("its container or workspace does not exist")
 )
 
 // tally works out a verdict from how operations ended. It reads no clock, and calls nothing.

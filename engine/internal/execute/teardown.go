@@ -165,7 +165,7 @@ func (r *Round) returnWrites(ctx context.Context, keep bool) {
 		pull = s.Files.PullReadable // the rest comes when the sandbox is removed
 	}
 	if err := pull(ctx); err != nil {
-		r.report.warn("the folder lacks some of what the run wrote: " + err.Error())
+		r.report.warn("some files that the run wrote could not be copied back: " + err.Error())
 	}
 }
 

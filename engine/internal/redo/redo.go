@@ -85,7 +85,7 @@ func (t *Tracker) retry(op *plan.Operation, status event.Status) {
 	case op.Start != nil, op.Ready != nil && status == event.StatusFailed:
 		t.Died(op.Name, op.Name+" did not come up last time")
 	case op.Step != nil && op.Stage == plan.Provision && t.inside[op.Step.Container] != nil:
-		t.markAll(t.inside[op.Step.Container].creates, op.Name+" may have left it half filled", wiped)
+		t.markAll(t.inside[op.Step.Container].creates, op.Name+" may have left its data incomplete", wiped)
 	}
 }
 

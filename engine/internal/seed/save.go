@@ -44,7 +44,7 @@ func (s *Seeder) checkSavable(ctx context.Context, op plan.Operation) error {
 		isData := slices.ContainsFunc(image.Volumes, func(target string) bool { return path.Clean(target) == path.Clean(mount.Target) })
 		_, inWorkspace := keyMaker{plan: s.session.Plan}.sourceOf(mount)
 		if isData && !mount.ReadOnly && mount.Type != runners.MountVolume && !inWorkspace {
-			return fmt.Errorf("%s has its data in %s, which is no volume", op.Name, mount.Target)
+			return fmt.Errorf("%s has its data in %s, which is not a volume; give it one", op.Name, mount.Target)
 		}
 	}
 	writable := saved.Writable(s.session.Plan, container)

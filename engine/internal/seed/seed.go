@@ -115,7 +115,7 @@ func (s *Seeder) Find(ctx context.Context, waiting func()) (Finding, error) {
 	}
 	s.earlier, err = s.tree().list(snapshot.Folders(s.state().Places))
 	if !s.notBefore.IsZero() {
-		return Finding{Miss, "new data was asked for"}, err
+		return Finding{Miss, "--reseed asks for new data"}, err
 	}
 	return Finding{Miss, cmp.Or(search.rejected, s.key.whyMissed(s.session.Env, s.session.Plan))}, err
 }

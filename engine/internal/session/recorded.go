@@ -62,7 +62,7 @@ func (env *Env) LoadForRemoval(id string, owner *state.Ownership, sink event.Sin
 		r.Events.Warnf("%s, so the sandbox is removed without its teardown stage", damage.Cause())
 	}
 	if damaged && planErr != nil {
-		r.Events.Warnf("nothing tells which engine sandbox %s used; any containers, networks and volumes with the label %s=%[1]s stay", id, plan.Label)
+		r.Events.Warnf("the engine of sandbox %s is not known; any containers, networks and volumes with the label %s=%[1]s stay", id, plan.Label)
 	}
 	return r, nil
 }

@@ -155,7 +155,7 @@ func (ps *Processes) FreePort(ctx context.Context) (int, error) {
 		ps.mu.Unlock()
 		return port, nil
 	}
-	return 0, fmt.Errorf("found no free port from %d to %d", lowest, lowest+count-1)
+	return 0, fmt.Errorf("every port from %d to %d is taken; free one, or give the process a port", lowest, lowest+count-1)
 }
 
 func (ps *Processes) releasePorts() {

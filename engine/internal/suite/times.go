@@ -78,7 +78,7 @@ func ReadTimes(name, profile string) (Times, error) {
 
 func (d timesDocument) times(name, profile string) (Times, error) {
 	if d.Format != timesFormat {
-		return nil, fmt.Errorf("%s has format %d, and this cuebox reads format %d", name, d.Format, timesFormat)
+		return nil, fmt.Errorf("%s has format %d, and this cuebox reads format %d; use the version that wrote it", name, d.Format, timesFormat)
 	}
 	// Another profile's times are better than none.
 	hasOwn := slices.ContainsFunc(d.Runs, func(run timedRun) bool { return run.Profile == profile })

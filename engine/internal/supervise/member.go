@@ -226,10 +226,10 @@ func (m *member) death(ctx context.Context, when string) *fault.Error {
 
 func (m *member) lostSight(err error) *fault.Error {
 	if errors.Is(err, runners.ErrNotFound) {
-		return m.suggestControls(fault.Newf("lost sight of %s, whose container was removed: %v", m, err).Blame(event.CauseProject))
+		return m.suggestControls(fault.Newf("lost track of %s, whose container was removed: %v", m, err).Blame(event.CauseProject))
 	}
 	failure := fault.From(err)
-	failure.Message = fmt.Sprintf("lost sight of %s: %s", m, failure.Message)
+	failure.Message = fmt.Sprintf("lost track of %s: %s", m, failure.Message)
 	return failure.Blame(event.CauseInfrastructure)
 }
 

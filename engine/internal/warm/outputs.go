@@ -89,7 +89,7 @@ func (o *outputs) sift(changed []string) (edits, urgent []string) {
 	}
 	if len(found) > 0 {
 		o.aside = redo.Merge(o.aside, found)
-		o.notef("%s, which is taken for a step's output and waits for the next round; if it is one, add it to watch.ignore", redo.Describe(found))
+		o.notef("%s, which looks like a step's output and starts no round; if it is one, add it to watch.ignore", redo.Describe(found))
 	}
 	return edits, urgent
 }

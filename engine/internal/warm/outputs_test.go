@@ -70,7 +70,7 @@ func TestNoChangeToAnOutputIsLost(t *testing.T) {
 	for range 4 {
 		c.startsRound("new", func() { c.write("new") })
 	}
-	assert.Equal(t, strings.Count(strings.Join(c.notes, "\n"), "new changed, which is taken for a step's output"), 2)
+	assert.Equal(t, strings.Count(strings.Join(c.notes, "\n"), "new changed, which looks like a step's output"), 2)
 	assert.DeepEqual(t, c.take(), []string{"new"})
 
 	c.remove("new")

@@ -164,7 +164,7 @@ func whyNotReusable(kept *session.Recorded, m memory, draft *session.Draft, sand
 	case record.State == state.Expired || time.Since(record.CreatedAt) >= draft.Plan.MaxTTL:
 		return "it has reached the end of its life (constraints.max_ttl)"
 	case record.Lapsed() && sandbox.Capabilities().Lease != nil:
-		return "it has expired, and its place removes it"
+		return "it has expired, and is being removed"
 	case record.TeardownRan || record.State == state.Destroying || record.State == state.Destroyed:
 		return "its teardown has begun"
 	case m.Secrets != draft.Secrets.Digest(record.ID):
@@ -183,7 +183,7 @@ func whyNotReusable(kept *session.Recorded, m memory, draft *session.Draft, sand
 func (r *Recorder) run(ctx context.Context, options execute.Options) event.Result {
 	s := r.rounds.session
 	if options.Reseed {
-		r.rounds.tracker.Redo(index.FindSeed, "new data was asked for")
+		r.rounds.tracker.Redo(index.FindSeed, "--reseed asks for new data")
 	}
 	r.rounds.tracker.Revalidate("")
 	due := r.rounds.tracker.Due()

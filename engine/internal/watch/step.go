@@ -166,7 +166,7 @@ func (s state) onChange(in filesChanged) (state, []action) {
 	actions := []action{setTimer{s.pace.Rest(in.urgent)}}
 	if !s.spared {
 		s.spared = true
-		text := in.urgent[0] + " keeps changing, so this round goes on until it rests; if it is no source, add it to watch.ignore"
+		text := in.urgent[0] + " keeps changing, so this round goes on until the changes stop; if it is not a source file, add it to watch.ignore"
 		actions = append(actions, notify{text})
 	}
 	return s, actions

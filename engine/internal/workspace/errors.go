@@ -50,7 +50,7 @@ func (e *ConflictError) Error() string {
 		return fmt.Sprintf("nothing was rolled back, because these have changed since the apply: %s", quoteAll(e.Paths))
 	}
 	return fmt.Sprintf("nothing was applied, because both the sandbox and the checkout changed %s; "+
-		"settle it with --strategy theirs (the sandbox wins) or ours, or use --branch", quoteAll(e.Paths))
+		"resolve it with --strategy theirs (the sandbox wins) or ours, or use --branch", quoteAll(e.Paths))
 }
 
 func quoteAll(paths []string) string {

@@ -24,7 +24,7 @@ import (
 )
 
 // ErrBusy marks a failure to connect that is worth another try.
-var ErrBusy = errors.New("the host turned the connection away")
+var ErrBusy = errors.New("the host refused the connection")
 
 // Carrier runs programs at the far end.
 type Carrier interface {

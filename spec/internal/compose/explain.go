@@ -188,7 +188,7 @@ func (j *job) warnings(logged []string) source.Problems {
 			use := regexp.MustCompile(`\$\{?` + match[1] + `\b`)
 			warnings = append(warnings, source.Problem{
 				Pos:     j.search(use.MatchString),
-				Message: fmt.Sprintf("the variable %s is not set, and stands for an empty string", match[1]),
+				Message: fmt.Sprintf("the variable %s is not set, so it is empty", match[1]),
 				Fix:     fmt.Sprintf("set it in the profile's env, or write ${%s:-} if that is meant", match[1]),
 			})
 		} else {

@@ -190,7 +190,7 @@ func (c *converter) problems(err error, at source.Position, withField bool) sour
 		problem := c.problem(e, at)
 		if strings.Contains(problem.Message, "empty disjunction") {
 			disjunctions = append(disjunctions, path)
-			problem.Message = "the value is none of those that the spec allows here"
+			problem.Message = "the value is not one that the spec allows here"
 		}
 		if withField {
 			problem.Field = path

@@ -95,7 +95,7 @@ func allOurs(root *os.Root, name string, isDir bool, ours map[string]bool) bool 
 }
 
 func inTheWay(name string) error {
-	return fmt.Errorf("%q is there already, and cuebox did not write it as it is; move it, or choose another folder", name)
+	return fmt.Errorf("%q exists, and cuebox did not write it or it has been edited; move it, or choose another folder", name)
 }
 
 // untouched returns the files in the manifest that are still as they were written.

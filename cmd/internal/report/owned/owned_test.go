@@ -59,7 +59,7 @@ func TestChangesNothingIfAFileIsInTheWay(t *testing.T) {
 		assert.NilError(t, Replace(dir, files("old", "index", "other")))
 		put(t, dir, name, "mine")
 		before := contents(t, dir)
-		assert.ErrorContains(t, Replace(dir, files("new", "other", "index", "added")), "is there already")
+		assert.ErrorContains(t, Replace(dir, files("new", "other", "index", "added")), "cuebox did not write it")
 		assert.Equal(t, contents(t, dir), before)
 	}
 }

@@ -41,7 +41,7 @@ var rules = []Rule{
 	{"services", "use_api_socket", Refused, "the engine's socket and credentials are not handed to containers"},
 	{"services", "umask", Refused, "the umask is not passed on; the service's command can set it"},
 	{"services", "volume_driver", Refused, "a driver is set on a named volume"},
-	{"services", "net dockerfile", Refused, "the key is from the first Compose format; network_mode and build.dockerfile replace these"},
+	{"services", "net dockerfile", Refused, "the key is from version 1 of the Compose format; network_mode and build.dockerfile replace these"},
 
 	{"services.build", "context dockerfile dockerfile_inline args target labels tags platforms pull no_cache no_cache_filter cache_from cache_to", Carried, ""},
 	{"services.build", "additional_contexts secrets ssh extra_hosts network shm_size ulimits", Carried, ""},
