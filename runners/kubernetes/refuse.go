@@ -90,7 +90,7 @@ func (r *refusals) networking(n runners.Networking) {
 		r.when(attachment.MAC != "", "mac_address", "the cluster picks a pod's address")
 	}
 	isLabel := n.Hostname == "" || regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`).MatchString(n.Hostname)
-	r.when(!isLabel, "hostname", "a pod's hostname has only small letters, digits and hyphens")
+	r.when(!isLabel, "hostname", "a pod's hostname has only lower-case letters, digits and hyphens")
 	r.when(slices.ContainsFunc(n.ExtraHosts, func(entry string) bool { return strings.HasSuffix(entry, ":host-gateway") }),
 		"extra_hosts", "host-gateway would have to lead from a pod to this machine")
 }
