@@ -98,7 +98,7 @@ smoke_test() {
 	chmod +x "$work/ssh"
 	PATH=$work:$PATH CUEBOX_STATE_DIR=$work/state "$work/cuebox" run --host guest --runner podman e2e/examples/chain || failed+=(--host)
 
-	scripts docker constraints/host_limits examples/chain/any {compose/build,constraints/private_localhost,verdict/{interrupt,oom}}/'^docker$' ||
+	scripts docker constraints/host_limits examples/chain/any {'compose/build$',constraints/private_localhost,verdict/{interrupt,oom}}/'^docker$' ||
 		failed+=(docker)
 	guest_ssh systemctl --user --quiet enable --now podman.socket
 	scripts rootless examples/chain/any {cleanup/files,constraints/private_localhost,verdict/interrupt}/rootless || failed+=(rootless)
