@@ -66,7 +66,9 @@ type containerData struct {
 
 func (e *engine) Inspect(ctx context.Context, name string) (runners.State, error) {
 	var c containerData
-	if err := e.api.call(ctx, get("/containers/%s/json", name), &c); err != nil {
+	// Podman reads the container's files in /proc, which fails if its process exits just then.
+	exiting := func(err error) bool { return engineapi.Says(err, "no such process") }
+	if err := engineapi.Retry(ctx, exiting, func() error { return e.api.call(ctx, get("/containers/%s/json", name), &c) }); err != nil {
 		return runners.State{}, engineapi.During(engineapi.Mark(err, runners.ErrNotFound, "no such container", "has already been removed"), "inspect", name)
 	}
 	state := runners.State{
