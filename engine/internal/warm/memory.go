@@ -96,8 +96,8 @@ func (m memory) ended(file string) time.Time {
 	return m.Ended
 }
 
-// hasConfined reports whether a process is out of any other program's reach.
-func (m memory) hasConfined() bool {
+// hasUnreachable reports whether a process is out of any other program's reach.
+func (m memory) hasUnreachable() bool {
 	return slices.Contains(slices.Collect(maps.Values(m.Stack.Processes)), "")
 }
 

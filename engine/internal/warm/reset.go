@@ -14,7 +14,7 @@ import (
 func Reset(ctx context.Context, s *session.Session) error {
 	file := memoryPath(s.Env.Store, s.ID)
 	m, err := readMemory(file)
-	if err != nil || m.Busy || m.hasConfined() || s.Files.Local() == nil { // it will not be reused
+	if err != nil || m.Busy || m.hasUnreachable() || s.Files.Local() == nil { // it will not be reused
 		s.AdoptServices(ctx)
 		return execute.Reset(ctx, s, execute.Hooks{})
 	}

@@ -173,8 +173,8 @@ func whyNotReusable(kept *session.Recorded, m memory, draft *session.Draft, sand
 		return "it is not on the engine that this run uses"
 	case !redo.CanBecome(kept.Plan.Plan, draft.Plan.Plan):
 		return "its runner, workspace or limits have changed, or a provision step is gone"
-	case m.hasConfined():
-		return "its processes are confined, and only the run that started them can reach them"
+	case m.hasUnreachable():
+		return "only the run that started its processes can reach them, as when they are confined"
 	}
 	return ""
 }
